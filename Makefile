@@ -1,0 +1,40 @@
+# Each target installs what it needs, into .venv and .tools. Python 3.11 or later must be there.
+PYTHON ?= python3
+UV := .tools/uv/bin/uv
+BIN := .venv/bin
+STUBS := client/python/checkpointd/_v1
+
+.PHONY: serve test test-python lint stubs pins
+
+serve: .venv/.installed
+	$(BIN)/checkpointd serve $(ARGS)
+
+test: lint test-python
+
+test-python: .venv/.installed
+	$(BIN)/pytest -n 2 -m "not full"
+
+lint: .venv/.installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/buf lint
+	$(BIN)/buf format --diff --exit-code
+	scripts/generate-stubs .tools/stubs
+	diff -r -x __pycache__ -x __init__.py .tools/stubs $(STUBS)
+
+stubs: .venv/.installed
+	scripts/generate-stubs $(STUBS)
+
+pins: $(UV)
+	$(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --extra all \
+		pyproject.toml requirements-dev.in -o requirements-dev.txt
+
+$(UV):
+	$(PYTHON) -m venv .tools/uv
+	.tools/uv/bin/pip install --quiet uv==0.13.15
+
+.venv/.installed: pyproject.toml requirements-dev.txt | $(UV)
+	$(UV) venv --quiet --allow-existing --python .tools/uv/bin/python .venv
+	$(UV) pip install --quiet --python $(BIN)/python -r requirements-dev.txt -e .
+	touch $@

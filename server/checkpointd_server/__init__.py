@@ -1,0 +1,1 @@
+"""The checkpointd server. All of it is private: run it with `checkpointd serve`."""
