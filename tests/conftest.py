@@ -1,0 +1,66 @@
+"""Fixtures that run a test on each store. `tests/support/databases.py` names the variables that steer them."""
+
+import os
+import uuid
+from contextlib import ExitStack
+from functools import cache
+
+import pytest
+
+from tests.support.databases import kinds_under_test, open_database
+from tests.support.programs import MissingProgramError
+from tests.support.servers import ServerProcess
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup():
+    try:
+        return (yield)
+    except MissingProgramError as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(str(error))
+
+
+pytest_runtest_call = pytest_runtest_setup
+
+
+@pytest.fixture(scope="session")
+def database_of():
+    """Kind -> its one database. pytest would restart a parametrized fixture each time the kind changes."""
+    with ExitStack() as stack:
+        yield cache(lambda kind: stack.enter_context(open_database(kind)))
+
+
+@pytest.fixture(scope="session")
+def server_of(database_of):
+    with ExitStack() as stack:
+        yield cache(lambda kind: stack.enter_context(ServerProcess(database_of(kind).new_url())))
+
+
+@pytest.fixture(scope="session", params=kinds_under_test())
+def database(request, database_of):
+    """Shared: a test that kills or fills a database starts its own."""
+    return database_of(request.param)
+
+
+@pytest.fixture
+def store_url(database):
+    """An empty store."""
+    return database.new_url()
+
+
+@pytest.fixture(scope="session")
+def server(database, server_of):
+    """Shared: keep to your own threads."""
+    return server_of(database.kind)
+
+
+@pytest.fixture(scope="session")
+def sqlite_server(server_of):
+    return server_of("sqlite")
+
+
+@pytest.fixture
+def thread_id():
+    return f"thread-{uuid.uuid4().hex}"

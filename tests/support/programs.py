@@ -1,0 +1,101 @@
+"""Programs that the tests need, installed under .tools when first asked for."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+TOOLS = Path(__file__).resolve().parents[2] / ".tools"
+
+# Program -> its conda-forge package.
+CONDA = {
+    "grpcurl": "grpcurl",
+    "helm": "kubernetes-helm",
+    "mongod": "mongodb=8",
+    "mongos": "mongodb=8",
+    "postgres": "postgresql=18",
+    "prometheus": "prometheus",
+    "redis-server": "redis-server=8",
+    "valkey-server": "valkey-server=9",
+}
+# Program -> its Debian package and the libraries that it needs. They are unpacked, not installed.
+DEBIAN = {"pgbouncer": ["pgbouncer", "libc-ares2", "libevent-2.1-7"]}
+
+
+class MissingProgramError(Exception):
+    """A test that raises this is skipped, except under CI."""
+
+
+def program(name):
+    """The path of a program. The others of its package are beside it."""
+    home = TOOLS / (name if name in DEBIAN else CONDA[name].partition("=")[0])
+    with _locked():
+        if not (home / ".installed").exists():
+            shutil.rmtree(home, ignore_errors=True)
+            try:
+                (_unpack_debian if name in DEBIAN else _install_conda)(name, home)
+            except (OSError, subprocess.SubprocessError) as error:
+                reason = getattr(error, "stderr", None) or error
+                raise MissingProgramError(f"cannot install {name}: {reason}") from None
+            (home / ".installed").touch()
+    return home / "bin" / name
+
+
+def unprivileged_program(name):
+    """Like `program`, but one that any user can run. Root's checkout may be closed to the others."""
+    path = program(name)
+    if all(folder.stat().st_mode & 0o001 for folder in path.parents) or os.geteuid() != 0:
+        return path
+    home = path.parents[1]
+    stamp = f"{home}{(home / '.installed').stat().st_mtime_ns}"
+    copy = Path(tempfile.gettempdir()) / f"checkpointd-{name}-{hashlib.sha256(stamp.encode()).hexdigest()[:12]}"
+    with _locked():
+        if not copy.exists():
+            staging = Path(tempfile.mkdtemp(prefix="checkpointd-"))
+            shutil.copytree(home, staging, symlinks=True, dirs_exist_ok=True)
+            staging.chmod(0o755)
+            staging.rename(copy)
+    if copy.lstat().st_uid != 0:
+        raise MissingProgramError(f"{copy} belongs to another user: remove it")
+    return copy / "bin" / name
+
+
+@contextmanager
+def _locked():
+    TOOLS.mkdir(exist_ok=True)
+    with open(TOOLS / "programs.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _run(*command, cwd=None):
+    subprocess.run(command, cwd=cwd, check=True, capture_output=True, text=True, timeout=280)
+
+
+def _install_conda(name, home):
+    installer = next(filter(shutil.which, ["micromamba", "mamba", "conda"]), None)
+    if not installer:
+        raise MissingProgramError(f"cannot install {name}: put micromamba, mamba or conda on the PATH")
+    _run(installer, "create", "--quiet", "--yes", "--prefix", home, "--channel", "conda-forge", CONDA[name])
+
+
+def _unpack_debian(name, home):
+    (home / "bin").mkdir(parents=True)
+    try:
+        _run("apt-get", "download", *DEBIAN[name], cwd=home)
+    except subprocess.CalledProcessError:  # a fresh machine has no package lists
+        _run("apt-get", "update")
+        _run("apt-get", "download", *DEBIAN[name], cwd=home)
+    for package in home.glob("*.deb"):
+        _run("dpkg-deb", "--extract", package, home)
+    binary = next(home.glob(f"usr/*bin/{name}")).relative_to(home)
+    libraries = next(home.glob("usr/lib/*-linux-gnu")).relative_to(home)
+    launcher = home / "bin" / name
+    launcher.write_text(
+        f'#!/bin/sh\nhome=$(dirname "$0")/..\nLD_LIBRARY_PATH="$home/{libraries}" exec "$home/{binary}" "$@"\n'
+    )
+    launcher.chmod(0o755)
