@@ -1,0 +1,14 @@
+"""The `checkpointd` command."""
+
+import click
+
+from checkpointd._cli.serve import serve
+
+
+@click.group(context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="checkpointd")
+def main() -> None:
+    """A checkpoint store for agent graphs."""
+
+
+main.add_command(serve)

@@ -1,0 +1,139 @@
+"""Puts stored values into a response: whole, or in terms of what the caller holds."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator
+
+from checkpointd._v1 import checkpointd_pb2 as pb
+from checkpointd_server.engine import log, records, whole
+from checkpointd_server.engine.layouts import Extent, Layout, Piece
+from checkpointd_server.engine.records import Stored
+from checkpointd_server.engine.transaction import Transaction
+from checkpointd_server.errors import LimitExceededError
+
+_MAX_RESPONSE_BYTES = 1536 << 20
+"""Protocol buffers end at 2 GiB."""
+
+
+class _Copy:
+    __slots__ = ("length", "offset", "source")
+
+    def __init__(self, source: bytes, offset: int, length: int) -> None:
+        self.source, self.offset, self.length = source, offset, length
+
+
+class _Known:
+    """Which parts of the log the caller has, and in which of its values. The first to be added wins."""
+
+    def __init__(self) -> None:
+        self._starts: list[int] = []
+        self._places: list[tuple[int, bytes, int]] = []
+        """For each start: the end, the value, and the position of the log's offset 0 in that value."""
+        self._seen: set[Extent] = set()
+
+    def split(self, extent: Extent) -> Iterator[Extent | _Copy]:
+        offset, end = extent[0], sum(extent)
+        at = max(0, bisect_right(self._starts, offset) - 1)
+        while offset < end and at < len(self._starts) and self._starts[at] < end:
+            start, (stop, source, shift) = self._starts[at], self._places[at]
+            if start > offset:
+                yield offset, start - offset
+                offset = start
+            if stop > offset:
+                yield _Copy(source, offset + shift, min(stop, end) - offset)
+                offset = min(stop, end)
+            at += 1
+        if offset < end:
+            yield offset, end - offset
+
+    def add(self, value_id: bytes, layout: Layout) -> None:
+        for extent, position in layout.extents():
+            if extent not in self._seen:
+                self._seen.add(extent)
+                for offset, length in [gap for gap in self.split(extent) if isinstance(gap, tuple)]:
+                    at = bisect_right(self._starts, offset)
+                    self._starts.insert(at, offset)
+                    self._places.insert(at, (offset + length, value_id, position - extent[0]))
+
+
+class Download:
+    """Call `prepare` with the values that may be needed, `add` for each that is, and then `finish`."""
+
+    def __init__(self, txn: Transaction, space: bytes, sharing: pb.Sharing | None = None) -> None:
+        self.bytes = 0
+        """About how much the values added so far take in the response."""
+        self._txn = txn
+        self._space = space
+        self._shares = sharing is not None
+        self._unread_held = list(sharing.held_ids) if sharing else []
+        self._held = set(self._unread_held)
+        self._known = _Known()
+        self._layouts: dict[bytes, Layout] = {}
+        self._wholes: list[tuple[pb.Value, Layout]] = []
+        self._plans: list[tuple[bytes, list[Piece | _Copy]]] = []
+        self._needed: list[Extent] = []
+
+    async def prepare(self, values: Iterable[Stored | None], whole_values: Iterable[Stored | None] = ()) -> None:
+        wanted = (log.ids_of(values) - self._held | log.ids_of(whole_values)) - self._layouts.keys()
+        if not wanted:
+            return
+        self._layouts |= await log.load_layouts(self._txn, self._space, wanted.union(self._unread_held))
+        if not wanted <= self._layouts.keys():
+            raise records.missing("a value")
+        for value_id in self._unread_held:
+            if value_id in self._layouts:
+                self._known.add(value_id, self._layouts[value_id])
+        self._unread_held = []
+
+    def add(self, value: pb.Value, stored: Stored, *, always_whole: bool = False) -> None:
+        if isinstance(stored, bytes):
+            self.bytes += len(stored)
+            whole.fill(value, stored)
+        elif always_whole or not self._shares:
+            layout = self._layouts[stored[0]]
+            self.bytes += layout.size
+            self._needed += [extent for extent, _ in layout.extents()]
+            self._wholes.append((value, layout))
+        else:
+            value.id = stored[0]
+            if stored[0] not in self._held:
+                self._define(stored[0])
+        if self.bytes > _MAX_RESPONSE_BYTES:
+            raise LimitExceededError("response size", self.bytes, _MAX_RESPONSE_BYTES)
+
+    def _define(self, value_id: bytes) -> None:
+        layout = self._layouts[value_id]
+        plan: list[Piece | _Copy] = []
+        for piece in layout.pieces:
+            for step in (piece,) if isinstance(piece, bytes) else self._known.split(piece):
+                last = plan[-1] if plan else None
+                if isinstance(step, bytes):
+                    self.bytes += len(step)
+                elif isinstance(step, tuple):
+                    self.bytes += step[1]
+                    self._needed.append(step)
+                elif isinstance(last, _Copy) and (last.source, last.offset + last.length) == (step.source, step.offset):
+                    last.length += step.length
+                    continue
+                self.bytes += 24
+                plan.append(step)
+        self._plans.append((value_id, plan))
+        self._held.add(value_id)
+        self._known.add(value_id, layout)
+
+    async def finish(self, new_definition: Callable[[], pb.Definition] | None = None) -> None:
+        """`new_definition` is the `add` of the response's definitions. It can be called again after more `add`s."""
+        chunks = await log.Chunks.load(self._txn, self._space, self._needed)
+        for value, layout in self._wholes:
+            parts = ([piece] if isinstance(piece, bytes) else chunks.of(piece) for piece in layout.pieces)
+            whole.fill(value, b"".join(chunk for part in parts for chunk in part))
+        for value_id, plan in self._plans:
+            assert new_definition
+            definition, part = new_definition(), None
+            definition.id = value_id
+            for step in plan:
+                if isinstance(step, _Copy):
+                    part = definition.parts.add(source_id=step.source, offset=step.offset, length=step.length)
+                else:
+                    part = part or definition.parts.add()
+                    part.chunks.extend([step] if isinstance(step, bytes) else chunks.of(step))
+        self._wholes, self._plans, self._needed = [], [], []

@@ -1,0 +1,1 @@
+"""gRPC: validation, errors as statuses, health and reflection."""
