@@ -176,9 +176,8 @@ def _checkpoint_record(upload: Upload, checkpoint: pb.Checkpoint) -> CheckpointR
 
 def _writes_record(upload: Upload, task: pb.TaskWrites) -> WritesRecord:
     writes = [records.Write(write.index, write.key, upload.store(write.value), write.amends) for write in task.writes]
-    return WritesRecord(
-        0, 0, task.namespace, task.checkpoint_id, task.task_id, task.task_path, writes, task.status, task.run_id
-    )
+    place = (task.namespace, task.checkpoint_id, task.task_id, task.task_path)
+    return WritesRecord(0, 0, *place, writes, task.status, task.run_id, task.runtime)
 
 
 def _check_size(record: object, values: Iterator[Stored | None], max_bytes: int) -> None:

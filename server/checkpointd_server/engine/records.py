@@ -143,6 +143,7 @@ class WritesRecord(_Struct):
     writes: list[Write]
     status: int
     run_id: str
+    runtime: str = ""
 
 
 class ReceiptRecord(_Struct):

@@ -41,6 +41,7 @@ def fill_checkpoint(view: pb.Checkpoint, step: Step, download: Download, *, stat
 
 def fill_writes(view: pb.TaskWrites, delivery: WritesRecord, writes: Iterable[Write], download: Download) -> None:
     view.task_id, view.task_path, view.run_id = delivery.task_id, delivery.task_path, delivery.run_id
+    view.runtime = delivery.runtime
     download.bytes += 50 + len(delivery.task_id) + len(delivery.task_path)
     for write in writes:
         download.bytes += len(write.key) + 20

@@ -133,6 +133,7 @@ def check_writes(task: pb.TaskWrites) -> None:
     _text("task id", task.task_id)
     _text("task path", task.task_path, _NAMESPACE_BYTES)
     _text("run id", task.run_id)
+    _text("runtime", task.runtime)
     _status(task.status)
     for write in task.writes:
         _text("key", write.key)

@@ -125,7 +125,7 @@ class Owner(_message.Message):
     def __init__(self, namespace: _Optional[str] = ..., checkpoint_id: _Optional[str] = ..., persistent: bool = ...) -> None: ...
 
 class TaskWrites(_message.Message):
-    __slots__ = ("namespace", "checkpoint_id", "task_id", "task_path", "writes", "status", "run_id")
+    __slots__ = ("namespace", "checkpoint_id", "task_id", "task_path", "writes", "status", "run_id", "runtime")
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     CHECKPOINT_ID_FIELD_NUMBER: _ClassVar[int]
     TASK_ID_FIELD_NUMBER: _ClassVar[int]
@@ -133,6 +133,7 @@ class TaskWrites(_message.Message):
     WRITES_FIELD_NUMBER: _ClassVar[int]
     STATUS_FIELD_NUMBER: _ClassVar[int]
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    RUNTIME_FIELD_NUMBER: _ClassVar[int]
     namespace: str
     checkpoint_id: str
     task_id: str
@@ -140,7 +141,8 @@ class TaskWrites(_message.Message):
     writes: _containers.RepeatedCompositeFieldContainer[Write]
     status: Status
     run_id: str
-    def __init__(self, namespace: _Optional[str] = ..., checkpoint_id: _Optional[str] = ..., task_id: _Optional[str] = ..., task_path: _Optional[str] = ..., writes: _Optional[_Iterable[_Union[Write, _Mapping]]] = ..., status: _Optional[_Union[Status, str]] = ..., run_id: _Optional[str] = ...) -> None: ...
+    runtime: str
+    def __init__(self, namespace: _Optional[str] = ..., checkpoint_id: _Optional[str] = ..., task_id: _Optional[str] = ..., task_path: _Optional[str] = ..., writes: _Optional[_Iterable[_Union[Write, _Mapping]]] = ..., status: _Optional[_Union[Status, str]] = ..., run_id: _Optional[str] = ..., runtime: _Optional[str] = ...) -> None: ...
 
 class Write(_message.Message):
     __slots__ = ("index", "key", "value", "amends")
