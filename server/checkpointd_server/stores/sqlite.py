@@ -1,23 +1,28 @@
 """The store on SQLite, in a file or in memory."""
 
-import asyncio
+import errno
+import os
+import shutil
 import sqlite3
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import IO, TypeVar
 
 import aiosqlite
 
 from checkpointd_server.errors import DataLossError, ServiceError, StartupError, StoreFullError, UnavailableError
 from checkpointd_server.stores.base import FORMAT, Commit, Hit, Record, Snapshot, Span, Store
+from checkpointd_server.stores.groups import CommitQueue, Outcome
 
 T = TypeVar("T")
 
 _APPLICATION_ID = int.from_bytes(b"ckpd")
 _BUSY_SECONDS = 10.0
-_GROUP_BYTES = 4 << 20
+_RESERVE_BYTES = 32 << 20
+_FULL = "the disk that holds the SQLite file is full: delete threads, or make room on it"
 
 # Records keep their rowid: a WITHOUT ROWID table spills each row of over 1 kB into a page of its own.
 _SCHEMA = (
@@ -41,66 +46,69 @@ class _Connection(aiosqlite.Connection):
         return result
 
 
+class _Reserve:
+    """Room on the disk, held in a file without a name. A delete needs some, as it goes through the log."""
+
+    def __init__(self, path: str) -> None:
+        self._folder = None if path == ":memory:" else Path(path).resolve().parent
+        self._file: IO[bytes] | None = None
+
+    def hold(self) -> bool:
+        if self._file or not self._folder:
+            return True
+        try:
+            disk = shutil.disk_usage(self._folder)
+            size = min(_RESERVE_BYTES, disk.total // 4)
+            if disk.free < size:
+                return False
+            self._file = tempfile.TemporaryFile(dir=self._folder, buffering=0)  # noqa: SIM115
+            if hasattr(os, "posix_fallocate"):
+                os.posix_fallocate(self._file.fileno(), 0, size)
+            else:
+                self._file.write(bytes(size))
+        except OSError as error:
+            self.release()
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                return False
+            self._folder = None  # this disk cannot keep a reserve, which is no reason to refuse writes
+        return True
+
+    def release(self) -> None:
+        if self._file:
+            self._file.close()
+            self._file = None
+
+
 class SqliteStore(Store):
     system = "sqlite"
 
-    def __init__(self, writer: _Connection, reader: _Connection) -> None:
+    def __init__(self, writer: _Connection, reader: _Connection, reserve: _Reserve) -> None:
         self._writer = writer
         self._reader = reader
-        self._waiting: list[tuple[Commit, asyncio.Future[bool]]] = []
-        self._committer: asyncio.Task[None] | None = None
+        self._reserve = reserve
+        self._queue = CommitQueue(self._commit_group, lanes=1)
 
     async def read(self, thread: bytes, keys: Sequence[bytes] = (), spans: Sequence[Span] = ()) -> Snapshot:
         return await _call(self._reader, _read, thread, keys, spans)
 
     async def commit(self, commit: Commit) -> bool:
-        outcome: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
-        self._waiting.append((commit, outcome))
-        if self._committer is None:
-            self._committer = asyncio.create_task(self._commit_waiting())
-        return await outcome
+        return await self._queue.commit(commit)
 
     async def find(self, start: bytes, end: bytes, limit: int) -> list[Hit]:
         return await _call(self._reader, _find, start, end, limit)
 
     async def compact(self) -> None:
-        while await _call(self._writer, _vacuum):
+        while await _call(self._writer, _with_reserve, self._reserve, _vacuum):
             pass
 
     async def close(self) -> None:
-        if self._committer:
-            await self._committer
+        await self._queue.drain()
         await self._reader.close()
+        self._reserve.release()
         await self._writer.close()
 
-    async def _commit_waiting(self) -> None:
-        """Commits that arrive during one sync share the next."""
-        try:
-            while self._waiting:
-                count = size = 0
-                while count < len(self._waiting) and size < _GROUP_BYTES:
-                    size += sum(map(len, self._waiting[count][0].puts.values()))
-                    count += 1
-                group, self._waiting = self._waiting[:count], self._waiting[count:]
-                await self._commit_group(group)
-        finally:
-            self._committer = None
-
-    async def _commit_group(self, group: list[tuple[Commit, asyncio.Future[bool]]]) -> None:
-        try:
-            results = await _call(self._writer, _commit, [commit for commit, _ in group])
-        except Exception as error:
-            if len(group) > 1 and isinstance(error, StoreFullError):
-                for one in group:  # a delete must not fail for its neighbour's size
-                    await self._commit_group([one])
-                return
-            for _, outcome in group:
-                if not outcome.done():
-                    outcome.set_exception(error)
-        else:
-            for (_, outcome), result in zip(group, results, strict=True):
-                if not outcome.done():
-                    outcome.set_result(result)
+    async def _commit_group(self, commits: list[Commit]) -> list[Outcome]:
+        return list(await _call(self._writer, _commit_in_room, self._reserve, commits))
 
 
 async def _call(connection: _Connection, operation: Callable[..., T], *arguments: object) -> T:
@@ -113,7 +121,7 @@ async def _call(connection: _Connection, operation: Callable[..., T], *arguments
 def _translate(error: sqlite3.Error) -> ServiceError:
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     if code == sqlite3.SQLITE_FULL:
-        return StoreFullError("the disk that holds the SQLite file is full: delete threads, or make room on it")
+        return StoreFullError(_FULL)
     if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
         return DataLossError(f"the SQLite file is damaged ({error}): restore it from a backup")
     return UnavailableError(f"SQLite failed: {error}")
@@ -150,6 +158,26 @@ def _find(db: sqlite3.Connection, start: bytes, end: bytes, limit: int) -> list[
         (start, end, limit),
     )
     return [Hit(*row) for row in rows]
+
+
+def _commit_in_room(db: sqlite3.Connection, reserve: _Reserve, commits: list[Commit]) -> list[bool]:
+    """Once the disk is full, the reserve goes to the commits that free room, until it can be held again."""
+    if all(commit.frees for commit in commits):
+        return _with_reserve(db, reserve, _commit, commits)
+    if not reserve.hold():
+        raise StoreFullError(_FULL)
+    return _commit(db, commits)
+
+
+def _with_reserve(db: sqlite3.Connection, reserve: _Reserve, operation: Callable[..., T], *arguments: object) -> T:
+    try:
+        return operation(db, *arguments)
+    except sqlite3.Error as error:
+        if not isinstance(_translate(error), StoreFullError):
+            raise
+    reserve.release()
+    db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()  # lets the log start again from its beginning
+    return operation(db, *arguments)
 
 
 def _commit(db: sqlite3.Connection, commits: list[Commit]) -> list[bool]:
@@ -273,4 +301,6 @@ async def connect(url: str) -> Store:
         if isinstance(error, StartupError):
             raise
         raise StartupError(f"cannot use {path} ({error}): give --store a new file or checkpointd's own") from None
-    return SqliteStore(opened[0], opened[-1])
+    reserve = _Reserve(path)
+    reserve.hold()
+    return SqliteStore(opened[0], opened[-1], reserve)
