@@ -11,6 +11,8 @@ from tests.support.databases import kinds_under_test, open_database
 from tests.support.programs import MissingProgramError
 from tests.support.servers import ServerProcess
 
+pytest.register_assert_rewrite("tests.stores.contract")
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_setup():

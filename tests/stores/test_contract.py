@@ -1,8 +1,4 @@
-import pytest
-
-pytest.register_assert_rewrite("tests.stores.contract")
-
-from tests.stores.contract import StoreContract  # noqa: E402
+from tests.stores.contract import StoreContract
 
 
 class TestStore(StoreContract):

@@ -13,10 +13,11 @@ from checkpointd_server.stores.urls import StoreUrl
 
 T = TypeVar("T")
 
-ANSWER_SECONDS = 5.0
+ANSWER_SECONDS = 4.0
 """How long a driver waits for one answer, before its connection counts as dead."""
 
-_TRY_SECONDS = ANSWER_SECONDS + 2
+# The first try ends before a health probe gives up, so that the probe too replaces dead connections.
+_FIRST_TRY, _SECOND_TRY = ANSWER_SECONDS + 0.5, 10.0
 START_SECONDS = 60.0
 
 
@@ -46,9 +47,9 @@ class NetworkStore(Store):
 
     async def read(self, thread: bytes, keys: Sequence[bytes] = (), spans: Sequence[Span] = ()) -> Snapshot:
         try:
-            return await self._try(self._read, thread, keys, spans)
+            return await self._try(_FIRST_TRY, self._read, thread, keys, spans)
         except UnavailableError:
-            return await self._try(self._read, thread, keys, spans)
+            return await self._try(_SECOND_TRY, self._read, thread, keys, spans)
 
     async def commit(self, commit: Commit) -> bool:
         return await self._queues[commit.thread[0] % len(self._queues)].commit(commit)
@@ -57,9 +58,9 @@ class NetworkStore(Store):
         if limit <= 0 or start >= end:
             return []
         try:
-            return await self._try(self._find, start, end, limit)
+            return await self._try(_FIRST_TRY, self._find, start, end, limit)
         except UnavailableError:
-            return await self._try(self._find, start, end, limit)
+            return await self._try(_SECOND_TRY, self._find, start, end, limit)
 
     async def close(self) -> None:
         for queue in self._queues:
@@ -70,17 +71,17 @@ class NetworkStore(Store):
 
     async def _commit_group(self, commits: list[Commit]) -> list[Outcome]:
         try:
-            return list(await self._try(self._commit, commits))
+            return list(await self._try(_FIRST_TRY, self._commit, commits))
         except UnavailableError as unknown:
             # The first try may have gone through and been overwritten, so the second can only prove success.
             try:
-                return [applied or unknown for applied in await self._try(self._commit, commits)]
+                return [applied or unknown for applied in await self._try(_SECOND_TRY, self._commit, commits)]
             except ServiceError:
                 raise unknown from None
 
-    async def _try(self, operation: Callable[..., Awaitable[T]], *arguments: object) -> T:
+    async def _try(self, seconds: float, operation: Callable[..., Awaitable[T]], *arguments: object) -> T:
         try:
-            async with asyncio.timeout(_TRY_SECONDS):
+            async with asyncio.timeout(seconds):
                 return await operation(*arguments)
         except Exception as error:
             if known := self._recognize(error):

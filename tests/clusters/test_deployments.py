@@ -1,0 +1,9 @@
+import pytest
+
+from tests.stores.contract import StoreContract
+
+pytestmark = pytest.mark.full
+
+
+class TestStore(StoreContract):
+    pass
