@@ -38,3 +38,27 @@ $(UV):
 	$(UV) venv --quiet --allow-existing --python .tools/uv/bin/python .venv
 	$(UV) pip install --quiet --python $(BIN)/python -r requirements-dev.txt -e .
 	touch $@
+
+TS := client/typescript
+.PHONY: test-typescript build-typescript stubs-typescript
+test: test-typescript
+
+test-typescript: .venv/.installed build-typescript
+	cd $(TS) && npx biome ci --error-on-warnings
+	cd $(TS) && ../../$(BIN)/buf generate -o ../../.tools/typescript-stubs
+	diff -r .tools/typescript-stubs/src/generated $(TS)/src/generated
+	cd $(TS) && npx vitest run
+
+# The hand-off tests run the built package.
+test-python: build-typescript
+build-typescript: $(TS)/dist/index.js
+
+stubs: stubs-typescript
+stubs-typescript: .venv/.installed $(TS)/node_modules/.package-lock.json
+	cd $(TS) && ../../$(BIN)/buf generate
+
+$(TS)/dist/index.js: $(shell find $(TS)/src -name '*.ts') $(TS)/tsconfig.json $(TS)/node_modules/.package-lock.json
+	cd $(TS) && npx tsc --noEmitOnError
+
+$(TS)/node_modules/.package-lock.json: $(TS)/package-lock.json
+	cd $(TS) && npm ci --ignore-scripts

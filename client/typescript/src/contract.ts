@@ -1,0 +1,1 @@
+export * from "./generated/checkpointd/v1/checkpointd_pb.js";

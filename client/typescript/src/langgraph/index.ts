@@ -1,0 +1,1 @@
+export { RemoteSaver, type RemoteSaverOptions } from "./saver.js";

@@ -1,0 +1,256 @@
+import { randomInt } from "node:crypto";
+import type { RunnableConfig } from "@langchain/core/runnables";
+import {
+  BaseCheckpointSaver,
+  type ChannelVersions,
+  type Checkpoint,
+  type CheckpointListOptions,
+  type CheckpointMetadata,
+  type CheckpointTuple,
+  type DeltaChannelHistory,
+  getCheckpointId,
+  type PendingWrite,
+  type SerializerProtocol,
+} from "@langchain/langgraph-checkpoint";
+import { Client } from "../client.js";
+import { ConflictError, HandoffError, InvalidArgumentError } from "../errors.js";
+import { whole } from "../held.js";
+import type { Lease, LeaseOptions } from "../leases.js";
+import { type OnceOptions, once } from "../receipts.js";
+import { type ClientOptions, Session, threadIdOf } from "../session.js";
+import { count, type ForkOptions, fork, type ThreadChanges, type ThreadId, wireChanges } from "../threads.js";
+import { configFor, Reading } from "./reading.js";
+import { type Run, Runs } from "./runs.js";
+import { Values } from "./values.js";
+import { type Destination, encodeCheckpoint, encodeMetadata, encodeTask, nextNodes } from "./writing.js";
+
+export interface RemoteSaverOptions extends ClientOptions, Omit<ThreadChanges, "labels"> {
+  /** What becomes of the second of two overlapping runs: a ConflictError (the default), or a branch. */
+  onConflict?: "error" | "branch";
+  /** The keys of `configurable` or `metadata` that label a run's thread, or a function that gives the labels. */
+  labels?: string[] | ((config: RunnableConfig) => Record<string, string>);
+  /** Every state value and write goes through it. Other languages cannot read them then. */
+  serde?: SerializerProtocol;
+}
+
+const EXPECTED = "__checkpointd_expect";
+
+const threadOf = (config: RunnableConfig) => threadIdOf(config.configurable?.thread_id);
+const namespaceOf = (config: RunnableConfig): string => config.configurable?.checkpoint_ns ?? "";
+
+/** In a subgraph's config, the root's checkpoint is in the map. */
+function rootCheckpointOf(config: RunnableConfig): string | undefined {
+  return (namespaceOf(config) ? config.configurable?.checkpoint_map?.[""] : getCheckpointId(config)) || undefined;
+}
+
+/** LangGraph's types ask for a saver with numeric versions, although it runs with text too. */
+export class RemoteSaver extends BaseCheckpointSaver {
+  /** For threads, labels and pruning, on the same connection and under the same leases. */
+  readonly client: Client;
+  readonly #session: Session;
+  readonly #options: RemoteSaverOptions;
+  readonly #values: Values;
+  readonly #reading: Reading;
+  readonly #runs: Runs;
+
+  /** @param address `HOST:PORT` or `tls://HOST:PORT`. Default: `CHECKPOINTD_ADDRESS`, or `127.0.0.1:7733`. */
+  constructor(address?: string, options: RemoteSaverOptions = {}) {
+    super(options.serde);
+    const { onConflict = "error", ttl, keepLast } = options;
+    if (onConflict !== "error" && onConflict !== "branch") {
+      throw new InvalidArgumentError('onConflict must be "error" or "branch".');
+    }
+    wireChanges({ ttl, keepLast });
+    this.#options = { ...options };
+    this.#session = new Session(address, options);
+    this.client = new Client(address, this.#session);
+    this.#values = new Values(options.serde, this.#session.cacheBytes);
+    this.#reading = new Reading(this.#session, this.#values);
+    this.#runs = new Runs(onConflict === "error", (threadId) => this.#session.leases.idFor(threadId));
+  }
+
+  async getTuple(config: RunnableConfig): Promise<CheckpointTuple | undefined> {
+    if (config.configurable?.thread_id === undefined) return undefined;
+    const [threadId, namespace] = [threadOf(config), namespaceOf(config)];
+    const run = this.#runs.forLoad(config, threadId);
+    const isFirst = run.revision === undefined;
+    // People resume straight from a stream's interrupt, which comes before its write has landed.
+    if (isFirst) await this.#session.outbox.settled(threadId);
+    const { found, revision, headId } = await this.#session.get(threadId, {
+      namespace: await this.#reading.namespaces.resolve(threadId, namespace),
+      checkpointId: getCheckpointId(config),
+      leaseId: isFirst && run.isLoop ? run.leaseId : undefined,
+    });
+    if (isFirst) {
+      run.revision = revision;
+      this.#checkExpected(config, run, headId);
+    }
+    if (!found) return undefined;
+    const { tuple, obstacle } = await this.#reading.load(threadId, namespace, found);
+    if (run.isLoop && obstacle) {
+      const writer = found.checkpoint.runtime || "a plain client";
+      throw new HandoffError(
+        `LangGraph.js cannot continue checkpoint ${tuple.checkpoint.id}, written by ${writer}: ${obstacle}. ` +
+          "No node ran. Continue it where it was written, or move it on with updateState.",
+      );
+    }
+    // LangGraph.js drops the input of a run whose id the checkpoint has. With its own savers, none has.
+    if (run.isLoop) delete (tuple.metadata as { run_id?: string }).run_id;
+    // A run that names an older checkpoint then loads the latest too, only to compare their ids.
+    if (!run.positions.has(namespace)) {
+      run.positions.set(namespace, { values: tuple.checkpoint.channel_values, next: nextNodes(tuple.checkpoint) });
+    }
+    return tuple;
+  }
+
+  async *list(config: RunnableConfig, options: CheckpointListOptions = {}): AsyncGenerator<CheckpointTuple> {
+    const { thread_id: thread, checkpoint_ns: namespace } = config.configurable ?? {};
+    let left = count("limit", options.limit) ?? Infinity;
+    if (thread === undefined) {
+      for await (const { threadId } of this.#session.threads({})) {
+        const inThread = { configurable: { ...config.configurable, thread_id: threadId } };
+        for await (const tuple of this.list(inThread, { ...options, limit: left === Infinity ? undefined : left })) {
+          left--;
+          yield tuple;
+        }
+        if (!left) return;
+      }
+      return;
+    }
+    const threadId = threadIdOf(thread);
+    await this.#session.outbox.settled(threadId);
+    const only = getCheckpointId(config);
+    const query = {
+      namespace: namespace === undefined ? undefined : await this.#reading.namespaces.resolve(threadId, namespace),
+      beforeId: options.before && getCheckpointId(options.before),
+      filter: options.filter && whole(encodeMetadata(options.filter)),
+      omitState: only !== "",
+    };
+    for await (const listed of this.#session.list(threadId, query, only && left ? Infinity : left)) {
+      const { id: checkpointId, namespace: stored } = listed.checkpoint;
+      if (only && checkpointId !== only) continue;
+      const found = only ? (await this.#session.get(threadId, { namespace: stored, checkpointId })).found : listed;
+      if (found) yield (await this.#reading.load(threadId, namespace ?? stored, found)).tuple;
+      if (only) return;
+    }
+  }
+
+  async put(
+    config: RunnableConfig,
+    checkpoint: Checkpoint,
+    metadata: CheckpointMetadata,
+    newVersions: ChannelVersions,
+  ): Promise<RunnableConfig> {
+    const to = this.#destination(config);
+    const changes = this.#changes(config, to);
+    const encoding = encodeCheckpoint(this.#values, to, getCheckpointId(config), checkpoint, metadata, newVersions);
+    await this.#session.outbox.save(
+      to.run.threadId,
+      to.run,
+      encoding.then((checkpoint) => ({ checkpoint, changes })),
+    );
+    return configFor(to.run.threadId, to.namespace, checkpoint.id);
+  }
+
+  async putWrites(config: RunnableConfig, writes: PendingWrite[], taskId: string, taskPath = ""): Promise<void> {
+    const to = this.#destination(config);
+    const checkpointId = getCheckpointId(config);
+    if (!checkpointId) throw new InvalidArgumentError("putWrites needs a config with a checkpoint_id.");
+    if (!writes.length) return;
+    const changes = this.#changes(config, to);
+    const encoding = encodeTask(this.#values, to, checkpointId, writes, taskId, taskPath);
+    await this.#session.outbox.save(
+      to.run.threadId,
+      to.run,
+      encoding.then((task) => ({ task, changes })),
+    );
+  }
+
+  async deleteThread(threadId: ThreadId): Promise<void> {
+    await this.client.delete(threadId);
+  }
+
+  override async getDeltaChannelHistory(options: {
+    config: RunnableConfig;
+    channels: string[];
+  }): Promise<Record<string, DeltaChannelHistory>> {
+    const { config, channels } = options;
+    if (!channels.length) return {};
+    return this.#reading.deltas(threadOf(config), namespaceOf(config), getCheckpointId(config), channels);
+  }
+
+  /** Text, in the form that Python uses. A thread that came with numbers keeps them: the two do not compare. */
+  override getNextVersion(current: number | string | undefined): number {
+    // Saves are in the background. This is called at every step, so it is where a refused run can be stopped.
+    const failure = this.#runs.failure();
+    if (failure) throw failure;
+    if (typeof current === "number") return current + 1;
+    const counter = BigInt(current?.split(".")[0] ?? 0) + 1n;
+    return `${String(counter).padStart(32, "0")}.${String(randomInt(2 ** 47)).padStart(16, "0")}` as unknown as number;
+  }
+
+  /** Makes an independent thread from the config's checkpoint, or from the head, and returns its config. */
+  async fork(config: RunnableConfig, threadId: ThreadId, options: ForkOptions = {}): Promise<RunnableConfig> {
+    if (namespaceOf(config)) throw new InvalidArgumentError("Fork a checkpoint of the root graph, not of a subgraph.");
+    const checkpointId = options.scope === "thread" ? undefined : getCheckpointId(config);
+    const { id } = await fork(this.#session, threadOf(config), threadId, { ...options, checkpointId });
+    return { configurable: { thread_id: id } };
+  }
+
+  /** A config for a run that is refused, before any node runs, unless this config's checkpoint is still the head. */
+  expect(config: RunnableConfig): RunnableConfig {
+    const { checkpoint_id: _, checkpoint_ns: __, checkpoint_map: ___, ...rest } = config.configurable ?? {};
+    const expected = { threadId: threadOf(config), headId: rootCheckpointOf(config) ?? "" };
+    return { ...config, configurable: { ...rest, [EXPECTED]: expected } };
+  }
+
+  /** Holds the config's thread while `work` runs. Any other run on it is refused before a node runs. */
+  async lease<T>(config: RunnableConfig, work: (lease: Lease) => T | Promise<T>, options?: LeaseOptions): Promise<T> {
+    return this.client.lease(threadOf(config), work, options);
+  }
+
+  /** In a node: runs `effect` unless the thread has a receipt under `key`, and returns its recorded result. */
+  async once<T>(
+    config: RunnableConfig,
+    key: string,
+    effect: (idempotencyKey: string) => T | Promise<T>,
+    options: OnceOptions<T> = {},
+  ): Promise<T> {
+    const threadId = threadOf(config);
+    // A run that has lost a race learns it here, before its effect.
+    await this.#session.outbox.settled(threadId);
+    const failure = this.#runs.failure();
+    if (failure) throw failure;
+    const codec = {
+      encode: (value: unknown) => this.#values.encode(threadId, { value }, "value"),
+      decode: (data: Uint8Array) => this.#values.decode(threadId, {}, "value", data),
+    };
+    return once(this.#session, codec, threadId, key, effect, options);
+  }
+
+  /** Lets saves in flight land, and closes the connection. */
+  close(): Promise<void> {
+    return this.#session.close();
+  }
+
+  #checkExpected(config: RunnableConfig, { threadId, revision = 0 }: Run, headId: string): void {
+    const expected = config.configurable?.[EXPECTED];
+    if (expected?.threadId !== threadId || expected.headId === headId) return;
+    const message = `The thread has moved on since it was shown, and is at revision ${revision}. No node ran.`;
+    throw new ConflictError(message, revision, headId || undefined);
+  }
+
+  #destination(config: RunnableConfig): Destination {
+    const threadId = threadOf(config);
+    const stored = (namespace: string) => this.#reading.namespaces.stored(threadId, namespace);
+    return { run: this.#runs.forSave(config, threadId), namespace: namespaceOf(config), stored };
+  }
+
+  #changes(config: RunnableConfig, _to: Destination) {
+    const { labels = [], ttl, keepLast } = this.#options;
+    if (!Array.isArray(labels)) return wireChanges({ labels: labels(config), ttl, keepLast });
+    const found = labels.map((key) => [key, config.configurable?.[key] ?? config.metadata?.[key]]);
+    const given = found.filter(([, value]) => value != null).map(([key, value]) => [key, String(value)]);
+    return wireChanges({ labels: Object.fromEntries(given), ttl, keepLast });
+  }
+}

@@ -1,0 +1,118 @@
+/** LangGraph's checkpoints and writes, in the contract's terms. docs/encoding.md has the layout. */
+import {
+  type ChannelVersions,
+  type Checkpoint,
+  type CheckpointMetadata,
+  ERROR,
+  INTERRUPT,
+  type PendingWrite,
+  RESUME,
+  WRITES_IDX_MAP,
+} from "@langchain/langgraph-checkpoint";
+import { Status } from "../contract.js";
+import { encode } from "../encoding/encode.js";
+import type { EncodedCheckpoint, EncodedTask } from "../outbox.js";
+import { RUNTIME } from "./handoff.js";
+import type { Run } from "./runs.js";
+import { NULL_TASK, nextTasks } from "./tasks.js";
+import { portable, type Values } from "./values.js";
+
+export interface Destination {
+  run: Run;
+  /** As LangGraph.js calls it. */
+  namespace: string;
+  /** The name under which a namespace is stored. */
+  stored(namespace: string): string;
+}
+
+const isControl = (channel: string) => /^(branch:|join:|__)/.test(channel) && channel !== "__root__";
+
+export const nextNodes = (checkpoint: Checkpoint) => [...new Set(nextTasks(checkpoint).map((task) => task.name))];
+
+/** An entry that is undefined is absent, and must not fail a filter in another language. */
+export function encodeMetadata(metadata: object): Buffer {
+  return encode(Object.fromEntries(Object.entries(metadata).filter(([, value]) => value !== undefined)), portable);
+}
+
+function ownerOf({ namespace, stored }: Destination, parents: Record<string, string> = {}) {
+  const enclosing = Object.keys(parents).filter(
+    (one) => one !== namespace && (!one || namespace.startsWith(`${one}|`)),
+  );
+  const nearest = enclosing.sort((left, right) => right.length - left.length)[0];
+  if (!namespace || nearest === undefined) return undefined;
+  return { namespace: stored(nearest), checkpointId: parents[nearest], persistent: !namespace.includes(":") };
+}
+
+export async function encodeCheckpoint(
+  values: Values,
+  to: Destination,
+  parentId: string,
+  checkpoint: Checkpoint,
+  metadata: CheckpointMetadata,
+  newVersions: ChannelVersions,
+): Promise<EncodedCheckpoint> {
+  const { run, namespace } = to;
+  const { id, channel_values: channels, ...fields } = checkpoint;
+  const before = run.positions.get(namespace);
+  const next = nextNodes(checkpoint);
+  run.positions.set(namespace, { values: before?.values, next });
+
+  // A value that is not new is inherited, and a first checkpoint has nothing to inherit from, unless it is a copy.
+  const inherits = parentId !== "" || metadata.source === "fork";
+  const isKept = (channel: string) =>
+    isControl(channel) && channels[channel] === undefined
+      ? false
+      : inherits || channel in newVersions || !(channel in checkpoint.channel_versions);
+  const encoded: EncodedCheckpoint = {
+    id,
+    parentId,
+    namespace: to.stored(namespace),
+    values: new Map(),
+    runtimeValues: new Map([["checkpoint", encode(fields)]]),
+    metadata: encodeMetadata(run.isLoop ? { ...metadata, run_id: run.id } : metadata),
+    runtime: RUNTIME,
+    nodes: metadata.source === "loop" ? before?.next : [],
+    next,
+    deltaKeys: Object.keys(metadata.counters_since_delta_snapshot ?? {}).filter((key) => !Object.hasOwn(channels, key)),
+    owner: ownerOf(to, metadata.parents),
+    runId: run.id,
+  };
+  const kept = Object.keys(channels).filter(isKept);
+  const data = await Promise.all(kept.map((channel) => values.encode(run.threadId, channels, channel, before?.values)));
+  for (const [index, channel] of kept.entries()) {
+    (isControl(channel) ? encoded.runtimeValues : encoded.values).set(channel, data[index] as Buffer);
+  }
+  return encoded;
+}
+
+function statusOf(writes: PendingWrite[]): Status {
+  const has = (wanted: string) => writes.some(([channel]) => channel === wanted);
+  if (has(ERROR)) return Status.FAILED;
+  if (has(INTERRUPT)) return Status.INTERRUPTED;
+  return has(RESUME) ? Status.UNFINISHED : Status.UNSPECIFIED;
+}
+
+export async function encodeTask(
+  values: Values,
+  { run, namespace, stored }: Destination,
+  checkpointId: string,
+  writes: PendingWrite[],
+  taskId: string,
+  taskPath: string,
+): Promise<EncodedTask> {
+  const encoded = writes.map(async ([key, value], position) => {
+    const index = Object.hasOwn(WRITES_IDX_MAP, key) ? (WRITES_IDX_MAP[key] as number) : position;
+    const amends = taskId === NULL_TASK && index >= 0;
+    return { index, key, amends, value: await values.encode(run.threadId, { [key]: value }, key) };
+  });
+  return {
+    namespace: stored(namespace),
+    checkpointId,
+    taskId,
+    taskPath,
+    status: statusOf(writes),
+    runId: run.id,
+    runtime: RUNTIME,
+    writes: await Promise.all(encoded),
+  };
+}

@@ -1,0 +1,124 @@
+import { AsyncLocalStorage } from "node:async_hooks";
+import { randomUUID } from "node:crypto";
+import { hostname } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Connection } from "./connection.js";
+import { type Duration, milliseconds, wireDuration } from "./durations.js";
+import { LeaseHeldError, LeaseLostError, OutcomeUnknownError, UnavailableError } from "./errors.js";
+
+export interface LeaseOptions {
+  /** How long the thread stays held if this process dies. Default: 30 seconds. */
+  ttl?: Duration;
+  /** How long to wait for another holder. Default: not at all. */
+  wait?: Duration;
+  /** Shown to those who are refused. Default: the host's name and the process id. */
+  holder?: string;
+  /** Stops the waiting. */
+  signal?: AbortSignal;
+}
+
+export interface Lease {
+  /** Aborts, with a LeaseLostError, if the lease is lost. Pass it to the work, so that the work stops. */
+  readonly signal: AbortSignal;
+}
+
+interface Holding {
+  owner: Leases;
+  threadId: string;
+  id: string;
+  lease: Lease;
+}
+
+/** By context and not by client: another request in the same process is another caller. */
+const holdings = new AsyncLocalStorage<Holding[]>();
+
+export class Leases {
+  readonly #active = new WeakSet<Holding>();
+
+  constructor(
+    private readonly connection: Connection,
+    private readonly settled: (threadId: string) => Promise<void>,
+  ) {}
+
+  /** The lease under which the calling code runs, or "". Work that outlives its lease still names it, and is refused. */
+  idFor(threadId: string): string {
+    return this.#find(threadId)?.id ?? "";
+  }
+
+  async hold<T>(threadId: string, work: (lease: Lease) => T | Promise<T>, options: LeaseOptions): Promise<T> {
+    const outer = this.#find(threadId);
+    if (outer && this.#active.has(outer)) return work(outer.lease);
+    const ttlMs = milliseconds("ttl", options.ttl ?? 30_000);
+    const holder = options.holder ?? `${hostname()}:${process.pid}`;
+    const request = { threadId, leaseId: randomUUID(), ttl: wireDuration(ttlMs), holder };
+    await this.#acquire(request, milliseconds("wait", options.wait ?? 0), options.signal);
+
+    const [lost, done] = [new AbortController(), new AbortController()];
+    const holding = { owner: this, threadId, id: request.leaseId, lease: { signal: lost.signal } };
+    this.#renew(request, ttlMs, done.signal).catch((error) => done.signal.aborted || lost.abort(error));
+    this.#active.add(holding);
+    try {
+      options.signal?.throwIfAborted();
+      return await holdings.run([...(holdings.getStore() ?? []), holding], work, holding.lease);
+    } finally {
+      this.#active.delete(holding);
+      await this.settled(threadId);
+      done.abort();
+      await this.#release(request, ttlMs);
+    }
+  }
+
+  #find(threadId: string): Holding | undefined {
+    return holdings.getStore()?.findLast((holding) => holding.owner === this && holding.threadId === threadId);
+  }
+
+  async #acquire(request: LeaseRequest, waitMs: number, signal?: AbortSignal): Promise<void> {
+    const deadline = performance.now() + waitMs;
+    for (let pause = 20; ; pause = Math.min(2 * pause, 500)) {
+      signal?.throwIfAborted();
+      try {
+        await this.connection.call("acquireLease", request);
+        return;
+      } catch (error) {
+        if (error instanceof OutcomeUnknownError) await this.#release(request, 1_000);
+        const left = deadline - performance.now();
+        if (!(error instanceof LeaseHeldError) || left <= 0) throw error;
+        await sleep(Math.min(left, pause * (0.5 + Math.random())));
+      }
+    }
+  }
+
+  /** Ends only by throwing: when the work is done, or the lease is lost. */
+  async #renew(request: LeaseRequest, ttlMs: number, done: AbortSignal): Promise<never> {
+    for (let renewed = performance.now(); ; ) {
+      await sleep(Math.max(0, renewed + ttlMs / 3 - performance.now()), undefined, { signal: done });
+      const started = performance.now();
+      try {
+        await this.connection.call(
+          "acquireLease",
+          { ...request, renew: true },
+          Math.min(ttlMs, this.connection.timeoutMs),
+        );
+        renewed = started;
+      } catch (error) {
+        if (!(error instanceof UnavailableError)) throw error;
+        if (performance.now() - renewed >= ttlMs) {
+          throw new LeaseLostError("The lease could not be renewed in time.", { cause: error });
+        }
+        await sleep(50, undefined, { signal: done });
+      }
+    }
+  }
+
+  /** A lease that cannot be given back runs out, so a failure here must not hide the work's own outcome. */
+  async #release({ threadId, leaseId }: LeaseRequest, timeoutMs: number): Promise<void> {
+    await this.connection.call("releaseLease", { threadId, leaseId }, Math.min(timeoutMs, 5_000)).catch(() => {});
+  }
+}
+
+interface LeaseRequest {
+  threadId: string;
+  leaseId: string;
+  ttl: ReturnType<typeof wireDuration>;
+  holder: string;
+}

@@ -1,0 +1,178 @@
+/** Sends each thread's writes in order, one request at a time. What waits together travels together. */
+import { AsyncResource } from "node:async_hooks";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import type { Connection, Request, Response } from "./connection.js";
+import { ValueNotHeldError } from "./errors.js";
+import { type Cache, type Outgoing, whole } from "./held.js";
+
+type Put = Request<"put">;
+type Fields<T, Left extends string> = Omit<NonNullable<T>, Left | "$typeName">;
+export type Condition = Put["condition"];
+export type Changes = Put["changes"];
+
+export interface EncodedCheckpoint extends Fields<Put["checkpoint"], "values" | "runtimeValues" | "metadata"> {
+  values: Map<string, Buffer>;
+  runtimeValues: Map<string, Buffer>;
+  metadata: Buffer;
+}
+
+export interface EncodedTask extends Fields<NonNullable<Put["writes"]>[number], "writes"> {
+  writes: { index: number; key: string; value: Buffer; amends: boolean }[];
+}
+
+/** Only the saves of one writer share a request. */
+export interface Writer {
+  /** Asked just before each request, since it depends on the last answer. It may throw. */
+  condition(): Condition;
+  acknowledged?(): void;
+  /** Returns the error that the caller gets. */
+  failed?(error: unknown): unknown;
+}
+
+export interface Save {
+  task?: EncodedTask;
+  checkpoint?: EncodedCheckpoint;
+  followHead?: boolean;
+  changes?: Changes;
+}
+
+type Answer = Response<"put"> | Response<"putWrites">;
+
+interface Waiting extends Save {
+  writer: Writer;
+  /** Set until its values are encoded, which a user's serializer may take its time over. */
+  encoding?: Promise<void>;
+  resolve(answer: Answer): void;
+  reject(error: unknown): void;
+  /** The caller's context, which has its trace. */
+  context: AsyncResource;
+}
+
+interface Queue {
+  waiting: Waiting[];
+  /** Settles when all that was queued so far has, and its callers have had their turn. */
+  tail: Promise<unknown>;
+}
+
+const BATCH_BYTES = 4 * 1024 * 1024;
+const BATCH_SAVES = 500;
+const LONGEST_BACKLOG_MS = 5_000;
+
+function sizeOf({ task, checkpoint }: Save): number {
+  const values = task?.writes.map((write) => write.value) ?? [];
+  if (checkpoint) values.push(...checkpoint.values.values(), ...checkpoint.runtimeValues.values());
+  return values.reduce((sum, value) => sum + value.length, 0);
+}
+
+/** Task writes, and the checkpoint that follows them. */
+function takeBatch(waiting: Waiting[]): Waiting[] {
+  let [count, size] = [0, 0];
+  for (const save of waiting) {
+    size += sizeOf(save);
+    if (save.encoding || save.writer !== waiting[0]?.writer) break;
+    if (count && (size > BATCH_BYTES || count === BATCH_SAVES)) break;
+    count++;
+    if (save.checkpoint) break;
+  }
+  return waiting.splice(0, count);
+}
+
+export class Outbox {
+  readonly #queues = new Map<string, Queue>();
+
+  constructor(
+    private readonly connection: Connection,
+    private readonly cache: Cache,
+  ) {}
+
+  /** Takes its place in the thread's order now. The answer is Put's if the save has a checkpoint. */
+  save(threadId: string, writer: Writer, save: Save | Promise<Save>): Promise<Answer> {
+    const running = this.#queues.get(threadId);
+    const queue = running ?? { waiting: [], tail: Promise.resolve() };
+    const answer = new Promise<Answer>((resolve, reject) => {
+      const entry: Waiting = { writer, resolve, reject, context: new AsyncResource("checkpointd.save") };
+      entry.encoding = Promise.resolve(save).then(
+        (encoded) => void Object.assign(entry, encoded, { encoding: undefined }),
+        (error) => {
+          queue.waiting.splice(queue.waiting.indexOf(entry), 1);
+          reject(writer.failed?.(error) ?? error);
+        },
+      );
+      queue.waiting.push(entry);
+    });
+    queue.tail = Promise.allSettled([queue.tail, answer]).then(() => nextTurn());
+    if (!running) {
+      this.#queues.set(threadId, queue);
+      void this.#drain(threadId, queue);
+    }
+    return answer;
+  }
+
+  /**
+   * Waits for the thread's writes. A run hands over its next checkpoint only when the last one is answered, so those
+   * that follow at once are waited for too, but not for ever: a run that never pauses must not starve its readers.
+   */
+  async settled(threadId: string): Promise<void> {
+    await this.#queues.get(threadId)?.tail;
+    const deadline = performance.now() + LONGEST_BACKLOG_MS;
+    for (let queue = this.#queues.get(threadId); queue && performance.now() < deadline; ) {
+      await Promise.all([queue.tail, nextTurn()]);
+      queue = this.#queues.get(threadId);
+    }
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([...this.#queues.keys()].map((threadId) => this.settled(threadId)));
+  }
+
+  async #drain(threadId: string, queue: Queue): Promise<void> {
+    // LangGraph gives a step's writes and then its checkpoint within one turn of the event loop.
+    for (await nextTurn(); queue.waiting.length; await nextTurn()) {
+      await queue.waiting[0]?.encoding;
+      const batch = takeBatch(queue.waiting);
+      if (!batch.length) continue;
+      const { writer, context } = batch.at(-1) as Waiting;
+      try {
+        const answer = await context.runInAsyncScope(() => this.#sendShared(threadId, batch));
+        writer.acknowledged?.();
+        for (const save of batch) save.resolve(answer);
+      } catch (cause) {
+        const error = writer.failed?.(cause) ?? cause;
+        for (const save of batch) save.reject(error);
+      }
+    }
+    this.#queues.delete(threadId);
+  }
+
+  async #sendShared(threadId: string, batch: Waiting[]): Promise<Answer> {
+    try {
+      return await this.#send(threadId, batch, this.cache.outgoing(threadId));
+    } catch (error) {
+      if (!(error instanceof ValueNotHeldError)) throw error;
+      this.cache.forget(threadId);
+      return this.#send(threadId, batch, this.cache.outgoing(threadId));
+    }
+  }
+
+  async #send(threadId: string, batch: Waiting[], outgoing: Outgoing): Promise<Answer> {
+    const { writer, checkpoint, followHead, changes } = batch.at(-1) as Waiting;
+    const condition = writer.condition();
+    const share = (values: Map<string, Buffer>) =>
+      Object.fromEntries([...values].map(([key, value]) => [key, outgoing.value(value)]));
+    const writes = batch.flatMap(({ task }) =>
+      task ? { ...task, writes: task.writes.map((write) => ({ ...write, value: outgoing.value(write.value) })) } : [],
+    );
+    const shared = checkpoint && {
+      ...checkpoint,
+      values: share(checkpoint.values),
+      runtimeValues: share(checkpoint.runtimeValues),
+      metadata: whole(checkpoint.metadata),
+    };
+    const request = { threadId, condition, writes, changes, definitions: outgoing.definitions };
+    const answer = await (shared
+      ? this.connection.call("put", { ...request, checkpoint: shared, followHead })
+      : this.connection.call("putWrites", request));
+    outgoing.acknowledged(answer.valueIdPrefix);
+    return answer;
+  }
+}

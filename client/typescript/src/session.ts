@@ -1,0 +1,119 @@
+/** What a Client and a saver share: the connection, and what they know of each thread. */
+import { Connection, type ConnectionOptions, type Request } from "./connection.js";
+import type { Checkpoint, Thread } from "./contract.js";
+import { InvalidArgumentError } from "./errors.js";
+import { Cache, type Incoming } from "./held.js";
+import { Leases } from "./leases.js";
+import { Outbox } from "./outbox.js";
+
+export interface ClientOptions extends ConnectionOptions {
+  /** The most memory for values that the server is known to hold. Default: 64 MiB. */
+  cacheBytes?: number;
+}
+
+/** A checkpoint as it came, and the way to its values' bytes. */
+export interface Fetched {
+  checkpoint: Checkpoint;
+  incoming: Incoming;
+}
+
+/** The one rule for thread ids. UTF-8 would make two ids with different lone surrogates the same. */
+export function threadIdOf(value: unknown): string {
+  if (typeof value === "bigint" || Number.isSafeInteger(value)) return String(value);
+  if (typeof value === "string" && value && !/\p{Surrogate}/u.test(value)) return value;
+  throw new InvalidArgumentError("A thread id must be an integer, or well-formed text that is not empty.");
+}
+
+function stateOf({ values, runtimeValues }: Checkpoint) {
+  return [...Object.values(runtimeValues), ...Object.values(values)];
+}
+
+export class Session {
+  readonly connection: Connection;
+  readonly cacheBytes: number;
+  readonly outbox: Outbox;
+  readonly leases: Leases;
+  readonly #cache: Cache;
+
+  constructor(address: string | undefined, options: ClientOptions) {
+    this.cacheBytes = options.cacheBytes ?? 64 * 1024 * 1024;
+    if (!Number.isSafeInteger(this.cacheBytes) || this.cacheBytes < 0) {
+      throw new InvalidArgumentError("cacheBytes must be a whole number of bytes.");
+    }
+    this.connection = new Connection(address, options);
+    this.#cache = new Cache(this.cacheBytes);
+    this.outbox = new Outbox(this.connection, this.#cache);
+    this.leases = new Leases(this.connection, (threadId) => this.outbox.settled(threadId));
+  }
+
+  async close(): Promise<void> {
+    await this.outbox.close();
+    this.connection.close();
+  }
+
+  async get(threadId: string, request: Request<"get">): Promise<{ revision: number; headId: string; found?: Fetched }> {
+    const incoming = this.#cache.incoming(threadId);
+    const answer = await this.connection.call("get", { ...request, threadId, sharing: incoming.sharing } as never);
+    const { checkpoint, headId } = answer;
+    incoming.define(answer.definitions);
+    if (checkpoint) {
+      const written = checkpoint.writes.flatMap((task) => task.writes.flatMap((write) => write.value ?? []));
+      incoming.keep([...written, ...stateOf(checkpoint)]);
+    }
+    return { revision: Number(answer.revision), headId, found: checkpoint && { checkpoint, incoming } };
+  }
+
+  /** Reads a page only when it is asked for, and holds nothing open in between. */
+  async *list(
+    threadId: string,
+    request: Request<"list">,
+    limit = Infinity,
+  ): AsyncGenerator<Fetched & { revision: number }> {
+    for (let pageToken = "", left = limit; left > 0; ) {
+      const incoming = this.#cache.incoming(threadId);
+      const page = { threadId, pageToken, pageSize: Math.min(Math.ceil(left), 100), sharing: incoming.sharing };
+      const answer = await this.connection.call("list", { ...request, ...page } as never);
+      incoming.define(answer.definitions);
+      const last = answer.checkpoints.at(-1);
+      // The next page is then spelled in terms of this one.
+      if (last && answer.nextPageToken) incoming.keep(stateOf(last));
+      for (const checkpoint of answer.checkpoints) yield { checkpoint, incoming, revision: Number(answer.revision) };
+      left -= answer.checkpoints.length;
+      pageToken = answer.nextPageToken;
+      if (!pageToken) return;
+    }
+  }
+
+  async *deltas(threadId: string, request: Request<"listDeltas">): AsyncGenerator<Fetched> {
+    let pageToken = "";
+    do {
+      const incoming = this.#cache.incoming(threadId);
+      const page = { threadId, pageToken, sharing: incoming.sharing };
+      const answer = await this.connection.call("listDeltas", { ...request, ...page } as never);
+      incoming.define(answer.definitions);
+      const last = answer.ancestors.at(-1);
+      if (last) incoming.keep(stateOf(last));
+      for (const checkpoint of answer.ancestors) yield { checkpoint, incoming };
+      pageToken = answer.nextPageToken;
+    } while (pageToken);
+  }
+
+  async *threads(request: Request<"listThreads">, limit = Infinity): AsyncGenerator<Thread> {
+    for (let pageToken = "", left = limit; left > 0; ) {
+      const page = { pageToken, pageSize: Math.min(Math.ceil(left), 100) };
+      const answer = await this.connection.call("listThreads", { ...request, ...page } as never);
+      yield* answer.threads;
+      left -= answer.threads.length;
+      pageToken = answer.nextPageToken;
+      if (!pageToken) return;
+    }
+  }
+
+  async delete(threadId: string, expectedRevision?: bigint): Promise<boolean> {
+    await this.outbox.settled(threadId);
+    const condition = { expectedRevision, leaseId: this.leases.idFor(threadId) };
+    const { deleted } = await this.connection.call("delete", { threadId, condition });
+    this.#cache.forget(threadId);
+    return deleted;
+  }
+}

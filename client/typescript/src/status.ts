@@ -1,0 +1,82 @@
+/** Turns a gRPC status into one of our errors. */
+import { BinaryReader, WireType } from "@bufbuild/protobuf/wire";
+import { type ServiceError, status } from "@grpc/grpc-js";
+import * as errors from "./errors.js";
+
+export interface Failure {
+  error: errors.CheckpointError;
+  /** "refused": nothing was done, so far. "lost": the call may have taken effect. */
+  retry?: "refused" | "lost";
+}
+
+const BY_REASON: Record<string, new (message: string) => errors.CheckpointError> = {
+  INVALID_ARGUMENT: errors.InvalidArgumentError,
+  NOT_FOUND: errors.NotFoundError,
+  ALREADY_EXISTS: errors.AlreadyExistsError,
+  VALUE_NOT_HELD: errors.ValueNotHeldError,
+  LEASE_LOST: errors.LeaseLostError,
+  UNAUTHENTICATED: errors.UnauthenticatedError,
+  PERMISSION_DENIED: errors.PermissionDeniedError,
+  STORE_FULL: errors.StoreFullError,
+  DATA_LOSS: errors.DataLossError,
+};
+
+/** grpc-js reports a connection that breaks during a call as any of these. */
+const BROKEN = [status.UNAVAILABLE, status.DEADLINE_EXCEEDED, status.CANCELLED, status.INTERNAL];
+
+/** The values of one field of text, bytes or messages. */
+function field(message: Uint8Array | undefined, wanted: number): Uint8Array[] {
+  const found: Uint8Array[] = [];
+  for (const reader = new BinaryReader(message ?? new Uint8Array()); reader.pos < reader.len; ) {
+    const [number, type] = reader.tag();
+    if (number === wanted && type === WireType.LengthDelimited) found.push(reader.bytes());
+    else reader.skip(type, number);
+  }
+  return found;
+}
+
+function text(message: Uint8Array | undefined, wanted: number): string {
+  return Buffer.from(field(message, wanted)[0] ?? []).toString();
+}
+
+/** Reads google.rpc.Status.details for our google.rpc.ErrorInfo. Five fields do not earn a generated package. */
+function errorInfo(failure: ServiceError): { reason: string; details: Record<string, string> } | undefined {
+  try {
+    const [wrapper] = failure.metadata.get("grpc-status-details-bin") as Buffer[];
+    for (const any of field(wrapper, 3)) {
+      const [info] = field(any, 2);
+      if (!text(any, 1).endsWith("/google.rpc.ErrorInfo") || text(info, 2) !== "checkpointd") continue;
+      const details = Object.fromEntries(field(info, 3).map((entry) => [text(entry, 1), text(entry, 2)]));
+      return { reason: text(info, 1), details };
+    }
+  } catch {
+    // A proxy's details need not be ours, or well formed. The code still tells what happened.
+  }
+  return undefined;
+}
+
+export function classify(failure: ServiceError): Failure {
+  const message = failure.details;
+  const info = errorInfo(failure);
+  if (info ? info.reason === "UNAVAILABLE" : BROKEN.includes(failure.code)) {
+    return { error: new errors.UnavailableError(message), retry: "lost" };
+  }
+  const { reason, details } = info ?? { reason: status[failure.code], details: {} as Record<string, string> };
+  switch (reason) {
+    case "OVERLOADED":
+      return { error: new errors.UnavailableError(message), retry: "refused" };
+    case "CONFLICT":
+      return { error: new errors.ConflictError(message, Number(details.revision), details.head_id || undefined) };
+    case "LEASE_HELD":
+      return { error: new errors.LeaseHeldError(message, details.holder ?? "", Number(details.remaining_ms)) };
+    case "LIMIT_EXCEEDED":
+      return { error: new errors.LimitExceededError(message, details.limit ?? "", Number(details.max)) };
+    case "RESOURCE_EXHAUSTED": {
+      const max = /larger than max \(\d+ vs\.? (\d+)\)/.exec(message)?.[1];
+      if (!max) return { error: new errors.UnavailableError(message), retry: "lost" };
+      return { error: new errors.LimitExceededError(`The request is too large: ${message}`, "request", Number(max)) };
+    }
+    default:
+      return { error: new (BY_REASON[reason] ?? errors.CheckpointError)(message) };
+  }
+}

@@ -1,0 +1,116 @@
+/** A thread's row, and the changes to it that travel with a write. */
+import { durationMs, timestampDate } from "@bufbuild/protobuf/wkt";
+import type { Request } from "./connection.js";
+import type * as contract from "./contract.js";
+import { type Duration, milliseconds, wireDuration } from "./durations.js";
+import { InvalidArgumentError } from "./errors.js";
+import type { Changes } from "./outbox.js";
+import { type Session, threadIdOf } from "./session.js";
+
+export type ThreadId = string | number;
+
+const STATUSES = [undefined, "unfinished", "interrupted", "failed", "finished"] as const;
+export type Status = NonNullable<(typeof STATUSES)[number]>;
+
+const SCOPES = ["ancestors", "minimal", "thread"] as const;
+
+export interface Thread {
+  id: string;
+  revision: number;
+  labels: Record<string, string>;
+  status?: Status;
+  headId?: string;
+  next: string[];
+  createdAt?: Date;
+  updatedAt?: Date;
+  expiresAt?: Date;
+  /** Its own time to live, in milliseconds. */
+  ttl?: number;
+  keepLast?: number;
+  sizeBytes: number;
+  checkpointCount: number;
+  forkedFrom?: { threadId: string; checkpointId: string };
+  generation: number;
+}
+
+export interface ThreadChanges {
+  /** Labels to add or replace. */
+  labels?: Record<string, string>;
+  /** How long the thread lives after each write. 0 exempts it from the server's default. */
+  ttl?: Duration;
+  /** How many checkpoints to keep in each namespace. 0 keeps all. */
+  keepLast?: number;
+}
+
+export interface ForkOptions extends ThreadChanges {
+  /** The checkpoint with its ancestors (the default), only what it needs, or the whole thread. */
+  scope?: (typeof SCOPES)[number];
+}
+
+export function count(option: string, value: number | undefined, most = 2 ** 31 - 1): number | undefined {
+  if (value === undefined || (Number.isInteger(value) && value >= 0 && value <= most)) return value;
+  throw new InvalidArgumentError(`${option} must be a whole number, from 0 to ${most}.`);
+}
+
+/** Text given for a list would otherwise be sent as a list of its characters. */
+export function names(option: string, value: string[] | undefined): string[] | undefined {
+  if (value === undefined || (Array.isArray(value) && value.every((name) => typeof name === "string"))) return value;
+  throw new InvalidArgumentError(`${option} must be a list of text.`);
+}
+
+export function wireStatus(status: Status | undefined): contract.Status {
+  if (STATUSES.includes(status)) return STATUSES.indexOf(status);
+  throw new InvalidArgumentError(`A status is one of ${STATUSES.slice(1).join(", ")}.`);
+}
+
+export const statusOf = (status: contract.Status): Status | undefined => STATUSES[status];
+
+export function wireLabels(labels: Record<string, string> = {}): Record<string, string> {
+  if (Object.values(labels).every((value) => typeof value === "string")) return { ...labels };
+  throw new InvalidArgumentError("A label's value must be text.");
+}
+
+export function wireChanges({ labels, ttl, keepLast }: ThreadChanges): Changes {
+  const retention = {
+    ttl: ttl === undefined ? undefined : wireDuration(milliseconds("ttl", ttl)),
+    keepLast: count("keepLast", keepLast),
+  };
+  return { labels: wireLabels(labels), retention };
+}
+
+export function threadOf(thread: contract.Thread | undefined): Thread {
+  if (!thread) throw new TypeError("The server's answer has no thread.");
+  const { createTime, updateTime, expireTime, retention, forkedFrom } = thread;
+  return {
+    id: thread.threadId,
+    revision: Number(thread.revision),
+    labels: thread.labels,
+    status: statusOf(thread.status),
+    headId: thread.headId || undefined,
+    next: thread.next,
+    createdAt: createTime && timestampDate(createTime),
+    updatedAt: updateTime && timestampDate(updateTime),
+    expiresAt: expireTime && timestampDate(expireTime),
+    ttl: retention?.ttl && durationMs(retention.ttl),
+    keepLast: retention?.keepLast,
+    sizeBytes: Number(thread.sizeBytes),
+    checkpointCount: Number(thread.checkpointCount),
+    forkedFrom: forkedFrom && { threadId: forkedFrom.threadId, checkpointId: forkedFrom.checkpointId },
+    generation: thread.generation,
+  };
+}
+
+export async function fork(
+  session: Session,
+  source: ThreadId,
+  target: ThreadId,
+  options: ForkOptions & { checkpointId?: string; generation?: number },
+): Promise<Thread> {
+  const scope = SCOPES.indexOf(options.scope ?? "ancestors");
+  if (scope < 0) throw new InvalidArgumentError(`A fork's scope is one of ${SCOPES.join(", ")}.`);
+  const { checkpointId, generation } = options;
+  const threadId = threadIdOf(source);
+  const request: Request<"fork"> = { threadId, targetThreadId: threadIdOf(target), checkpointId, generation, scope };
+  await session.outbox.settled(threadId);
+  return threadOf((await session.connection.call("fork", { ...request, changes: wireChanges(options) })).thread);
+}

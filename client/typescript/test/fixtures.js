@@ -1,0 +1,55 @@
+import { execFile } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+import { inject, onTestFinished } from "vitest";
+import { Client } from "../dist/index.js";
+import { RemoteSaver } from "../dist/langgraph/index.js";
+import { Relay, Server } from "./servers.js";
+
+function closing(resource) {
+  onTestFinished(() => resource.close());
+  return resource;
+}
+
+export const newClient = (options, address = inject("address")) => closing(new Client(address, options));
+export const newSaver = (options, address = inject("address")) => closing(new RemoteSaver(address, options));
+export const newThread = (more) => ({ configurable: { thread_id: randomUUID(), ...more } });
+export const idOf = (config) => config.configurable.thread_id;
+
+export async function newServer(...flags) {
+  const server = new Server(...flags);
+  onTestFinished(() => server.remove());
+  return server.start();
+}
+
+export async function newRelay(target = inject("address")) {
+  const relay = await new Relay().start(target);
+  onTestFinished(() => relay.stop());
+  return relay;
+}
+
+export async function collect(items) {
+  const all = [];
+  for await (const item of items) all.push(item);
+  return all;
+}
+
+/** A promise with its own `open`. */
+export function gate() {
+  let open;
+  return Object.assign(new Promise((resolve) => (open = resolve)), { open });
+}
+
+/** Opens when so many callers wait at it. */
+export function barrier(count) {
+  const opened = gate();
+  return () => {
+    if (--count === 0) opened.open();
+    return opened;
+  };
+}
+
+export function node(script, ...args) {
+  return promisify(execFile)(process.execPath, [fileURLToPath(new URL(script, import.meta.url)), ...args]);
+}
