@@ -4,7 +4,7 @@ UV := .tools/uv/bin/uv
 BIN := .venv/bin
 STUBS := client/python/checkpointd/_v1
 
-.PHONY: serve test test-python lint stubs pins
+.PHONY: serve test test-python test-quick test-full lint stubs pins
 
 serve: .venv/.installed
 	$(BIN)/checkpointd serve $(ARGS)
@@ -13,6 +13,14 @@ test: lint test-python
 
 test-python: .venv/.installed
 	$(BIN)/pytest -n 2 -m "not full"
+
+# The Python tests on SQLite alone.
+test-quick: export CHECKPOINTD_TEST_STORES = sqlite
+test-quick: test-python
+
+# What `make test` leaves out: database clusters, failovers and large stores.
+test-full: .venv/.installed
+	$(BIN)/pytest -m full
 
 lint: .venv/.installed
 	$(BIN)/ruff check
