@@ -2,14 +2,16 @@
 
 import asyncio
 import struct
+import time
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 
 import asyncpg
 from asyncpg.connect_utils import SessionAttribute
 
-from checkpointd_server.errors import DataLossError, ServiceError, StartupError, StoreFullError
+from checkpointd_server.errors import DataLossError, ServiceError, StartupError, StoreFullError, UnavailableError
 from checkpointd_server.stores.base import FORMAT, THREAD_BYTES, Commit, Hit, Record, Snapshot, Span, Store
 from checkpointd_server.stores.groups import CommitQueue
 from checkpointd_server.stores.network import ANSWER_SECONDS, NetworkStore
@@ -17,6 +19,9 @@ from checkpointd_server.stores.urls import StoreUrl
 
 _READERS = 8
 _WRITERS = 2
+_RESERVED_SECONDS = 10.0
+_VACUUM_SECONDS = 60.0
+_FULL = "PostgreSQL's disk is full: delete threads, or make room on it"
 _SCHEMA_LOCK = int.from_bytes(b"ckpd")
 _FUNCTION_SETTINGS = (
     "LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off"
@@ -37,6 +42,8 @@ class PostgresStore(NetworkStore):
         self._pooled = url.take("pgbouncer") == "true"
         self._idle: list[asyncpg.Connection[asyncpg.Record]] = []
         self._readers = asyncio.Semaphore(_READERS)
+        self._was_full = False
+        self._reserved_until = 0.0
 
     async def _prepare(self) -> None:
         connection = await self._connect(cache=False)
@@ -52,7 +59,7 @@ class PostgresStore(NetworkStore):
             raise StartupError(
                 f"this PostgreSQL role cannot use the schema {self._name} ({self._url.describe(error)}):"
                 " start checkpointd once as a role that can create it, then grant this one USAGE on the schema"
-                " and SELECT, INSERT, UPDATE, DELETE on its tables"
+                " and SELECT, INSERT, UPDATE, DELETE, TRUNCATE on its tables"
             ) from None
         finally:
             connection.terminate()
@@ -75,6 +82,33 @@ class PostgresStore(NetworkStore):
                 )
             )
         self._check_format(await connection.fetchval(f"SELECT format FROM {self._schema}.checkpointd_format"))
+
+    async def commit(self, commit: Commit) -> bool:
+        if not commit.frees and time.monotonic() < self._reserved_until:
+            raise StoreFullError(_FULL)
+        try:
+            return await super().commit(commit)
+        except StoreFullError:
+            self._was_full = True
+            if not commit.frees:
+                raise
+        # Other writes are kept from the room that this makes, until the sweep that follows a delete.
+        self._reserved_until = time.monotonic() + _RESERVED_SECONDS
+        await self._maintain(ANSWER_SECONDS, f"TRUNCATE {self._schema}.checkpointd_reserve")
+        return await super().commit(commit)
+
+    async def compact(self) -> None:
+        """Autovacuum sees to this, but a full disk should not wait for it."""
+        if self._was_full:
+            self._was_full = False
+            tables = ", ".join(f"{self._schema}.checkpointd_{table}" for table in ("records", "entries", "threads"))
+            await self._maintain(_VACUUM_SECONDS, f"VACUUM (SKIP_LOCKED) {tables}")
+            await self._maintain(ANSWER_SECONDS, f"SELECT {self._schema}.checkpointd_refill()")
+            self._reserved_until = 0.0
+
+    async def _maintain(self, seconds: float, statement: str) -> None:
+        with suppress(StoreFullError, UnavailableError):  # the role may lack the right, or the disk the room
+            await self._try(seconds, self._query, statement)
 
     async def _read(self, thread: bytes, keys: Sequence[bytes], spans: Sequence[Span]) -> Snapshot:
         columns = zip(*spans, strict=True) if spans else [()] * len(Span._fields)
@@ -111,9 +145,12 @@ class PostgresStore(NetworkStore):
 
     async def _call(self, function: str, *arguments: object) -> list[Any]:
         places = ",".join([f"${number + 1}" for number in range(len(arguments))])
+        return await self._query(f"SELECT * FROM {self._schema}.{function}({places})", *arguments)
+
+    async def _query(self, statement: str, *arguments: object) -> list[Any]:
         connection = self._idle.pop() if self._idle else await self._connect(cache=not self._pooled)
         try:
-            rows = await connection.fetch(f"SELECT * FROM {self._schema}.{function}({places})", *arguments)
+            rows = await connection.fetch(statement, *arguments)
         except BaseException:
             connection.terminate()
             raise
@@ -134,7 +171,7 @@ class PostgresStore(NetworkStore):
     def _recognize(self, error: Exception) -> ServiceError | None:
         # After a PANIC, such as for a full log, a commit's fate is not known.
         if isinstance(error, asyncpg.DiskFullError) and error.as_dict().get("severity_en") == "ERROR":
-            return StoreFullError("PostgreSQL's disk is full: delete threads, or make room on it")
+            return StoreFullError(_FULL)
         if isinstance(error, asyncpg.DataCorruptedError | asyncpg.IndexCorruptedError):
             return DataLossError(f"PostgreSQL's data is damaged ({self._url.describe(error)}): restore a backup")
         return None

@@ -24,6 +24,16 @@ ALTER TABLE {schema}.checkpointd_records ALTER value SET STORAGE EXTERNAL, SET (
 -- Entries move with most writes, and a listing steps over the dead ones until they are vacuumed.
 CREATE TABLE {schema}.checkpointd_entries (entry bytea PRIMARY KEY) WITH (autovacuum_vacuum_scale_factor = 0.02);
 
+-- Ballast. A delete adds a few rows before it removes any, and on a full disk gets this room for them.
+-- It has 64 pages of 8 rows. A wider type would bring a TOAST index, which TRUNCATE needs room to rebuild.
+CREATE TABLE {schema}.checkpointd_reserve (filler name) WITH (fillfactor = 10, autovacuum_enabled = off);
+
+CREATE FUNCTION {schema}.checkpointd_refill() RETURNS void LANGUAGE sql AS $$
+    INSERT INTO {schema}.checkpointd_reserve SELECT ''
+    FROM generate_series(1, 8 * (64 - pg_relation_size('{schema}.checkpointd_reserve') / 8192))
+$$;
+SELECT {schema}.checkpointd_refill();
+
 -- Part -1 is the version, the time and the header; part 0 the keys; part n the nth span.
 -- STABLE gives all the statements one snapshot.
 CREATE FUNCTION {schema}.checkpointd_read(

@@ -177,7 +177,12 @@ def _with_reserve(db: sqlite3.Connection, reserve: _Reserve, operation: Callable
             raise
     reserve.release()
     db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()  # lets the log start again from its beginning
-    return operation(db, *arguments)
+    # Zeroing a freed page takes a page of the log. `compact` cuts those pages off the file anyway.
+    db.execute("PRAGMA secure_delete = FAST")
+    try:
+        return operation(db, *arguments)
+    finally:
+        db.execute("PRAGMA secure_delete = ON")
 
 
 def _commit(db: sqlite3.Connection, commits: list[Commit]) -> list[bool]:
@@ -220,7 +225,7 @@ def _apply(db: sqlite3.Connection, commit: Commit) -> bool:
 def _vacuum(db: sqlite3.Connection) -> bool:
     """Shrinks the file by a bounded step, so that commits get their turn. True if there is more to do."""
     (before,) = db.execute("PRAGMA freelist_count").fetchone()
-    db.executescript("PRAGMA incremental_vacuum(2048)")  # `execute` would free one page only
+    db.executescript("PRAGMA incremental_vacuum(512)")  # `execute` would free one page only
     (after,) = db.execute("PRAGMA freelist_count").fetchone()
     if 0 < after < before:
         return True
