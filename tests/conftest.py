@@ -11,7 +11,7 @@ from tests.support.databases import kinds_under_test, open_database
 from tests.support.programs import MissingProgramError
 from tests.support.servers import ServerProcess
 
-pytest.register_assert_rewrite("tests.stores.contract")
+pytest.register_assert_rewrite("tests.stores.contract", "tests.stores.replicas")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -19,6 +19,18 @@ def expected_span(records, span):
     return [(key, b"" if span.keys_only else records[key]) for key in keys[: span.limit]]
 
 
+async def a_dead_servers_transaction_is_taken_over(mongo_url):
+    """MongoDB itself would hold the thread for a minute, which is longer than a commit waits."""
+    async with opened(mongo_url) as dying, opened(mongo_url) as store:
+        first = await write(dying, new_thread())
+        session = dying._client.start_session()
+        await session.start_transaction()
+        head = dying._on_shard(first.thread, {"_id": first.thread.hex()})
+        assert (await dying._records.update_one(head, {"$set": {"n": 1}}, session=session)).modified_count == 1
+        assert await store.commit(change(first.thread, first.version))
+        await session.end_session()
+
+
 class StoreContract:
     @pytest.fixture
     async def store(self, store_url):

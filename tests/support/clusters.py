@@ -56,7 +56,7 @@ class RedisSentinel(Database):
             (node.folder / "redis.conf").write_text(setting)  # where Sentinel records the node's role
             node.command.insert(1, "redis.conf")
             node.start()
-        wait_for(self.is_replicated, "the Redis replica to follow", errors=redis.RedisError)
+        wait_for(lambda: ask_redis(replica, "INFO")["master_link_status"] == "up", "the Redis replica to follow")
         self.sentinels = [Daemon() for _ in range(3)]
         for sentinel in self.sentinels:
             (sentinel.folder / "sentinel.conf").write_text(
@@ -72,11 +72,9 @@ class RedisSentinel(Database):
         _, port = ask_redis(self.sentinels[0], "SENTINEL", "GET-MASTER-ADDR-BY-NAME", "main")
         return next(node for node in self.nodes if node.port == int(port))
 
-    def is_replicated(self):
-        """Whether the replica has all that the master had when this was called."""
-        first, second = sorted(self.nodes, key=lambda node: ask_redis(node, "INFO")["role"])
-        written, copy = ask_redis(first, "INFO")["master_repl_offset"], ask_redis(second, "INFO")
-        return copy.get("master_link_status") == "up" and copy["slave_repl_offset"] >= written
+    def offset(self, node):
+        """How much of the stream of writes the node has."""
+        return ask_redis(node, "INFO")["master_repl_offset"]
 
     def wait_until_ready(self):
         def can_fail_over():

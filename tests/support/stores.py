@@ -1,14 +1,33 @@
-"""Drives a store directly, without the engine."""
+"""Drives a store: directly, through the engine, or through a server."""
 
 import os
 import random
+import uuid
 from contextlib import asynccontextmanager
 
+import grpc
+import msgpack
+import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from checkpointd._v1 import checkpointd_pb2 as pb
+from checkpointd_server.engine import CALLS
+from checkpointd_server.engine.runner import Runner
+from checkpointd_server.engine.settings import Settings
+from checkpointd_server.engine.sweeper import Sweeper
 from checkpointd_server.stores import open_store
 from checkpointd_server.stores.base import MAX_KEY_BYTES, THREAD_BYTES, Commit, Span
+from tests.support.databases import kinds_under_test
 
 LAST = b"\xff" * (MAX_KEY_BYTES + 1)
 EVERYTHING = Span(b"", LAST)
+
+across_a_network = pytest.mark.parametrize("database", sorted(set(kinds_under_test()) - {"sqlite"}), indirect=True)
+
+
+def only(kind):
+    """Marks a test that starts a database of this kind by itself."""
+    return pytest.mark.skipif(kind not in kinds_under_test(), reason=f"CHECKPOINTD_TEST_STORES leaves {kind} out")
 
 
 @asynccontextmanager
@@ -37,3 +56,56 @@ async def write(store, thread, **fields):
 
 async def records_of(store, thread):
     return dict((await store.read(thread, spans=[EVERYTHING])).spans[0])
+
+
+class Calls:
+    """Threads of one value. Nothing here retries."""
+
+    async def put(self, thread_id, value=b"", **fields):
+        checkpoint = {"id": uuid.uuid4().hex, "values": {"value": {"data": msgpack.packb(value)}}}
+        request = {"thread_id": thread_id, "request_id": uuid.uuid4().hex, "checkpoint": checkpoint, **fields}
+        return await self.call("Put", follow_head=True, **request)
+
+    async def get(self, thread_id):
+        response = await self.call("Get", thread_id=thread_id)
+        return msgpack.unpackb(response.checkpoint.values["value"].data) if response.HasField("checkpoint") else None
+
+    async def delete(self, thread_id):
+        return await self.call("Delete", thread_id=thread_id, request_id=uuid.uuid4().hex)
+
+
+class Engine(Calls):
+    """The server's engine in this process, where nothing sweeps or probes in the background."""
+
+    def __init__(self, store):
+        self.runner = Runner(store, Settings())
+
+    async def call(self, name, **fields):
+        return await CALLS[name](self.runner, "default", getattr(pb, f"{name}Request")(**fields))
+
+    async def sweep(self):
+        return await Sweeper(self.runner).sweep()
+
+
+class Remote(Calls):
+    """A connection to a `ServerProcess`."""
+
+    def __init__(self, server):
+        self.channel = grpc.aio.insecure_channel(server.address, [("grpc.use_local_subchannel_pool", 1)])
+
+    async def call(self, name, **fields):
+        method = self.channel.unary_unary(f"/checkpointd.v1.CheckpointService/{name}")
+        reply = await method(getattr(pb, f"{name}Request")(**fields).SerializeToString(), timeout=90)
+        return getattr(pb, f"{name}Response").FromString(reply)
+
+    async def wait_for_health(self, status):
+        async for update in health_pb2_grpc.HealthStub(self.channel).Watch(health_pb2.HealthCheckRequest(), timeout=90):
+            if update.status == getattr(health_pb2.HealthCheckResponse, status):
+                return
+        raise AssertionError("the server stopped")
+
+    async def __aenter__(self):
+        return self
+
+    async def __aexit__(self, *_):
+        await self.channel.close()

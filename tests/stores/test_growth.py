@@ -1,0 +1,50 @@
+import asyncio
+
+import pytest
+
+from tests.stores.meters import WORK
+from tests.support.stores import Engine, opened
+
+
+@pytest.mark.parametrize(
+    "sizes",
+    [(200, 2000), pytest.param((10_000, 100_000), marks=[pytest.mark.full, pytest.mark.timeout(1200)])],
+    ids=str,
+)
+async def test_ten_times_the_threads_cost_a_get_a_page_and_a_sweep_no_more(database, store_url, sizes):
+    async with opened(store_url) as store:
+        engine = Engine(store)
+
+        async def load(numbers):
+            for number in numbers:
+                # The oldest few have the label that is looked for, so a walk from the newest would be long.
+                changes = {
+                    "labels": {"user": "first" if number < 30 else f"u{number}"},
+                    "retention": {"ttl": {"seconds": 9999}},
+                }
+                await engine.put(f"thread-{number}", b"state", changes=changes)
+
+        async def get():
+            assert await Engine(store).get("thread-7") == b"state"
+
+        async def page(**fields):
+            assert len((await engine.call("ListThreads", page_size=20, **fields)).threads) == 20
+
+        async def sweep():
+            assert (await engine.sweep()).threads == 0
+
+        calls = {"get": get, "page": page, "label": lambda: page(labels={"user": "first"}), "sweep": sweep}
+        work = {name: [] for name in calls}
+        for first, last in zip((0, *sizes), sizes, strict=False):
+            numbers = iter(range(first, last))
+            await asyncio.gather(*(load(numbers) for _ in range(200)))
+            for name, call in calls.items():
+                await call()  # planning reads a little by itself
+                async with WORK[database.kind](store, store_url) as counted:
+                    await call()
+                work[name] += counted
+    print(database.kind, work)
+    # A tree may gain a level. A scan would cost ten times as much.
+    assert all(large <= 2 * small + 10 for small, large in work.values()), work
+    assert work["get"][0] > 0
+    assert work["page"][0] >= 20

@@ -1,0 +1,80 @@
+"""What a store says when it cannot be used."""
+
+import importlib
+import sqlite3
+import sys
+import traceback
+from contextlib import closing
+
+import pytest
+
+from checkpointd_server.errors import StartupError
+from checkpointd_server.stores import network, open_store
+from checkpointd_server.stores.base import FORMAT
+from tests.support.databases import with_option
+from tests.support.servers import free_port
+from tests.support.stores import across_a_network
+
+
+async def refusal(url):
+    """All that a log could show of the error."""
+    with pytest.raises(StartupError) as refused:
+        await open_store(url)
+    assert "\n" not in str(refused.value)
+    return "".join(traceback.format_exception(refused.value))
+
+
+async def test_a_newer_format_is_refused(database, store_url, monkeypatch):
+    module = importlib.import_module(f"checkpointd_server.stores.{database.kind}")
+    with monkeypatch.context() as newer:
+        for reader in (module, network):
+            newer.setattr(reader, "FORMAT", FORMAT + 1)
+        await (await open_store(store_url)).close()
+    if database.kind == "sqlite":
+        with closing(sqlite3.connect(store_url.removeprefix("sqlite:///"))) as db:
+            db.execute(f"PRAGMA user_version = {FORMAT + 1}")
+    assert "upgrade checkpointd" in await refusal(store_url)
+
+
+@across_a_network
+async def test_a_wrong_password_is_not_repeated(store_url, caplog):
+    scheme, _, rest = store_url.partition("://")
+    shown = await refusal(f"{scheme}://nobody:tr0ub%40dor@{rest.rpartition('@')[2]}")
+    assert "password" in shown or "Authentication failed" in shown
+    assert "tr0ub" not in shown + caplog.text
+
+
+@pytest.mark.parametrize("scheme", ["redis", "mongodb", "postgresql", "mysql"])
+@pytest.mark.parametrize("password", ["tr0ub/dor", "tr0ub@d0r", "12/tr0ub", "tr0ub#dor", "1?tr0ub"])
+async def test_a_password_that_breaks_its_url_is_not_repeated(scheme, password):
+    shown = await refusal(f"{scheme}://me:{password}@127.0.0.1:{free_port()}/0")
+    assert "--store must" in shown
+    assert "tr0ub" not in shown
+    assert "d0r" not in shown
+
+
+@pytest.mark.parametrize("scheme", ["redis", "mongodb", "postgresql"])
+async def test_a_database_that_is_not_there_is_named_without_its_password(scheme):
+    port, password = free_port(), "tr0ub%zz"
+    shown = await refusal(f"{scheme}://me:{password}@127.0.0.1:{port}/0")
+    assert "check --store" in shown
+    assert "tr0ub" not in shown
+
+
+@pytest.mark.parametrize("name", ["", "a:b", "{a}", 'a"b', "a" * 49])
+async def test_a_prefix_that_could_mix_with_another_is_refused(name):
+    assert "letters, digits" in await refusal(with_option(f"redis://127.0.0.1:{free_port()}", f"prefix={name}"))
+
+
+async def test_a_missing_driver_gives_the_command_that_installs_it(monkeypatch):
+    monkeypatch.delitem(sys.modules, "checkpointd_server.stores.postgres", raising=False)
+    monkeypatch.setitem(sys.modules, "asyncpg", None)
+    assert "pip install 'checkpointd[postgres]'" in await refusal(f"postgresql://127.0.0.1:{free_port()}")
+
+
+async def test_another_programs_sqlite_file_is_refused_and_left_alone(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "theirs.db")) as db:
+        db.execute("CREATE TABLE checkpoints (id)")
+    before = (tmp_path / "theirs.db").read_bytes()
+    assert "another program's" in await refusal(f"sqlite:///{tmp_path}/theirs.db")
+    assert (tmp_path / "theirs.db").read_bytes() == before

@@ -1,0 +1,49 @@
+import asyncio
+
+import grpc
+import pytest
+
+from tests.support.databases import KINDS, ask_mongo, ask_postgres
+from tests.support.servers import ServerProcess
+from tests.support.stores import Remote, only
+
+PASSWORD = "tr0ub4dor"
+
+
+def with_password(kind):
+    """A database of the test's own, and a URL that logs in to it."""
+    if kind == "redis":
+        database = KINDS[kind]("--user", "agents", "on", f">{PASSWORD}", "~*", "+@all")
+    elif kind == "mongo":
+        database = KINDS[kind]()
+        ask_mongo(database.primary(), "createUser", "agents", pwd=PASSWORD, roles=["readWriteAnyDatabase"])
+        database.url += "&authSource=admin"
+    else:
+        database = KINDS[kind]()
+        ask_postgres(database.url, f"CREATE ROLE agents SUPERUSER LOGIN PASSWORD '{PASSWORD}'")
+    return database, database.new_url().replace("postgres@", "").replace("://", f"://agents:{PASSWORD}@")
+
+
+@pytest.mark.parametrize("kind", [pytest.param(kind, marks=only(kind)) for kind in ("redis", "mongo", "postgres")])
+@pytest.mark.parametrize(
+    ("leave", "come_back"), [("kill", "start"), pytest.param("pause", "resume", marks=pytest.mark.full)]
+)
+async def test_the_server_says_that_its_database_is_away_and_recovers_by_itself(kind, leave, come_back):
+    database, url = with_password(kind)
+    with database, ServerProcess(url) as server:
+        async with Remote(server) as client:
+            await client.put("thread", b"before")
+            getattr(database, leave)()
+            calls = [client.get("thread"), client.get("new"), client.put("other"), client.call("ListThreads")]
+            errors = await asyncio.gather(*calls, return_exceptions=True)
+            assert [error.code() for error in errors] == [grpc.StatusCode.UNAVAILABLE] * 4
+            await client.wait_for_health("NOT_SERVING")
+
+            getattr(database, come_back)()
+            await client.wait_for_health("SERVING")
+            assert await client.get("thread") == b"before"
+            await client.put("thread", b"after")
+            assert await client.get("thread") == b"after"
+        assert server.stop() == 0
+        assert "Traceback" not in server.log
+        assert PASSWORD not in server.log + str(errors)
