@@ -1,0 +1,27 @@
+package io.github.checkpointd;
+
+import java.time.Instant;
+import java.util.List;
+import java.util.Map;
+
+/**
+ * A thread's state at one point. Its values are the caller's own, and may be changed.
+ *
+ * @param revision the thread's, when this was read or written; pass it as the expected revision
+ * @param parentId empty for none
+ * @param runtime the runtime that wrote it, or empty for plain state
+ * @param nodes the nodes that ran to produce it
+ * @param next the nodes that come next
+ */
+public record Checkpoint(
+    String id,
+    long revision,
+    Map<String, Object> values,
+    Map<String, Object> metadata,
+    List<String> next,
+    List<String> nodes,
+    String parentId,
+    String namespace,
+    String runtime,
+    String runId,
+    Instant createTime) {}

@@ -1,0 +1,337 @@
+package io.github.checkpointd;
+
+import io.github.checkpointd.internal.values.Codec;
+import io.github.checkpointd.internal.wire.Checkpoints;
+import io.github.checkpointd.internal.wire.Checkpoints.Stored;
+import io.github.checkpointd.internal.wire.Endpoint;
+import io.github.checkpointd.internal.wire.Incoming;
+import io.github.checkpointd.internal.wire.Pages;
+import io.github.checkpointd.internal.wire.Transport;
+import io.github.checkpointd.v1.Condition;
+import io.github.checkpointd.v1.DeleteRequest;
+import io.github.checkpointd.v1.PutResponse;
+import io.github.checkpointd.v1.ReleaseRequest;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.function.Consumer;
+import java.util.stream.Stream;
+
+/**
+ * A connection to checkpointd, for plain state and under the savers. Share one between threads.
+ *
+ * <p>Calls block, retry until the timeout, and throw subclasses of {@link CheckpointdException}. A
+ * write that returns is committed.
+ */
+public final class Client implements AutoCloseable {
+  final Transport transport;
+  final Checkpoints checkpoints;
+  final Codec codec;
+  private volatile boolean closed;
+
+  private Client(Builder settings) {
+    codec = new Codec(settings.allowedTypes, settings.messages);
+    var endpoint =
+        new Endpoint(settings.address, settings.tlsCa, settings.tlsCert, settings.tlsKey);
+    transport = new Transport(endpoint, settings.token, settings.timeout);
+    checkpoints = new Checkpoints(transport, settings.cacheBytes);
+  }
+
+  /** The connection is made by the first call. */
+  public static Client connect(String address) {
+    return builder().address(address).build();
+  }
+
+  /** Starts from the CHECKPOINTD_* variables of the environment. */
+  public static Builder builder() {
+    return new Builder();
+  }
+
+  /** Appends a checkpoint, and creates the thread if needed. */
+  public Checkpoint put(String threadId, Map<String, ?> values) {
+    return put(threadId, values, options -> {});
+  }
+
+  public Checkpoint put(String threadId, Map<String, ?> values, Consumer<Options.Put> options) {
+    Options.Put put = chosen(new Options.Put(), options);
+    put.request.setThreadId(threadId).setCondition(put.condition);
+    put.request.setChanges(put.changes.request.getChanges());
+    var checkpoint = put.request.getCheckpointBuilder();
+    checkpoint.setMetadata(Checkpoints.whole(trees(put.metadata)));
+    PutResponse saved = checkpoints.put(put.request.build(), trees(values));
+    return new Checkpoint(
+        saved.getCheckpointId(),
+        saved.getRevision(),
+        new LinkedHashMap<>(values),
+        new LinkedHashMap<>(put.metadata),
+        List.copyOf(checkpoint.getNextList()),
+        List.of(),
+        saved.getParentId(),
+        "",
+        "",
+        "",
+        Times.instant(saved.getCreateTime()));
+  }
+
+  /** The latest checkpoint. Empty means that there is none: a read that fails throws. */
+  public Optional<Checkpoint> get(String threadId) {
+    return get(threadId, options -> {});
+  }
+
+  public Optional<Checkpoint> get(String threadId, Consumer<Options.Get> options) {
+    Stored stored =
+        checkpoints.get(chosen(new Options.Get(), options).request.setThreadId(threadId));
+    return stored.checkpoint() == null ? Optional.empty() : Optional.of(checkpoint(stored));
+  }
+
+  /** The history, newest first. It is fetched as it is read, and need not be closed. */
+  public Stream<Checkpoint> list(String threadId) {
+    return list(threadId, options -> {});
+  }
+
+  public Stream<Checkpoint> list(String threadId, Consumer<Options.History> options) {
+    Options.History history = chosen(new Options.History(), options);
+    if (history.filter != null) {
+      history.request.setFilter(Checkpoints.whole(trees(history.filter)));
+    }
+    return checkpoints.list(history.request.setThreadId(threadId).build()).map(this::checkpoint);
+  }
+
+  /** Makes an independent thread from the latest checkpoint and its ancestors. */
+  public ThreadInfo fork(String threadId, String targetThreadId) {
+    return fork(threadId, targetThreadId, options -> {});
+  }
+
+  public ThreadInfo fork(String threadId, String targetThreadId, Consumer<Options.Fork> options) {
+    var request = chosen(new Options.Fork(), options).request;
+    request
+        .setThreadId(threadId)
+        .setTargetThreadId(targetThreadId)
+        .setRequestId(Transport.randomId());
+    return ThreadInfo.of(transport.write(stub -> stub.fork(request.build())).getThread());
+  }
+
+  /** Erases a thread. False if there was none. */
+  public boolean delete(String threadId) {
+    return delete(threadId, options -> {});
+  }
+
+  public boolean delete(String threadId, Consumer<Options.Write> options) {
+    var request =
+        DeleteRequest.newBuilder().setThreadId(threadId).setRequestId(Transport.randomId());
+    request.setCondition(chosen(new Options.Write(), options).condition);
+    checkpoints.forget(threadId);
+    return transport.write(stub -> stub.delete(request.build())).getDeleted();
+  }
+
+  /**
+   * Archives the history. The thread then reads as empty and can be used again.
+   *
+   * @return the generation that now holds the history, or 0 if there was none
+   */
+  public int release(String threadId) {
+    return release(threadId, options -> {});
+  }
+
+  public int release(String threadId, Consumer<Options.Write> options) {
+    return releaseIf(threadId, chosen(new Options.Write(), options).condition.build());
+  }
+
+  int releaseIf(String threadId, Condition condition) {
+    var request = ReleaseRequest.newBuilder().setThreadId(threadId).setCondition(condition);
+    request.setRequestId(Transport.randomId());
+    checkpoints.forget(threadId);
+    return transport.write(stub -> stub.release(request.build())).getGeneration();
+  }
+
+  /** The most recently written first. No state is read. */
+  public Stream<ThreadInfo> threads() {
+    return threads(options -> {});
+  }
+
+  public Stream<ThreadInfo> threads(Consumer<Options.Threads> options) {
+    var request = chosen(new Options.Threads(), options).request;
+    return Pages.stream(
+            token -> {
+              var page =
+                  transport.read(stub -> stub.listThreads(request.setPageToken(token).build()));
+              return new Pages.Page<>(page.getThreadsList(), page.getNextPageToken());
+            })
+        .map(ThreadInfo::of);
+  }
+
+  /** Changes labels and retention. The revision stays. */
+  public ThreadInfo updateThread(String threadId, Consumer<Options.Changes> changes) {
+    var request = chosen(new Options.Changes(), changes).request;
+    request.setThreadId(threadId).setRequestId(Transport.randomId());
+    return ThreadInfo.of(transport.write(stub -> stub.updateThread(request.build())).getThread());
+  }
+
+  /** Removes part of the history, and returns how many checkpoints went. */
+  public long prune(String threadId, Consumer<Options.Prune> options) {
+    Options.Prune prune = chosen(new Options.Prune(), options);
+    prune
+        .request
+        .setThreadId(threadId)
+        .setRequestId(Transport.randomId())
+        .setCondition(prune.condition);
+    return transport.write(stub -> stub.prune(prune.request.build())).getRemovedCheckpoints();
+  }
+
+  /** Holds a thread. Until the lease is closed, only writes that name it are accepted. */
+  public Lease lease(String threadId) {
+    return lease(threadId, options -> {});
+  }
+
+  public Lease lease(String threadId, Consumer<Options.Hold> options) {
+    return Lease.acquire(this, threadId, chosen(new Options.Hold(), options));
+  }
+
+  /**
+   * Causes a side effect unless the key has a receipt, and returns the recorded result.
+   *
+   * @throws EffectUnknownException if an earlier attempt began and recorded no result, because it
+   *     threw, died or is still running
+   * @throws ReceiptMismatchException if the key was used with other arguments
+   */
+  public <T, E extends Exception> T once(
+      String threadId, String key, Object arguments, Effect<T, E> effect) throws E {
+    return once(threadId, key, arguments, effect, Receipts.<T, E>refuse(key));
+  }
+
+  /** The same, but an unknown outcome is settled by {@code ifUnknown}, whose result is recorded. */
+  public <T, E extends Exception> T once(
+      String threadId, String key, Object arguments, Effect<T, E> effect, Effect<T, E> ifUnknown)
+      throws E {
+    return receipts(threadId, "").once(key, arguments, effect, ifUnknown);
+  }
+
+  Receipts receipts(String threadId, String leaseId) {
+    return new Receipts(transport, codec, threadId, leaseId);
+  }
+
+  Map<String, Object> trees(Map<String, ?> values) {
+    Map<String, Object> trees = new LinkedHashMap<>();
+    values.forEach((key, value) -> trees.put(key, codec.toTree(value)));
+    return trees;
+  }
+
+  private Checkpoint checkpoint(Stored stored) {
+    var checkpoint = stored.checkpoint();
+    Object metadata = Incoming.whole(checkpoint.getMetadata());
+    return new Checkpoint(
+        checkpoint.getId(),
+        stored.revision(),
+        codec.fromTrees(stored.values().trees(checkpoint.getValuesMap())),
+        codec.fromTrees(metadata instanceof Map<?, ?> map ? map : Map.of()),
+        List.copyOf(checkpoint.getNextList()),
+        List.copyOf(checkpoint.getNodesList()),
+        checkpoint.getParentId(),
+        checkpoint.getNamespace(),
+        checkpoint.getRuntime(),
+        checkpoint.getRunId(),
+        Times.instant(checkpoint.getCreateTime()));
+  }
+
+  private static <T> T chosen(T defaults, Consumer<T> options) {
+    options.accept(defaults);
+    return defaults;
+  }
+
+  boolean isClosed() {
+    return closed;
+  }
+
+  @Override
+  public void close() {
+    closed = true;
+    transport.close();
+  }
+
+  /** The settings of a client. */
+  public static final class Builder {
+    private String address = variable("ADDRESS").orElse("127.0.0.1:7733");
+    private String token = variable("TOKEN").orElse(null);
+    private Path tlsCa = variable("TLS_CA").map(Path::of).orElse(null);
+    private Path tlsCert = variable("TLS_CERT").map(Path::of).orElse(null);
+    private Path tlsKey = variable("TLS_KEY").map(Path::of).orElse(null);
+    private Duration timeout = Duration.ofSeconds(30);
+    private long cacheBytes = 64 << 20;
+    private List<String> allowedTypes = List.of();
+    private MessageLibrary messages;
+
+    private Builder() {}
+
+    private static Optional<String> variable(String name) {
+      return Optional.ofNullable(System.getenv("CHECKPOINTD_" + name)).filter(v -> !v.isEmpty());
+    }
+
+    /** HOST:PORT. The prefix {@code tls://}, or any TLS file, turns TLS on. */
+    public Builder address(String address) {
+      this.address = Objects.requireNonNull(address, "address");
+      return this;
+    }
+
+    /** A bearer token. */
+    public Builder token(String token) {
+      this.token = token;
+      return this;
+    }
+
+    /** The authorities to trust instead of the JVM's, as PEM. */
+    public Builder tlsCa(Path file) {
+      this.tlsCa = file;
+      return this;
+    }
+
+    /** This client's certificate for mutual TLS, as PEM. */
+    public Builder tlsCert(Path file) {
+      this.tlsCert = file;
+      return this;
+    }
+
+    /** The key of that certificate, as PEM in PKCS #8. */
+    public Builder tlsKey(Path file) {
+      this.tlsKey = file;
+      return this;
+    }
+
+    /** For one call with all its retries: 30 seconds unless set, and at most 10 minutes. */
+    public Builder timeout(Duration timeout) {
+      this.timeout = Objects.requireNonNull(timeout, "timeout");
+      return this;
+    }
+
+    /** The memory for values that need not be sent or fetched again: 64 MiB unless set. */
+    public Builder cacheBytes(long bytes) {
+      if (bytes < 0) {
+        throw new InvalidArgumentException("cacheBytes cannot be negative. 0 turns the cache off.");
+      }
+      this.cacheBytes = bytes;
+      return this;
+    }
+
+    /**
+     * The only classes and packages, beside the JDK's, that stored values are built as. Those named
+     * here may also be stored through Java serialization.
+     */
+    public Builder allowTypes(String... classesOrPackages) {
+      this.allowedTypes = List.of(classesOrPackages);
+      return this;
+    }
+
+    /** Needed only to prefer LangChain4j when Spring AI is on the class path too. */
+    public Builder messages(MessageLibrary library) {
+      this.messages = library;
+      return this;
+    }
+
+    public Client build() {
+      return new Client(this);
+    }
+  }
+}

@@ -1,0 +1,82 @@
+package io.github.checkpointd;
+
+import io.github.checkpointd.internal.values.Originals;
+import io.github.checkpointd.internal.wire.Checkpoints;
+import io.github.checkpointd.internal.wire.Checkpoints.Stored;
+import io.github.checkpointd.v1.Checkpoint;
+import io.github.checkpointd.v1.ListRequest;
+import java.util.Collection;
+
+/** A JVM runtime runs one node at a time from whole state. LangGraph can leave more than that. */
+final class Continuation {
+  private static final String SENDS = "__pregel_tasks";
+  private static final String JOIN = "join:";
+
+  private Continuation() {}
+
+  /** Any run needs all of the state. */
+  static void requireWholeState(Checkpoint checkpoint) {
+    if (checkpoint.getDeltaKeysCount() > 0) {
+      throw refusal(
+          checkpoint, "the keys " + checkpoint.getDeltaKeysList() + " are delta channels");
+    }
+  }
+
+  /** Throws if running the next node would skip work or repeat it. */
+  static void requireOneNextNode(Checkpoints store, String threadId, Stored stored) {
+    Checkpoint checkpoint = stored.checkpoint();
+    if (checkpoint.getNextList().contains(GraphSaver.ENTRY)) {
+      throw refusal(checkpoint, "its input is not applied to the state yet");
+    }
+    checkpoint
+        .getRuntimeValuesMap()
+        .forEach(
+            (key, value) -> {
+              int size =
+                  key.equals(SENDS) || key.startsWith(JOIN) ? size(stored.values().tree(value)) : 0;
+              if (size > 0 && key.equals(SENDS)) {
+                throw refusal(checkpoint, "it has pending Sends");
+              } else if (size > 0 && size < key.split("\\+").length) {
+                throw refusal(checkpoint, "the join " + key + " still waits for a node");
+              }
+            });
+    if (checkpoint.getNextCount() > 1) {
+      throw refusal(checkpoint, "it has several next nodes, " + checkpoint.getNextList());
+    }
+    // A replay of an older checkpoint runs its tasks again in any runtime.
+    if (!checkpoint.getRuntime().startsWith("langgraph-")
+        || !checkpoint.getId().equals(stored.headId())) {
+      requireNoWrites(checkpoint, true);
+      return;
+    }
+    requireNoWrites(checkpoint, false);
+    boolean inSubgraph =
+        store
+            .list(ListRequest.newBuilder().setThreadId(threadId).setOmitState(true).build())
+            .map(Stored::checkpoint)
+            .takeWhile(later -> !later.getId().equals(checkpoint.getId()))
+            .anyMatch(later -> later.getOwner().getCheckpointId().equals(checkpoint.getId()));
+    if (inSubgraph) {
+      throw refusal(checkpoint, "it stopped inside a subgraph");
+    }
+  }
+
+  private static void requireNoWrites(Checkpoint checkpoint, boolean onlyAmendments) {
+    if (checkpoint.getWritesList().stream()
+        .flatMap(task -> task.getWritesList().stream())
+        .anyMatch(write -> onlyAmendments ? write.getAmends() : write.getIndex() >= 0)) {
+      throw refusal(checkpoint, "it has finished writes that are not applied to the state yet");
+    }
+  }
+
+  private static int size(Object tree) {
+    Object plain = Originals.outline(tree);
+    return plain instanceof Collection<?> items ? items.size() : plain == null ? 0 : 1;
+  }
+
+  private static HandoffException refusal(Checkpoint checkpoint, String why) {
+    return new HandoffException(
+        "A JVM runtime cannot continue checkpoint %s, because %s. Continue it in the runtime that wrote it (%s)."
+            .formatted(checkpoint.getId(), why, checkpoint.getRuntime()));
+  }
+}

@@ -1,0 +1,328 @@
+package io.github.checkpointd;
+
+import io.github.checkpointd.v1.Condition;
+import io.github.checkpointd.v1.ForkRequest;
+import io.github.checkpointd.v1.ForkScope;
+import io.github.checkpointd.v1.GetRequest;
+import io.github.checkpointd.v1.ListRequest;
+import io.github.checkpointd.v1.ListThreadsRequest;
+import io.github.checkpointd.v1.PruneRequest;
+import io.github.checkpointd.v1.PutRequest;
+import io.github.checkpointd.v1.UpdateThreadRequest;
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+
+/**
+ * The optional arguments of the calls of {@link Client}. A call hands them to a lambda: {@code
+ * client.put(id, values, put -> put.expectedRevision(0))}.
+ */
+public final class Options {
+  private Options() {}
+
+  /** When a write is accepted. With nothing set, it always is, unless the thread is leased. */
+  public static class When<T extends When<T>> {
+    final Condition.Builder condition = Condition.newBuilder();
+
+    When() {}
+
+    /** Only if this is the thread's revision. 0 means that nothing is there yet. */
+    public T expectedRevision(long revision) {
+      condition.setExpectedRevision(revision);
+      return self();
+    }
+
+    /** As the holder of this lease. */
+    public T lease(Lease lease) {
+      condition.setLeaseId(lease.id());
+      return self();
+    }
+
+    @SuppressWarnings("unchecked")
+    private T self() {
+      return (T) this;
+    }
+  }
+
+  /** Of delete and release. */
+  public static final class Write extends When<Write> {
+    Write() {}
+  }
+
+  /** Of put. */
+  public static final class Put extends When<Put> {
+    final PutRequest.Builder request = PutRequest.newBuilder().setFollowHead(true);
+    final Changes changes = new Changes();
+    Map<String, ?> metadata = Map.of();
+
+    Put() {}
+
+    /** Values that list can filter by. */
+    public Put metadata(Map<String, ?> metadata) {
+      this.metadata = metadata;
+      return this;
+    }
+
+    /** The nodes that a graph would run next. */
+    public Put next(String... nodes) {
+      request.getCheckpointBuilder().addAllNext(List.of(nodes));
+      return this;
+    }
+
+    public Put status(Status status) {
+      request.getCheckpointBuilder().setStatus(status.toProto());
+      return this;
+    }
+
+    /** Branch from this checkpoint rather than follow the latest. */
+    public Put parentId(String id) {
+      request.getCheckpointBuilder().setParentId(id);
+      return this;
+    }
+
+    /** Labels to add to the thread. */
+    public Put labels(Map<String, String> labels) {
+      changes.labels(labels);
+      return this;
+    }
+
+    /** As {@link Changes#ttl}. */
+    public Put ttl(Duration ttl) {
+      changes.ttl(ttl);
+      return this;
+    }
+
+    /** As {@link Changes#keepLast}. */
+    public Put keepLast(int count) {
+      changes.keepLast(count);
+      return this;
+    }
+  }
+
+  /** Of get. */
+  public static final class Get {
+    final GetRequest.Builder request = GetRequest.newBuilder();
+
+    Get() {}
+
+    /** This checkpoint rather than the latest. */
+    public Get checkpointId(String id) {
+      request.setCheckpointId(id);
+      return this;
+    }
+
+    /** A subgraph's. */
+    public Get namespace(String namespace) {
+      request.setNamespace(namespace);
+      return this;
+    }
+
+    /** A released generation: its number, or -1 for the last one released. */
+    public Get generation(int generation) {
+      request.setGeneration(generation);
+      return this;
+    }
+  }
+
+  /** Of list. */
+  public static final class History {
+    final ListRequest.Builder request = ListRequest.newBuilder().setNamespace("");
+    Map<String, ?> filter;
+
+    History() {}
+
+    /** As {@link Get#namespace}. */
+    public History namespace(String namespace) {
+      request.setNamespace(namespace);
+      return this;
+    }
+
+    public History allNamespaces() {
+      request.clearNamespace();
+      return this;
+    }
+
+    /** As {@link Get#generation}. */
+    public History generation(int generation) {
+      request.setGeneration(generation);
+      return this;
+    }
+
+    /** Only those committed before this checkpoint. */
+    public History before(String checkpointId) {
+      request.setBeforeId(checkpointId);
+      return this;
+    }
+
+    /** Only those whose metadata has these entries. */
+    public History filter(Map<String, ?> metadata) {
+      filter = metadata;
+      return this;
+    }
+
+    /** Leave the values out. */
+    public History omitState() {
+      request.setOmitState(true);
+      return this;
+    }
+  }
+
+  /** Of fork. */
+  public static final class Fork {
+    final ForkRequest.Builder request = ForkRequest.newBuilder();
+
+    Fork() {}
+
+    /** From this checkpoint rather than the latest. */
+    public Fork checkpointId(String id) {
+      request.setCheckpointId(id);
+      return this;
+    }
+
+    /** As {@link Get#generation}. */
+    public Fork generation(int generation) {
+      request.setGeneration(generation);
+      return this;
+    }
+
+    /** Take only what the checkpoint needs, and not its history. */
+    public Fork minimal() {
+      request.setScope(ForkScope.FORK_SCOPE_MINIMAL);
+      return this;
+    }
+
+    /** Take every branch. */
+    public Fork wholeThread() {
+      request.setScope(ForkScope.FORK_SCOPE_THREAD);
+      return this;
+    }
+
+    /** On top of those that the fork inherits. */
+    public Fork labels(Map<String, String> labels) {
+      request.getChangesBuilder().putAllLabels(labels);
+      return this;
+    }
+  }
+
+  /** Of threads. A thread must match all that is set. */
+  public static final class Threads {
+    final ListThreadsRequest.Builder request = ListThreadsRequest.newBuilder();
+
+    Threads() {}
+
+    public Threads id(String threadId) {
+      request.setThreadId(threadId);
+      return this;
+    }
+
+    public Threads labels(Map<String, String> labels) {
+      request.putAllLabels(labels);
+      return this;
+    }
+
+    public Threads status(Status status) {
+      request.setStatus(status.toProto());
+      return this;
+    }
+
+    /** Its last write was at least this long ago. */
+    public Threads idleFor(Duration time) {
+      request.setIdleFor(Times.toProto(time));
+      return this;
+    }
+  }
+
+  /** Of updateThread. */
+  public static final class Changes {
+    final UpdateThreadRequest.Builder request = UpdateThreadRequest.newBuilder();
+
+    Changes() {}
+
+    /** Labels to add or replace. */
+    public Changes labels(Map<String, String> labels) {
+      request.getChangesBuilder().putAllLabels(labels);
+      return this;
+    }
+
+    public Changes removeLabels(String... keys) {
+      request.addAllRemoveLabels(List.of(keys));
+      return this;
+    }
+
+    /** How long the thread lives after each write. Zero exempts it from expiry. */
+    public Changes ttl(Duration ttl) {
+      request.getChangesBuilder().getRetentionBuilder().setTtl(Times.toProto(ttl));
+      return this;
+    }
+
+    /** How many checkpoints to keep in each namespace. Zero keeps all. */
+    public Changes keepLast(int count) {
+      request.getChangesBuilder().getRetentionBuilder().setKeepLast(count);
+      return this;
+    }
+
+    /** Go back to the server's defaults. */
+    public Changes resetRetention() {
+      request.setResetRetention(true);
+      return this;
+    }
+  }
+
+  /** Of prune. Set one of keepLast, runIds and released. */
+  public static final class Prune extends When<Prune> {
+    final PruneRequest.Builder request = PruneRequest.newBuilder();
+
+    Prune() {}
+
+    /** Keep the latest so many checkpoints of each namespace. */
+    public Prune keepLast(int count) {
+      request.setKeepLast(count);
+      return this;
+    }
+
+    /** Remove what these runs wrote. */
+    public Prune runIds(String... ids) {
+      request.addAllRunIds(List.of(ids));
+      return this;
+    }
+
+    /** Remove all released generations. */
+    public Prune released() {
+      request.setReleased(true);
+      return this;
+    }
+
+    /** Only count. */
+    public Prune dryRun() {
+      request.setValidateOnly(true);
+      return this;
+    }
+  }
+
+  /** Of lease. */
+  public static final class Hold {
+    Duration ttl = Duration.ofSeconds(30);
+    Duration waitFor = Duration.ZERO;
+    String holder = "";
+
+    Hold() {}
+
+    /** How long the lease outlives a holder that died: 30 seconds unless set. */
+    public Hold ttl(Duration ttl) {
+      this.ttl = ttl;
+      return this;
+    }
+
+    /** How long to wait for another holder. Unless set, the call is refused at once. */
+    public Hold waitFor(Duration time) {
+      this.waitFor = time;
+      return this;
+    }
+
+    /** A name that those who are refused get to see. */
+    public Hold holder(String name) {
+      this.holder = name;
+      return this;
+    }
+  }
+}

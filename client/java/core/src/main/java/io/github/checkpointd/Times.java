@@ -1,0 +1,24 @@
+package io.github.checkpointd;
+
+import com.google.protobuf.Timestamp;
+import java.time.Duration;
+import java.time.Instant;
+
+/** Protobuf's times and Java's. */
+final class Times {
+  private Times() {}
+
+  static Instant instant(Timestamp time) {
+    return Instant.ofEpochSecond(time.getSeconds(), time.getNanos());
+  }
+
+  static com.google.protobuf.Duration toProto(Duration time) {
+    if (time.isNegative()) {
+      throw new InvalidArgumentException("A duration cannot be negative.");
+    }
+    return com.google.protobuf.Duration.newBuilder()
+        .setSeconds(time.getSeconds())
+        .setNanos(time.getNano())
+        .build();
+  }
+}

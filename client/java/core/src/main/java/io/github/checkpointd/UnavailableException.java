@@ -1,0 +1,9 @@
+package io.github.checkpointd;
+
+/** The server or its database did not answer before the timeout. */
+public class UnavailableException extends CheckpointdException {
+
+  public UnavailableException(String message) {
+    super(message);
+  }
+}

@@ -1,0 +1,208 @@
+package io.github.checkpointd.internal.values;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import com.google.protobuf.ByteString;
+import com.google.protobuf.UnsafeByteOperations;
+import io.github.checkpointd.DataLossException;
+import io.github.checkpointd.LimitExceededException;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.math.BigInteger;
+import java.nio.ByteBuffer;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import org.msgpack.core.MessageBufferPacker;
+import org.msgpack.core.MessageFormat;
+import org.msgpack.core.MessagePack;
+import org.msgpack.core.MessagePackException;
+import org.msgpack.core.MessageUnpacker;
+
+/** Trees to MessagePack and back. No class is looked up here. */
+public final class Packing {
+  static final int MAX_DEPTH = 200;
+  private static final MessagePack.PackerConfig PACKER =
+      new MessagePack.PackerConfig().withBufferSize(512);
+
+  private Packing() {}
+
+  public static ByteString pack(Object tree) {
+    return UnsafeByteOperations.unsafeWrap(pack(tree, 0));
+  }
+
+  private static byte[] pack(Object tree, int depth) {
+    try (MessageBufferPacker out = PACKER.newBufferPacker()) {
+      write(out, tree, depth);
+      return out.toByteArray();
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+  }
+
+  static LimitExceededException tooDeep() {
+    return new LimitExceededException(
+        "A value nests more than 200 deep, or holds itself. Flatten it.", "nesting", MAX_DEPTH);
+  }
+
+  private static void write(MessageBufferPacker out, Object tree, int depth) throws IOException {
+    if (depth >= MAX_DEPTH && (tree instanceof List || tree instanceof Map)) {
+      throw tooDeep();
+    }
+    if (tree == null) {
+      out.packNil();
+    } else if (tree instanceof String text) {
+      byte[] bytes = text.getBytes(UTF_8);
+      out.packRawStringHeader(bytes.length).writePayload(bytes);
+    } else if (tree instanceof Boolean flag) {
+      out.packBoolean(flag);
+    } else if (tree instanceof Integer number) {
+      out.packInt(number);
+    } else if (tree instanceof Long number) {
+      // The library would pick the narrowest form, and the width is what tells a Long.
+      out.writePayload(ByteBuffer.allocate(9).put(MessagePack.Code.INT64).putLong(number).array());
+    } else if (tree instanceof BigInteger number) {
+      out.packBigInteger(number);
+    } else if (tree instanceof Double number) {
+      out.packDouble(number);
+    } else if (tree instanceof Float number) {
+      out.packFloat(number);
+    } else if (tree instanceof ByteString bytes) {
+      out.packBinaryHeader(bytes.size()).addPayload(bytes.toByteArray());
+    } else if (tree instanceof List<?> items) {
+      out.packArrayHeader(items.size());
+      for (Object item : items) {
+        write(out, item, depth + 1);
+      }
+    } else if (tree instanceof Map<?, ?> entries) {
+      out.packMapHeader(entries.size());
+      for (Map.Entry<?, ?> entry : entries.entrySet()) {
+        write(out, entry.getKey(), depth + 1);
+        write(out, entry.getValue(), depth + 1);
+      }
+    } else {
+      Ext ext = (Ext) tree;
+      byte[] body =
+          Ext.holdsTree(ext.code()) ? pack(ext.body(), depth) : ext.payload().toByteArray();
+      out.packExtensionTypeHeader((byte) ext.code(), body.length).writePayload(body);
+    }
+  }
+
+  /** Throws DataLossException, and nothing else, unless the bytes are exactly one value. */
+  public static Object unpack(ByteString data) {
+    try (MessageUnpacker in = MessagePack.newDefaultUnpacker(data.toByteArray())) {
+      return new Reader(in, data.size()).whole(data.size(), 0);
+    } catch (IOException | MessagePackException e) {
+      throw damaged("it is not MessagePack (" + e.getClass().getSimpleName() + ")");
+    }
+  }
+
+  static DataLossException damaged(String why) {
+    return new DataLossException("A stored value cannot be read: " + why + ".");
+  }
+
+  /**
+   * A length in a header is a claim: nothing is allocated before it is checked against the input.
+   */
+  private record Reader(MessageUnpacker in, int size) {
+    Object whole(long end, int depth) throws IOException {
+      Object tree = read(depth);
+      if (in.getTotalReadBytes() != end) {
+        throw damaged("its length does not match its content");
+      }
+      return tree;
+    }
+
+    private byte[] payload(int length) throws IOException {
+      if (length > size - in.getTotalReadBytes()) {
+        throw damaged("it ends early");
+      }
+      return in.readPayload(length);
+    }
+
+    private Object read(int depth) throws IOException {
+      MessageFormat format = in.getNextFormat();
+      return switch (format.getValueType()) {
+        case NIL -> {
+          in.unpackNil();
+          yield null;
+        }
+        case BOOLEAN -> in.unpackBoolean();
+        case INTEGER ->
+            format == MessageFormat.INT64
+                ? (Object) in.unpackLong()
+                : narrow(in.unpackBigInteger());
+        case FLOAT ->
+            format == MessageFormat.FLOAT32
+                ? (Object) in.unpackFloat()
+                : (Object) in.unpackDouble();
+        case STRING -> text(payload(in.unpackRawStringHeader()));
+        case BINARY -> UnsafeByteOperations.unsafeWrap(payload(in.unpackBinaryHeader()));
+        case ARRAY -> {
+          List<Object> items = new ArrayList<>();
+          int inner = deeper(depth);
+          for (int left = in.unpackArrayHeader(); left > 0; left--) {
+            items.add(read(inner));
+          }
+          yield items;
+        }
+        case MAP -> {
+          Map<Object, Object> entries = new LinkedHashMap<>();
+          int inner = deeper(depth);
+          for (int left = in.unpackMapHeader(); left > 0; left--) {
+            entries.put(read(inner), read(inner));
+          }
+          yield entries;
+        }
+        case EXTENSION -> extension(depth);
+      };
+    }
+
+    private Object extension(int depth) throws IOException {
+      var header = in.unpackExtensionTypeHeader();
+      int code = header.getType();
+      if (code == Ext.JSON) {
+        return Json.parse(text(payload(header.getLength())), depth);
+      }
+      if (!Ext.holdsTree(code)) {
+        return new Ext(code, UnsafeByteOperations.unsafeWrap(payload(header.getLength())));
+      }
+      // Checked before descending, so that each extension in a chain costs a level.
+      var kind = in.getNextFormat().getValueType();
+      if (code == Ext.MESSAGE ? !kind.isMapType() : !kind.isArrayType()) {
+        throw damaged("extension " + code + " holds the wrong kind of value");
+      }
+      Object body = whole(in.getTotalReadBytes() + header.getLength(), depth);
+      if (code == Ext.RECORD
+          && !(body instanceof List<?> parts
+              && parts.size() == 3
+              && parts.get(0) instanceof String
+              && parts.get(1) instanceof String)) {
+        throw damaged("a record is not [language, type, value]");
+      }
+      return new Ext(code, body);
+    }
+  }
+
+  static int deeper(int depth) {
+    if (depth >= MAX_DEPTH) {
+      throw damaged("it nests more than 200 deep");
+    }
+    return depth + 1;
+  }
+
+  private static String text(byte[] bytes) {
+    if (!UnsafeByteOperations.unsafeWrap(bytes).isValidUtf8()) {
+      throw damaged("its text is not UTF-8");
+    }
+    return new String(bytes, UTF_8);
+  }
+
+  static Object narrow(BigInteger number) {
+    if (number.bitLength() < Integer.SIZE) {
+      return number.intValue();
+    }
+    return number.bitLength() < Long.SIZE ? (Object) number.longValue() : number;
+  }
+}

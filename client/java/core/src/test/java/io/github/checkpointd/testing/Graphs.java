@@ -1,0 +1,167 @@
+package io.github.checkpointd.testing;
+
+import io.github.checkpointd.Client;
+import io.github.checkpointd.GraphSaver;
+import io.github.checkpointd.OnConflict;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.Callable;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.Executor;
+import java.util.concurrent.TimeUnit;
+
+/**
+ * Builds a real runtime's graphs from one description, so that each runtime passes the same tests.
+ */
+public abstract class Graphs<C> {
+  public static final Set<String> APPENDED = Set.of("log", "messages");
+  public static final Set<String> REPLACED = Set.of("ticket", "step", "data");
+
+  public interface Node<C> {
+    Map<String, Object> run(Map<String, Object> state, C config) throws Exception;
+  }
+
+  /** {@code next} is null at the end. */
+  public record Snapshot<C>(
+      String id, String node, String next, Map<String, Object> values, C config) {
+    public Snapshot {
+      next = next.equals("__END__") ? null : next;
+    }
+  }
+
+  public interface Graph<C> {
+    Map<String, Object> start(Map<String, Object> input, C config);
+
+    Map<String, Object> resume(C config);
+
+    Snapshot<C> state(C config);
+
+    List<Snapshot<C>> history(C config);
+
+    C update(C config, Map<String, Object> values) throws Exception;
+  }
+
+  /** A chain of nodes. Each notes that it ran, and appends its name to {@code log}. */
+  public final class Chain {
+    /** Each is a Node or a Chain. */
+    public final Map<String, Object> nodes = new LinkedHashMap<>();
+
+    public final List<String> pauseBefore = new ArrayList<>();
+    public final List<String> pauseBeforeEdgeOf = new ArrayList<>();
+    public boolean releases;
+    public boolean stockSerializer;
+    private Executor executor = Runnable::run;
+
+    public Chain then(String... names) {
+      List.of(names).forEach(name -> then(name, (state, config) -> Map.of()));
+      return this;
+    }
+
+    public Chain then(String name, Node<C> action) {
+      Node<C> noted =
+          (state, config) -> {
+            ran.add(name);
+            Map<String, Object> update = new LinkedHashMap<>(action.run(state, config));
+            update.put("log", List.of(name));
+            return update;
+          };
+      nodes.put(name, noted);
+      return this;
+    }
+
+    public Chain subgraph(String name, Chain inner) {
+      nodes.put(name, inner);
+      return this;
+    }
+
+    public Chain pauseBefore(String name) {
+      pauseBefore.add(name);
+      return this;
+    }
+
+    public Chain pauseBeforeEdgeOf(String name) {
+      pauseBeforeEdgeOf.add(name);
+      return this;
+    }
+
+    public Chain releasing() {
+      releases = true;
+      return this;
+    }
+
+    public Chain withStockSerializer(boolean stock) {
+      stockSerializer = stock;
+      return this;
+    }
+
+    /** Nodes end, and so the runtime saves, on a thread of this pool. */
+    public Chain on(Executor pool) {
+      executor = CompletableFuture.delayedExecutor(10, TimeUnit.MILLISECONDS, pool);
+      return this;
+    }
+
+    @SuppressWarnings("unchecked")
+    public CompletableFuture<Map<String, Object>> run(
+        String name, Map<String, Object> state, C config) {
+      return CompletableFuture.supplyAsync(
+          () -> unchecked(() -> ((Node<C>) nodes.get(name)).run(state, config)), executor);
+    }
+
+    public Graph<C> compile() {
+      return unchecked(() -> Graphs.this.compile(this));
+    }
+  }
+
+  public final List<String> ran = new CopyOnWriteArrayList<>();
+
+  public static <T> T unchecked(Callable<T> call) {
+    try {
+      return call.call();
+    } catch (Exception e) {
+      throw new CompletionException(e);
+    }
+  }
+
+  public Chain chain() {
+    return new Chain();
+  }
+
+  public Chain approval() {
+    return chain()
+        .then(
+            "prepare", (state, config) -> Map.of("messages", lookup((String) state.get("ticket"))))
+        .then("review", "write")
+        .pauseBefore("review");
+  }
+
+  /** The nodes that ran since the last call. */
+  public List<String> takeRan() {
+    List<String> names = List.copyOf(ran);
+    ran.clear();
+    return names;
+  }
+
+  public abstract Graphs<C> connect(Client client, OnConflict onConflict);
+
+  public abstract GraphSaver<C> saver();
+
+  protected abstract Graph<C> compile(Chain chain) throws Exception;
+
+  /** The checkpoint id may be null. */
+  public abstract C config(String threadId, String checkpointId, Map<String, Object> metadata);
+
+  public C config(String threadId) {
+    return config(threadId, null, Map.of());
+  }
+
+  /** A user's message, a call of the tool "lookup", and its result. */
+  public abstract List<Object> lookup(String ticket);
+
+  /** Fails unless the message is of the runtime's own class. */
+  public abstract Map<String, Object> describe(Object message);
+}

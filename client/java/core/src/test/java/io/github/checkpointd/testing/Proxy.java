@@ -1,0 +1,78 @@
+package io.github.checkpointd.testing;
+
+import java.io.IOException;
+import java.net.InetAddress;
+import java.net.ServerSocket;
+import java.net.Socket;
+import java.util.concurrent.atomic.AtomicLong;
+
+/** Stands between a client and a test's own server. It counts bytes, and can lose answers. */
+public final class Proxy implements AutoCloseable {
+  public final AtomicLong sent = new AtomicLong();
+  public final AtomicLong received = new AtomicLong();
+
+  /** While set, requests arrive and answers do not. */
+  public volatile boolean deaf;
+
+  private final ServerSocket listener = new ServerSocket(0, 8, InetAddress.getByName("127.0.0.1"));
+  private volatile Socket latest;
+
+  public Proxy(String target) throws IOException {
+    int port = Integer.parseInt(target.substring(target.lastIndexOf(':') + 1));
+    background(
+        () -> {
+          while (true) {
+            Socket client = listener.accept();
+            var server = new Socket(listener.getInetAddress(), port);
+            latest = client;
+            background(() -> copy(client, server, sent));
+            background(() -> copy(server, client, received));
+          }
+        });
+  }
+
+  private interface Work {
+    void run() throws IOException;
+  }
+
+  private static void background(Work work) {
+    var thread =
+        new Thread(
+            () -> {
+              try {
+                work.run();
+              } catch (IOException closed) {
+                // That is how each of these threads ends.
+              }
+            });
+    thread.setDaemon(true);
+    thread.start();
+  }
+
+  private void copy(Socket from, Socket to, AtomicLong count) throws IOException {
+    try (from;
+        to) {
+      to.setTcpNoDelay(true);
+      byte[] buffer = new byte[65536];
+      for (int size; (size = from.getInputStream().read(buffer)) > 0; ) {
+        count.addAndGet(size);
+        if (count == sent || !deaf) {
+          to.getOutputStream().write(buffer, 0, size);
+        }
+      }
+    }
+  }
+
+  public String address() {
+    return "127.0.0.1:" + listener.getLocalPort();
+  }
+
+  public void cut() throws IOException {
+    latest.close();
+  }
+
+  @Override
+  public void close() throws IOException {
+    listener.close();
+  }
+}

@@ -1,0 +1,127 @@
+package io.github.checkpointd.langgraph4j;
+
+import io.github.checkpointd.Client;
+import io.github.checkpointd.GraphSaver;
+import io.github.checkpointd.OnConflict;
+import java.io.IOException;
+import java.io.ObjectInput;
+import java.io.ObjectOutput;
+import java.util.Collection;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import org.bsc.langgraph4j.RunnableConfig;
+import org.bsc.langgraph4j.checkpoint.BaseCheckpointSaver;
+import org.bsc.langgraph4j.checkpoint.Checkpoint;
+import org.bsc.langgraph4j.serializer.StateSerializer;
+import org.bsc.langgraph4j.state.AgentState;
+import org.bsc.langgraph4j.state.AgentStateFactory;
+
+/** Keeps the checkpoints of LangGraph4j in checkpointd. Share one between graphs and threads. */
+public final class RemoteSaver extends GraphSaver<RunnableConfig> implements BaseCheckpointSaver {
+  private static final String RUNTIME = "langgraph4j";
+
+  /** With a client of its own, which {@link #close} closes. */
+  public RemoteSaver(String address) {
+    super(RUNTIME, Client.connect(address), true, OnConflict.ERROR);
+  }
+
+  public RemoteSaver(Client client) {
+    this(client, OnConflict.ERROR);
+  }
+
+  public RemoteSaver(Client client, OnConflict onConflict) {
+    super(RUNTIME, client, false, onConflict);
+  }
+
+  /**
+   * Give this to the StateGraph. It copies state with all that this saver can store, chat messages
+   * included, so nothing needs to be Serializable.
+   */
+  public <S extends AgentState> StateSerializer<S> serializer(AgentStateFactory<S> factory) {
+    return new StateSerializer<>(factory) {
+      @Override
+      public S cloneObject(S state) {
+        return stateOf(copyState(state.data()));
+      }
+
+      @Override
+      public void writeData(Map<String, Object> data, ObjectOutput out) throws IOException {
+        writeState(data, out);
+      }
+
+      @Override
+      public Map<String, Object> readData(ObjectInput in) throws IOException {
+        return readState(in);
+      }
+    };
+  }
+
+  @Override
+  public Collection<Checkpoint> list(RunnableConfig config) {
+    return history(config).stream().map(RemoteSaver::checkpoint).toList();
+  }
+
+  @Override
+  public Optional<Checkpoint> get(RunnableConfig config) {
+    return load(config).map(RemoteSaver::checkpoint);
+  }
+
+  /** Always appends. A checkpoint id in the config names the parent, and is never overwritten. */
+  @Override
+  public RunnableConfig put(RunnableConfig config, Checkpoint checkpoint) {
+    String token =
+        save(
+            config,
+            new Step(
+                checkpoint.getId(),
+                checkpoint.getState(),
+                checkpoint.getNodeId(),
+                checkpoint.getNextNodeId()));
+    if (token != null) {
+      RunConfigs.mark(config, RUN, token);
+    }
+    return config.withCheckPointId(checkpoint.getId());
+  }
+
+  /** Archives the history as a generation. The thread then reads as empty. */
+  @Override
+  public Tag release(RunnableConfig config) {
+    List<Checkpoint> released = archive(config).stream().map(RemoteSaver::checkpoint).toList();
+    return new Tag(config.threadId().orElse(THREAD_ID_DEFAULT), released);
+  }
+
+  private static Checkpoint checkpoint(Step step) {
+    return Checkpoint.builder()
+        .id(step.id())
+        .state(step.state())
+        .nodeId(step.node())
+        .nextNodeId(step.next())
+        .build();
+  }
+
+  @Override
+  protected Optional<String> threadIdOf(RunnableConfig config) {
+    return config.threadId();
+  }
+
+  @Override
+  protected Optional<String> checkpointIdOf(RunnableConfig config) {
+    return config.checkPointId();
+  }
+
+  @Override
+  protected Optional<Object> metadataOf(RunnableConfig config, String key) {
+    return config.metadata(key);
+  }
+
+  @Override
+  protected RunnableConfig withMetadata(RunnableConfig config, String key, String value) {
+    return RunnableConfig.builder(config).putMetadata(key, value).build();
+  }
+
+  @Override
+  protected RunnableConfig configOf(String threadId) {
+    return RunnableConfig.builder().threadId(threadId).build();
+  }
+}

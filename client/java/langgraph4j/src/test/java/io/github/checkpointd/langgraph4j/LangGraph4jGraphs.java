@@ -1,0 +1,148 @@
+package io.github.checkpointd.langgraph4j;
+
+import dev.langchain4j.agent.tool.ToolExecutionRequest;
+import dev.langchain4j.data.message.AiMessage;
+import dev.langchain4j.data.message.ToolExecutionResultMessage;
+import dev.langchain4j.data.message.UserMessage;
+import io.github.checkpointd.Client;
+import io.github.checkpointd.OnConflict;
+import io.github.checkpointd.testing.Driver;
+import io.github.checkpointd.testing.Graphs;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import org.bsc.langgraph4j.CompileConfig;
+import org.bsc.langgraph4j.CompiledGraph;
+import org.bsc.langgraph4j.GraphInput;
+import org.bsc.langgraph4j.RunnableConfig;
+import org.bsc.langgraph4j.StateGraph;
+import org.bsc.langgraph4j.action.AsyncNodeActionWithConfig;
+import org.bsc.langgraph4j.state.AgentState;
+import org.bsc.langgraph4j.state.Channel;
+import org.bsc.langgraph4j.state.Channels;
+import org.bsc.langgraph4j.state.StateSnapshot;
+
+public final class LangGraph4jGraphs extends Graphs<RunnableConfig> {
+  private RemoteSaver saver;
+
+  public LangGraph4jGraphs() {}
+
+  @Override
+  public Graphs<RunnableConfig> connect(Client client, OnConflict onConflict) {
+    saver = new RemoteSaver(client, onConflict);
+    return this;
+  }
+
+  @Override
+  public RemoteSaver saver() {
+    return saver;
+  }
+
+  @SuppressWarnings("unchecked")
+  CompiledGraph<AgentState> build(Chain chain) throws Exception {
+    Map<String, Channel<?>> channels = new HashMap<>();
+    APPENDED.forEach(key -> channels.put(key, Channels.appenderWithDuplicate(ArrayList::new)));
+    StateGraph<AgentState> graph =
+        chain.stockSerializer
+            ? new StateGraph<>(channels, AgentState::new)
+            : new StateGraph<>(channels, saver.serializer(AgentState::new));
+    String previous = StateGraph.START;
+    for (var node : chain.nodes.entrySet()) {
+      String name = node.getKey();
+      if (node.getValue() instanceof Node) {
+        AsyncNodeActionWithConfig<AgentState> action =
+            (state, config) -> chain.run(name, state.data(), config);
+        graph.addNode(name, action);
+      } else {
+        graph.addNode(name, build((Chain) node.getValue()));
+      }
+      graph.addEdge(previous, name);
+      previous = name;
+    }
+    return graph
+        .addEdge(previous, StateGraph.END)
+        .compile(
+            CompileConfig.builder()
+                .checkpointSaver(saver)
+                .interruptsBefore(chain.pauseBefore)
+                .interruptsAfter(chain.pauseBeforeEdgeOf)
+                .interruptBeforeEdge(!chain.pauseBeforeEdgeOf.isEmpty())
+                .releaseThread(chain.releases)
+                .build());
+  }
+
+  @Override
+  protected Graph<RunnableConfig> compile(Chain chain) throws Exception {
+    CompiledGraph<AgentState> graph = build(chain);
+    return new Graph<>() {
+      @Override
+      public Map<String, Object> start(Map<String, Object> input, RunnableConfig config) {
+        return graph.invoke(GraphInput.args(input), config).orElseThrow().data();
+      }
+
+      @Override
+      public Map<String, Object> resume(RunnableConfig config) {
+        return graph.invoke(GraphInput.resume(), config).orElseThrow().data();
+      }
+
+      @Override
+      public Snapshot<RunnableConfig> state(RunnableConfig config) {
+        return snapshot(graph.getState(config));
+      }
+
+      @Override
+      public List<Snapshot<RunnableConfig>> history(RunnableConfig config) {
+        return graph.getStateHistory(config).stream().map(LangGraph4jGraphs::snapshot).toList();
+      }
+
+      @Override
+      public RunnableConfig update(RunnableConfig config, Map<String, Object> values)
+          throws Exception {
+        return graph.updateState(config, values);
+      }
+    };
+  }
+
+  private static Snapshot<RunnableConfig> snapshot(StateSnapshot<AgentState> shown) {
+    String id = shown.config().checkPointId().orElseThrow();
+    return new Snapshot<>(id, shown.node(), shown.next(), shown.state().data(), shown.config());
+  }
+
+  @Override
+  public RunnableConfig config(String threadId, String checkpointId, Map<String, Object> metadata) {
+    return RunnableConfig.builder()
+        .threadId(threadId)
+        .checkPointId(checkpointId)
+        .putMetadata(metadata)
+        .build();
+  }
+
+  @Override
+  public List<Object> lookup(String ticket) {
+    var call =
+        ToolExecutionRequest.builder()
+            .id("call-1")
+            .name("lookup")
+            .arguments("{\"ticket\":\"" + ticket + "\"}")
+            .build();
+    return List.of(
+        UserMessage.from(ticket),
+        AiMessage.from(call),
+        ToolExecutionResultMessage.from(call, "found"));
+  }
+
+  @Override
+  public Map<String, Object> describe(Object value) {
+    if (value instanceof ToolExecutionResultMessage tool) {
+      return Driver.message("tool", tool.text(), List.of(), tool.id());
+    }
+    if (value instanceof AiMessage ai) {
+      var calls =
+          ai.toolExecutionRequests().stream()
+              .map(call -> Driver.toolCall(call.id(), call.name(), call.arguments()));
+      return Driver.message("assistant", ai.text(), calls.toList(), null);
+    }
+    return Driver.message("user", ((UserMessage) value).singleText(), List.of(), null);
+  }
+}

@@ -1,0 +1,42 @@
+package io.github.checkpointd.alibaba;
+
+import com.alibaba.cloud.ai.graph.checkpoint.BaseCheckpointSaver;
+import io.github.checkpointd.Client;
+import java.nio.file.Path;
+import java.util.Optional;
+import org.springframework.boot.autoconfigure.AutoConfiguration;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnClass;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnMissingBean;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnProperty;
+import org.springframework.boot.context.properties.EnableConfigurationProperties;
+import org.springframework.context.annotation.Bean;
+
+/** Provides a {@link Client} and a {@link RemoteSaver} when {@code checkpointd.address} is set. */
+@AutoConfiguration
+@ConditionalOnClass(BaseCheckpointSaver.class)
+@ConditionalOnProperty("checkpointd.address")
+@EnableConfigurationProperties(CheckpointdProperties.class)
+public class CheckpointdAutoConfiguration {
+  @Bean
+  @ConditionalOnMissingBean
+  Client checkpointdClient(CheckpointdProperties settings) {
+    Client.Builder builder = Client.builder().address(settings.address());
+    given(settings.token()).ifPresent(builder::token);
+    given(settings.tlsCa()).map(Path::of).ifPresent(builder::tlsCa);
+    given(settings.tlsCert()).map(Path::of).ifPresent(builder::tlsCert);
+    given(settings.tlsKey()).map(Path::of).ifPresent(builder::tlsKey);
+    Optional.ofNullable(settings.timeout()).ifPresent(builder::timeout);
+    Optional.ofNullable(settings.cacheBytes()).ifPresent(builder::cacheBytes);
+    return builder.allowTypes(settings.allowTypes().toArray(String[]::new)).build();
+  }
+
+  @Bean
+  @ConditionalOnMissingBean
+  RemoteSaver checkpointdSaver(Client client, CheckpointdProperties settings) {
+    return new RemoteSaver(client, settings.onConflict());
+  }
+
+  private static Optional<String> given(String setting) {
+    return Optional.ofNullable(setting).filter(text -> !text.isEmpty());
+  }
+}

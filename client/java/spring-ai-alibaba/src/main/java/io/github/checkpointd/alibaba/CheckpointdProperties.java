@@ -1,0 +1,26 @@
+package io.github.checkpointd.alibaba;
+
+import io.github.checkpointd.OnConflict;
+import java.time.Duration;
+import java.util.List;
+import org.springframework.boot.context.properties.ConfigurationProperties;
+import org.springframework.boot.context.properties.bind.DefaultValue;
+
+/** The settings of {@link io.github.checkpointd.Client.Builder}. Null leaves a default as it is. */
+@ConfigurationProperties("checkpointd")
+record CheckpointdProperties(
+    String address,
+    String token,
+    String tlsCa,
+    String tlsCert,
+    String tlsKey,
+    Duration timeout,
+    Long cacheBytes,
+    @DefaultValue List<String> allowTypes,
+    @DefaultValue("error") OnConflict onConflict) {
+
+  @Override
+  public String toString() {
+    return "CheckpointdProperties[address=" + address + "]";
+  }
+}

@@ -1,0 +1,155 @@
+package io.github.checkpointd.alibaba;
+
+import com.alibaba.cloud.ai.graph.CompileConfig;
+import com.alibaba.cloud.ai.graph.CompiledGraph;
+import com.alibaba.cloud.ai.graph.KeyStrategy;
+import com.alibaba.cloud.ai.graph.RunnableConfig;
+import com.alibaba.cloud.ai.graph.StateGraph;
+import com.alibaba.cloud.ai.graph.action.AsyncNodeActionWithConfig;
+import com.alibaba.cloud.ai.graph.action.InterruptionMetadata;
+import com.alibaba.cloud.ai.graph.checkpoint.config.SaverConfig;
+import com.alibaba.cloud.ai.graph.state.StateSnapshot;
+import com.alibaba.cloud.ai.graph.state.strategy.AppendStrategy;
+import com.alibaba.cloud.ai.graph.state.strategy.ReplaceStrategy;
+import io.github.checkpointd.Client;
+import io.github.checkpointd.OnConflict;
+import io.github.checkpointd.testing.Driver;
+import io.github.checkpointd.testing.Graphs;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import org.springframework.ai.chat.messages.AssistantMessage;
+import org.springframework.ai.chat.messages.Message;
+import org.springframework.ai.chat.messages.ToolResponseMessage;
+import org.springframework.ai.chat.messages.UserMessage;
+
+/** Uses only what 1.1.0.0-M4 has too. */
+public final class AlibabaGraphs extends Graphs<RunnableConfig> {
+  private RemoteSaver saver;
+
+  public AlibabaGraphs() {}
+
+  @Override
+  public Graphs<RunnableConfig> connect(Client client, OnConflict onConflict) {
+    saver = new RemoteSaver(client, onConflict);
+    return this;
+  }
+
+  @Override
+  public RemoteSaver saver() {
+    return saver;
+  }
+
+  private static Map<String, KeyStrategy> keys() {
+    Map<String, KeyStrategy> keys = new HashMap<>();
+    APPENDED.forEach(key -> keys.put(key, new AppendStrategy()));
+    REPLACED.forEach(key -> keys.put(key, new ReplaceStrategy()));
+    return keys;
+  }
+
+  // The constructor that is deprecated now is the only one that M4 has.
+  @SuppressWarnings({"unchecked", "deprecation", "removal"})
+  private CompiledGraph build(Chain chain) throws Exception {
+    StateGraph graph =
+        chain.stockSerializer
+            ? new StateGraph(AlibabaGraphs::keys)
+            : new StateGraph(AlibabaGraphs::keys, saver.serializer());
+    String previous = StateGraph.START;
+    for (var node : chain.nodes.entrySet()) {
+      String name = node.getKey();
+      if (node.getValue() instanceof Node) {
+        AsyncNodeActionWithConfig action = (state, config) -> chain.run(name, state.data(), config);
+        graph.addNode(name, action);
+      } else {
+        graph.addNode(name, build((Chain) node.getValue()));
+      }
+      graph.addEdge(previous, name);
+      previous = name;
+    }
+    return graph
+        .addEdge(previous, StateGraph.END)
+        .compile(
+            CompileConfig.builder()
+                .saverConfig(SaverConfig.builder().register(saver).build())
+                .interruptsBefore(chain.pauseBefore)
+                .interruptsAfter(chain.pauseBeforeEdgeOf)
+                .interruptBeforeEdge(!chain.pauseBeforeEdgeOf.isEmpty())
+                .releaseThread(chain.releases)
+                .build());
+  }
+
+  @Override
+  protected Graph<RunnableConfig> compile(Chain chain) throws Exception {
+    CompiledGraph graph = build(chain);
+    return new Graph<>() {
+      @Override
+      public Map<String, Object> start(Map<String, Object> input, RunnableConfig config) {
+        return graph.invoke(input, config).orElseThrow().data();
+      }
+
+      @Override
+      public Map<String, Object> resume(RunnableConfig config) {
+        var feedback = InterruptionMetadata.builder().build();
+        return start(Map.of(), RunnableConfig.builder(config).addHumanFeedback(feedback).build());
+      }
+
+      @Override
+      public Snapshot<RunnableConfig> state(RunnableConfig config) {
+        return snapshot(graph.getState(config));
+      }
+
+      @Override
+      public List<Snapshot<RunnableConfig>> history(RunnableConfig config) {
+        return graph.getStateHistory(config).stream().map(AlibabaGraphs::snapshot).toList();
+      }
+
+      @Override
+      public RunnableConfig update(RunnableConfig config, Map<String, Object> values)
+          throws Exception {
+        return graph.updateState(config, values);
+      }
+    };
+  }
+
+  private static Snapshot<RunnableConfig> snapshot(StateSnapshot shown) {
+    String id = shown.config().checkPointId().orElseThrow();
+    return new Snapshot<>(id, shown.node(), shown.next(), shown.state().data(), shown.config());
+  }
+
+  @Override
+  public RunnableConfig config(String threadId, String checkpointId, Map<String, Object> metadata) {
+    var builder = RunnableConfig.builder().threadId(threadId).checkPointId(checkpointId);
+    metadata.forEach(builder::addMetadata);
+    return builder.build();
+  }
+
+  @Override
+  public List<Object> lookup(String ticket) {
+    var call =
+        new AssistantMessage.ToolCall(
+            "call-1", "function", "lookup", "{\"ticket\":\"" + ticket + "\"}");
+    var response = new ToolResponseMessage.ToolResponse("call-1", "lookup", "found");
+    return List.of(
+        new UserMessage(ticket),
+        AssistantMessage.builder().content("").toolCalls(List.of(call)).build(),
+        ToolResponseMessage.builder().responses(List.of(response)).build());
+  }
+
+  @Override
+  public Map<String, Object> describe(Object value) {
+    if (value instanceof ToolResponseMessage tool) {
+      var response = tool.getResponses().get(0);
+      return Driver.message("tool", response.responseData(), List.of(), response.id());
+    }
+    List<AssistantMessage.ToolCall> calls =
+        value instanceof AssistantMessage ai ? ai.getToolCalls() : List.of();
+    Message message = (Message) value;
+    return Driver.message(
+        message.getMessageType().getValue(),
+        message.getText(),
+        calls.stream()
+            .map(call -> Driver.toolCall(call.id(), call.name(), call.arguments()))
+            .toList(),
+        null);
+  }
+}
