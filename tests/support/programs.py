@@ -1,7 +1,6 @@
 """Programs that the tests need, installed under .tools when first asked for."""
 
 import fcntl
-import hashlib
 import os
 import shutil
 import subprocess
@@ -30,10 +29,10 @@ class MissingProgramError(Exception):
     """A test that raises this is skipped, except under CI."""
 
 
-def program(name):
+def program(name, tools=TOOLS):
     """The path of a program. The others of its package are beside it."""
-    home = TOOLS / (name if name in DEBIAN else CONDA[name].partition("=")[0])
-    with _locked():
+    home = tools / (name if name in DEBIAN else CONDA[name].partition("=")[0])
+    with _locked(tools):
         if not (home / ".installed").exists():
             shutil.rmtree(home, ignore_errors=True)
             try:
@@ -47,27 +46,19 @@ def program(name):
 
 def unprivileged_program(name):
     """Like `program`, but one that any user can run. Root's checkout may be closed to the others."""
-    path = program(name)
-    if all(folder.stat().st_mode & 0o001 for folder in path.parents) or os.geteuid() != 0:
-        return path
-    home = path.parents[1]
-    stamp = f"{home}{(home / '.installed').stat().st_mtime_ns}"
-    copy = Path(tempfile.gettempdir()) / f"checkpointd-{name}-{hashlib.sha256(stamp.encode()).hexdigest()[:12]}"
-    with _locked():
-        if not copy.exists():
-            staging = Path(tempfile.mkdtemp(prefix="checkpointd-"))
-            shutil.copytree(home, staging, symlinks=True, dirs_exist_ok=True)
-            staging.chmod(0o755)
-            staging.rename(copy)
-    if copy.lstat().st_uid != 0:
-        raise MissingProgramError(f"{copy} belongs to another user: remove it")
-    return copy / "bin" / name
+    if os.geteuid() != 0 or all(folder.stat().st_mode & 0o001 for folder in TOOLS.parents):
+        return program(name)
+    tools = Path(tempfile.gettempdir()) / "checkpointd-tools"  # a copy would not do: PostgreSQL knows its own path
+    tools.mkdir(0o755, exist_ok=True)
+    if tools.lstat().st_uid != 0:
+        raise MissingProgramError(f"{tools} belongs to another user: remove it")
+    return program(name, tools)
 
 
 @contextmanager
-def _locked():
-    TOOLS.mkdir(exist_ok=True)
-    with open(TOOLS / "programs.lock", "w") as lock:
+def _locked(tools):
+    tools.mkdir(exist_ok=True)
+    with open(tools / "programs.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 
