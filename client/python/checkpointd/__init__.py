@@ -1,0 +1,43 @@
+"""The client of checkpointd, a checkpoint store for agent graphs. The LangGraph saver is in `checkpointd.langgraph`."""
+
+from checkpointd._async_client import AsyncClient
+from checkpointd._client import Client
+from checkpointd._encoding.forms import Opaque
+from checkpointd._errors import (
+    AccessDeniedError,
+    AlreadyExistsError,
+    CheckpointdError,
+    ConflictError,
+    DataLossError,
+    InvalidArgumentError,
+    LeaseHeldError,
+    LeaseLostError,
+    LimitExceededError,
+    NotFoundError,
+    OutcomeUnknownError,
+    StoreFullError,
+    UnavailableError,
+)
+from checkpointd._model import Checkpoint, Thread, Write
+
+__all__ = [
+    "AccessDeniedError",
+    "AlreadyExistsError",
+    "AsyncClient",
+    "Checkpoint",
+    "CheckpointdError",
+    "Client",
+    "ConflictError",
+    "DataLossError",
+    "InvalidArgumentError",
+    "LeaseHeldError",
+    "LeaseLostError",
+    "LimitExceededError",
+    "NotFoundError",
+    "Opaque",
+    "OutcomeUnknownError",
+    "StoreFullError",
+    "Thread",
+    "UnavailableError",
+    "Write",
+]

@@ -3,6 +3,8 @@
 import re
 from datetime import timedelta
 
+from checkpointd._errors import InvalidArgumentError
+
 Duration = timedelta | float | str
 """A timedelta, seconds, or text such as "30d" or "1h30m"."""
 
@@ -20,9 +22,11 @@ def parse_duration(value: Duration) -> timedelta:
     elif isinstance(value, int | float) and not isinstance(value, bool):
         seconds = value
     else:
-        raise ValueError(f"{value!r} is not a duration: write a number and a unit, such as 90s, 15m, 12h or 30d")
+        raise InvalidArgumentError(
+            f"{value!r} is not a duration: write a number and a unit, such as 90s, 15m, 12h or 30d"
+        )
     if not 0 <= seconds <= _MAX_SECONDS:
-        raise ValueError(f"{value!r} is not between 0 and 100 years")
+        raise InvalidArgumentError(f"{value!r} is not between 0 and 100 years")
     return timedelta(seconds=seconds)
 
 
@@ -33,5 +37,5 @@ def microseconds(duration: timedelta) -> int:
 def parse_size(text: str) -> int:
     match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([a-z]*)\s*", text.lower())
     if not match or match[2] not in _BYTES:
-        raise ValueError(f"{text!r} is not a size: write a number and a unit, such as 500kB or 256MiB")
+        raise InvalidArgumentError(f"{text!r} is not a size: write a number and a unit, such as 500kB or 256MiB")
     return int(float(match[1]) * _BYTES[match[2]])

@@ -32,7 +32,7 @@ class Appendix:
         self, upload: Upload, max_bytes: int, checkpoint: pb.Checkpoint | None, writes: Sequence[pb.TaskWrites]
     ) -> None:
         self.upload = upload
-        self.deliveries = [_writes_record(upload, task) for task in writes if task.writes]
+        self.deliveries = [_writes_record(upload, task) for task in writes if task.writes or task.status]
         self.checkpoint = _checkpoint_record(upload, checkpoint) if checkpoint else None
         for delivery in self.deliveries:
             _check_size(delivery, stored.written_values([delivery]), max_bytes)
@@ -42,7 +42,8 @@ class Appendix:
     def append(self, life: Life, now: int) -> list[Record]:
         """Gives each its place in commit order, and moves the thread's head and status."""
         history, added = life.history, list[Record]()
-        for record in (*self.deliveries, *filter(None, [self.checkpoint])):
+        appended: list[WritesRecord | CheckpointRecord] = [*self.deliveries, *filter(None, [self.checkpoint])]
+        for record in appended:
             history.sequence += 1
             record.sequence, record.time = history.sequence, now
             if isinstance(record, WritesRecord):
@@ -70,7 +71,7 @@ async def put(runner: Runner, tenant: str, request: pb.PutRequest) -> pb.PutResp
 
 
 async def put_writes(runner: Runner, tenant: str, request: pb.PutWritesRequest) -> pb.PutWritesResponse:
-    if any(task.writes for task in request.writes):
+    if any(task.writes or task.status for task in request.writes):
         return await _append(runner, tenant, request, pb.PutWritesResponse)
 
     async def nothing(txn: Transaction) -> pb.PutWritesResponse:

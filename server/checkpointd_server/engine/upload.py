@@ -135,7 +135,7 @@ class Upload:
 
     async def take(self) -> tuple[list[Record], bool]:
         """The next commit's worth of records, sealed, and whether they are the last. `drop` them afterwards."""
-        batch, size = [], 0
+        batch, size = list[Record](), 0
         for record in self._pending:
             if size >= COMMIT_BYTES or len(batch) >= COMMIT_RECORDS:
                 break

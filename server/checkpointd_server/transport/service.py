@@ -26,7 +26,7 @@ class Service:
         self._runner = runner
 
     def handler(self) -> grpc.GenericRpcHandler:
-        handlers = {name: grpc.unary_unary_rpc_method_handler(self._unary(name)) for name in CALLS}
+        handlers: dict[str, Any] = {name: grpc.unary_unary_rpc_method_handler(self._unary(name)) for name in CALLS}
         return grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)
 
     async def call(self, name: str, data: bytes) -> bytes:

@@ -1,0 +1,126 @@
+"""The async client: the twin of `Client`, which documents each call."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from typing import Any, Self, Unpack
+
+from checkpointd import _arguments as arguments
+from checkpointd import _plain as plain
+from checkpointd._arguments import Id
+from checkpointd._channel import ConnectionOptions
+from checkpointd._core import Core, ForkScope, thread_query
+from checkpointd._model import Checkpoint, Status, Thread
+from checkpointd._steps import iterate_async, run_async
+from checkpointd._units import Duration
+
+
+class AsyncClient:
+    """As `Client`, for any event loop, and for several at once."""
+
+    def __init__(self, address: str | None = None, **options: Unpack[ConnectionOptions]) -> None:
+        self._core = Core(address, options)
+
+    async def put(
+        self,
+        thread_id: Id,
+        values: Mapping[str, Any],
+        *,
+        expected_revision: int | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        next: Sequence[str] = (),
+        status: Status | None = None,
+        parent_id: Id | None = None,
+        labels: Mapping[str, Id] | None = None,
+        ttl: Duration | None = None,
+        keep_last: int | None = None,
+    ) -> Checkpoint:
+        changes = arguments.changes(labels, ttl, keep_last)
+        return await run_async(
+            plain.put(self._core, thread_id, values, expected_revision, metadata, next, status, parent_id, changes)
+        )
+
+    async def get(
+        self, thread_id: Id, checkpoint_id: Id | None = None, *, namespace: str = "", generation: int = 0
+    ) -> Checkpoint | None:
+        return await run_async(plain.get(self._core, thread_id, checkpoint_id, namespace, generation))
+
+    def list(
+        self,
+        thread_id: Id,
+        *,
+        namespace: str | None = "",
+        before: Id | None = None,
+        filter: Mapping[str, Any] | None = None,
+        limit: int | None = None,
+        state: bool = True,
+        generation: int = 0,
+    ) -> AsyncIterator[Checkpoint]:
+        return iterate_async(plain.history(self._core, thread_id, namespace, before, filter, limit, state, generation))
+
+    async def fork(
+        self,
+        thread_id: Id,
+        target_thread_id: Id,
+        *,
+        checkpoint_id: Id | None = None,
+        scope: ForkScope = "ancestors",
+        labels: Mapping[str, Id] | None = None,
+        generation: int = 0,
+    ) -> Thread:
+        changes = arguments.changes(labels, None, None)
+        return await run_async(self._core.fork(thread_id, target_thread_id, checkpoint_id, scope, changes, generation))
+
+    async def delete(self, thread_id: Id, *, expected_revision: int | None = None) -> bool:
+        return await run_async(self._core.delete(thread_id, expected_revision))
+
+    async def prune(
+        self,
+        thread_id: Id,
+        *,
+        keep_last: int | None = None,
+        run_ids: Sequence[Id] = (),
+        released: bool = False,
+        dry_run: bool = False,
+    ) -> int:
+        return await run_async(
+            self._core.prune(thread_id, keep_last=keep_last, run_ids=run_ids, released=released, dry_run=dry_run)
+        )
+
+    async def get_thread(self, thread_id: Id) -> Thread | None:
+        return await run_async(plain.get_thread(self._core, thread_id))
+
+    def list_threads(
+        self,
+        *,
+        labels: Mapping[str, Id] | None = None,
+        status: Status | None = None,
+        idle_for: Duration | None = None,
+        limit: int | None = None,
+    ) -> AsyncIterator[Thread]:
+        return iterate_async(self._core.threads(thread_query(labels, status, idle_for), limit))
+
+    async def update_thread(
+        self,
+        thread_id: Id,
+        *,
+        labels: Mapping[str, Id] | None = None,
+        remove_labels: Sequence[str] = (),
+        ttl: Duration | None = None,
+        keep_last: int | None = None,
+        reset_retention: bool = False,
+    ) -> Thread:
+        changes = arguments.changes(labels, ttl, keep_last)
+        return await run_async(plain.update_thread(self._core, thread_id, changes, remove_labels, reset_retention))
+
+    async def delete_threads(
+        self, *, labels: Mapping[str, Id] | None = None, status: Status | None = None, idle_for: Duration | None = None
+    ) -> int:
+        return await run_async(plain.delete_threads(self._core, thread_query(labels, status, idle_for)))
+
+    async def close(self) -> None:
+        self._core.connection.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

@@ -1,0 +1,149 @@
+"""The blocking client."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self, Unpack
+
+from checkpointd import _arguments as arguments
+from checkpointd import _plain as plain
+from checkpointd._arguments import Id
+from checkpointd._channel import ConnectionOptions
+from checkpointd._core import Core, ForkScope, thread_query
+from checkpointd._model import Checkpoint, Status, Thread
+from checkpointd._steps import iterate, run
+from checkpointd._units import Duration
+
+
+class Client:
+    """Plain state in threads, with no graph runtime. One client serves any number of threads of the process.
+
+    The address is HOST:PORT, or tls://HOST:PORT. The default is CHECKPOINTD_ADDRESS, or else 127.0.0.1:7733.
+    A duration is a timedelta, seconds, or text such as "30d".
+    """
+
+    def __init__(self, address: str | None = None, **options: Unpack[ConnectionOptions]) -> None:
+        self._core = Core(address, options)
+
+    def put(
+        self,
+        thread_id: Id,
+        values: Mapping[str, Any],
+        *,
+        expected_revision: int | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        next: Sequence[str] = (),
+        status: Status | None = None,
+        parent_id: Id | None = None,
+        labels: Mapping[str, Id] | None = None,
+        ttl: Duration | None = None,
+        keep_last: int | None = None,
+    ) -> Checkpoint:
+        """Appends the whole state as a checkpoint, by default as a child of the latest.
+
+        Raises `ConflictError` unless the thread is at `expected_revision`, where 0 means "nothing there yet".
+        """
+        changes = arguments.changes(labels, ttl, keep_last)
+        return run(
+            plain.put(self._core, thread_id, values, expected_revision, metadata, next, status, parent_id, changes)
+        )
+
+    def get(
+        self, thread_id: Id, checkpoint_id: Id | None = None, *, namespace: str = "", generation: int = 0
+    ) -> Checkpoint | None:
+        """That checkpoint or the latest, or None if there is none. A generation of -1 is the last one released."""
+        return run(plain.get(self._core, thread_id, checkpoint_id, namespace, generation))
+
+    def list(
+        self,
+        thread_id: Id,
+        *,
+        namespace: str | None = "",
+        before: Id | None = None,
+        filter: Mapping[str, Any] | None = None,
+        limit: int | None = None,
+        state: bool = True,
+        generation: int = 0,
+    ) -> Iterator[Checkpoint]:
+        """Checkpoints, newest first, fetched as they are needed.
+
+        `filter` matches metadata. A namespace of None lists all. `state=False` leaves out values and writes.
+        """
+        return iterate(plain.history(self._core, thread_id, namespace, before, filter, limit, state, generation))
+
+    def fork(
+        self,
+        thread_id: Id,
+        target_thread_id: Id,
+        *,
+        checkpoint_id: Id | None = None,
+        scope: ForkScope = "ancestors",
+        labels: Mapping[str, Id] | None = None,
+        generation: int = 0,
+    ) -> Thread:
+        """Makes an independent thread from that checkpoint, or from the latest.
+
+        It gets the checkpoint's "ancestors", only the "minimal" ones that it needs, or the whole "thread".
+        """
+        changes = arguments.changes(labels, None, None)
+        return run(self._core.fork(thread_id, target_thread_id, checkpoint_id, scope, changes, generation))
+
+    def delete(self, thread_id: Id, *, expected_revision: int | None = None) -> bool:
+        """Erases the thread. False if there was none."""
+        return run(self._core.delete(thread_id, expected_revision))
+
+    def prune(
+        self,
+        thread_id: Id,
+        *,
+        keep_last: int | None = None,
+        run_ids: Sequence[Id] = (),
+        released: bool = False,
+        dry_run: bool = False,
+    ) -> int:
+        """Removes all but the last checkpoints, or those of some runs, or the released generations. Gives the count."""
+        return run(
+            self._core.prune(thread_id, keep_last=keep_last, run_ids=run_ids, released=released, dry_run=dry_run)
+        )
+
+    def get_thread(self, thread_id: Id) -> Thread | None:
+        """The thread's row, without reading its state."""
+        return run(plain.get_thread(self._core, thread_id))
+
+    def list_threads(
+        self,
+        *,
+        labels: Mapping[str, Id] | None = None,
+        status: Status | None = None,
+        idle_for: Duration | None = None,
+        limit: int | None = None,
+    ) -> Iterator[Thread]:
+        """The threads that match, the most recently written first. It reads no state."""
+        return iterate(self._core.threads(thread_query(labels, status, idle_for), limit))
+
+    def update_thread(
+        self,
+        thread_id: Id,
+        *,
+        labels: Mapping[str, Id] | None = None,
+        remove_labels: Sequence[str] = (),
+        ttl: Duration | None = None,
+        keep_last: int | None = None,
+        reset_retention: bool = False,
+    ) -> Thread:
+        """Changes labels and retention. A ttl of 0 exempts the thread; a reset follows the server's defaults again."""
+        changes = arguments.changes(labels, ttl, keep_last)
+        return run(plain.update_thread(self._core, thread_id, changes, remove_labels, reset_retention))
+
+    def delete_threads(
+        self, *, labels: Mapping[str, Id] | None = None, status: Status | None = None, idle_for: Duration | None = None
+    ) -> int:
+        """Erases every thread that matches, one at a time, and gives the count."""
+        return run(plain.delete_threads(self._core, thread_query(labels, status, idle_for)))
+
+    def close(self) -> None:
+        self._core.connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,116 @@
+"""Calls with a deadline and retries."""
+
+import random
+import threading
+import time
+from concurrent.futures import Future
+from typing import Any
+
+import grpc
+from google.protobuf.message import Message
+
+from checkpointd._channel import ConnectionOptions, Endpoint, check_not_forked
+from checkpointd._errors import CheckpointdError, InvalidArgumentError, OutcomeUnknownError, UnavailableError
+from checkpointd._statuses import error_of
+from checkpointd._units import parse_duration
+from checkpointd._v1 import checkpointd_pb2 as pb
+
+SERVICE = pb.DESCRIPTOR.services_by_name["CheckpointService"].full_name
+
+_MAX_TIMEOUT = 600.0
+"""The server remembers answers for longer, so a retry is never applied twice."""
+_READS = {"Get", "List", "ListDeltas", "ListThreads"}
+
+
+class Connection:
+    """It connects on first use, so that it can be made at import, before a server forks its workers."""
+
+    def __init__(self, address: str | None, options: ConnectionOptions) -> None:
+        self.endpoint = Endpoint(address, options)
+        self.timeout = parse_duration(options.get("timeout", 30)).total_seconds()
+        if not 0 < self.timeout <= _MAX_TIMEOUT:
+            raise InvalidArgumentError("timeout must be above zero and at most 10 minutes")
+        self._lock = threading.Lock()
+        self._channel: grpc.Channel | None = None
+        self._methods: dict[str, Any] = {}
+        self._closed = False
+
+    def call(self, method: str, request: Message, timeout: float | None = None) -> Future[Any]:
+        """The same bytes are sent again on each retry, so a write must carry its request id."""
+        check_not_forked()
+        call = _Call(self, method, request.SerializeToString(), timeout or self.timeout)
+        call.attempt()
+        return call.future
+
+    def channel(self) -> grpc.Channel:
+        with self._lock:
+            if self._closed:
+                raise CheckpointdError("the client is closed")
+            self._channel = self._channel or self.endpoint.open()
+            return self._channel
+
+    def send(self, method: str, data: bytes, timeout: float, call: "_Call") -> None:
+        """One attempt. It ends in `call.answered` or `call.failed`, on any thread."""
+        channel = self.channel()
+        if method not in self._methods:
+            self._methods[method] = channel.unary_unary(f"/{SERVICE}/{method}")
+
+        def done(rpc: Any) -> None:
+            if rpc.code() == grpc.StatusCode.OK:
+                call.answered(rpc.result())
+            else:
+                call.failed(error_of(rpc))
+
+        self._methods[method].future(data, timeout, self.endpoint.metadata).add_done_callback(done)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed, channel, self._channel = True, self._channel, None
+        if channel:
+            channel.close()
+
+
+class _Call:
+    def __init__(self, connection: Connection, method: str, data: bytes, timeout: float) -> None:
+        self.future: Future[Any] = Future()
+        self._connection, self._method, self._data, self._timeout = connection, method, data, timeout
+        self._deadline = time.monotonic() + timeout
+        self._backoff = 0.02
+        self._may_have_landed = False
+
+    def attempt(self) -> None:
+        try:
+            self._connection.send(self._method, self._data, max(0.001, self._deadline - time.monotonic()), self)
+        except (CheckpointdError, ValueError) as error:  # gRPC raises the latter for a closed channel
+            self._give_up(error) if self._may_have_landed else self.future.set_exception(CheckpointdError(str(error)))
+
+    def answered(self, data: bytes) -> None:
+        try:
+            response = getattr(pb, f"{self._method}Response").FromString(data)
+        except Exception as error:
+            self._may_have_landed = True
+            self._give_up(error)
+        else:
+            self.future.set_result(response)
+
+    def failed(self, error: CheckpointdError) -> None:
+        if not isinstance(error, UnavailableError):
+            self.future.set_exception(error)
+            return
+        self._may_have_landed |= isinstance(error, OutcomeUnknownError)
+        pause = random.uniform(self._backoff / 2, self._backoff)
+        self._backoff = min(1.0, 2 * self._backoff)
+        if time.monotonic() + pause >= self._deadline:
+            self._give_up(error)
+        else:
+            timer = threading.Timer(pause, self.attempt)
+            timer.daemon = True
+            timer.start()
+
+    def _give_up(self, cause: Exception) -> None:
+        text = f"checkpointd at {self._connection.endpoint.address} did not answer {self._method}"
+        text += f" within {self._timeout:g} s ({cause})"
+        if self._may_have_landed and self._method not in _READS:
+            self.future.set_exception(OutcomeUnknownError(f"{text}. Its outcome is unknown: it may have been stored"))
+        else:
+            self.future.set_exception(UnavailableError(text))

@@ -1,0 +1,195 @@
+"""The calls that the clients and the savers share, below any meaning that they give to values."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple, TypeVar
+
+from checkpointd import _arguments as arguments
+from checkpointd._arguments import Id
+from checkpointd._channel import ConnectionOptions
+from checkpointd._connection import Connection
+from checkpointd._errors import InvalidArgumentError
+from checkpointd._held import Blob, Incoming, Memory
+from checkpointd._model import Status, Thread, thread_of
+from checkpointd._outbox import Outbox, random_id
+from checkpointd._steps import Page, Steps
+from checkpointd._units import Duration, parse_duration
+from checkpointd._v1 import checkpointd_pb2 as pb
+
+T = TypeVar("T")
+
+ForkScope = Literal["ancestors", "minimal", "thread"]
+_SCOPES = {"ancestors": pb.FORK_SCOPE_UNSPECIFIED, "minimal": pb.FORK_SCOPE_MINIMAL, "thread": pb.FORK_SCOPE_THREAD}
+_PAGE_SIZE = 100
+
+
+class Loaded(NamedTuple):
+    """A checkpoint with its values, still encoded."""
+
+    thread_id: str
+    revision: int
+    message: pb.Checkpoint
+    values: dict[str, Blob]
+    runtime_values: dict[str, Blob]
+    writes: list[tuple[pb.TaskWrites, pb.Write, Blob]]
+
+    def blobs(self) -> list[Blob]:
+        return [*self.values.values(), *self.runtime_values.values(), *(blob for _, _, blob in self.writes)]
+
+
+def _load(thread_id: str, revision: int, message: pb.Checkpoint, incoming: Incoming) -> Loaded:
+    values, runtime_values = (
+        {key: incoming.of(some[key]) for key in sorted(some)} for some in (message.values, message.runtime_values)
+    )
+    writes = [(task, write, incoming.of(write.value)) for task in message.writes for write in task.writes]
+    return Loaded(thread_id, revision, message, values, runtime_values, writes)
+
+
+class Core:
+    def __init__(self, address: str | None, options: ConnectionOptions) -> None:
+        if unknown := options.keys() - ConnectionOptions.__annotations__.keys():
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        self.connection = Connection(address, options)
+        self.memory = Memory(arguments.number("cache_bytes", options.get("cache_bytes", 128 << 20), 0, 2**53))
+        self.outbox = Outbox(self.connection, self.memory)
+
+    def lease_id(self, thread_id: str) -> str:
+        """That of the lease that the caller holds on the thread, if it holds one."""
+        return ""
+
+    def condition(self, thread_id: str, expected_revision: int | None = None) -> pb.Condition:
+        return pb.Condition(expected_revision=arguments.revision(expected_revision), lease_id=self.lease_id(thread_id))
+
+    def get(self, request: pb.GetRequest) -> Steps[tuple[pb.GetResponse, Loaded | None]]:
+        memory = self.memory.of(request.thread_id)
+        offered = memory.offer()
+        request.sharing.held_ids.extend(offered)
+        request.sharing.SetInParent()
+        response: pb.GetResponse = yield self.connection.call("Get", request)
+        if not response.HasField("checkpoint"):
+            if not response.revision:
+                self.memory.forget(request.thread_id)
+            return response, None
+        incoming = Incoming(response.definitions, offered)
+        loaded = _load(request.thread_id, response.revision, response.checkpoint, incoming)
+        if not request.generation:
+            memory.add(loaded.blobs(), incoming.new_bytes, is_checkpoint=True)
+            self.memory.of(request.thread_id)
+        return response, loaded
+
+    def list_checkpoints(
+        self,
+        request: pb.ListRequest,
+        limit: int | None,
+        convert: Callable[[Loaded], T],
+        offered: Mapping[bytes, Blob] | None = None,
+    ) -> Steps[Page[T]]:
+        if limit is not None and limit <= 0:
+            return Page((), None)
+        offered = self.memory.of(request.thread_id).offer() if offered is None else offered
+        request.page_size = min(limit or _PAGE_SIZE, _PAGE_SIZE)
+        request.sharing.CopyFrom(pb.Sharing(held_ids=list(offered)))
+        response: pb.ListResponse = yield self.connection.call("List", request)
+        incoming = Incoming(response.definitions, offered)
+        page = [_load(request.thread_id, response.revision, one, incoming) for one in response.checkpoints]
+        if not response.next_page_token:
+            return Page(map(convert, page), None)
+        request.page_token = response.next_page_token
+        left = None if limit is None else limit - len(page)
+        nearest = sorted((blob for one in page[-2:] for blob in one.blobs() if blob.id), key=lambda blob: -blob.size)
+        held = {blob.id: blob for blob in nearest[:128]} or offered
+        return Page(map(convert, page), lambda: self.list_checkpoints(request, left, convert, held))
+
+    def deltas(self, request: pb.ListDeltasRequest) -> Steps[list[Loaded]]:
+        """The nearest ancestor comes first."""
+        offered, ancestors = self.memory.of(request.thread_id).offer(), list[Loaded]()
+        request.sharing.CopyFrom(pb.Sharing(held_ids=list(offered)))
+        while True:
+            response: pb.ListDeltasResponse = yield self.connection.call("ListDeltas", request)
+            incoming = Incoming(response.definitions, offered)
+            ancestors += [_load(request.thread_id, 0, one, incoming) for one in response.ancestors]
+            if not response.next_page_token:
+                return ancestors
+            request.page_token = response.next_page_token
+
+    def delete(self, thread: Id, expected_revision: int | None = None) -> Steps[bool]:
+        thread_id = arguments.thread(thread)
+        condition = self.condition(thread_id, expected_revision)
+        yield from self.outbox.landed(thread_id)
+        request = pb.DeleteRequest(thread_id=thread_id, request_id=random_id(), condition=condition)
+        response: pb.DeleteResponse = yield self.connection.call("Delete", request)
+        self.memory.forget(thread_id)
+        return response.deleted
+
+    def fork(
+        self,
+        thread: Id,
+        target: Id,
+        checkpoint_id: Id | None,
+        scope: ForkScope,
+        changes: pb.ThreadChanges | None,
+        generation: int = 0,
+    ) -> Steps[Thread]:
+        if scope not in _SCOPES:
+            raise InvalidArgumentError(f"scope must be one of {', '.join(_SCOPES)}, not {scope!r}")
+        request = pb.ForkRequest(
+            thread_id=arguments.thread(thread),
+            request_id=random_id(),
+            target_thread_id=arguments.thread(target),
+            checkpoint_id=arguments.optional_id("checkpoint id", checkpoint_id),
+            generation=arguments.generation(generation),
+            scope=_SCOPES[scope],
+            changes=changes,
+        )
+        yield from self.outbox.landed(request.thread_id)
+        response: pb.ForkResponse = yield self.connection.call("Fork", request)
+        self.memory.forget(request.target_thread_id)
+        return thread_of(response.thread)
+
+    def prune(
+        self,
+        thread: Id,
+        *,
+        keep_last: int | None = None,
+        run_ids: Sequence[Id] = (),
+        released: bool = False,
+        dry_run: bool = False,
+    ) -> Steps[int]:
+        thread_id = arguments.thread(thread)
+        request = pb.PruneRequest(
+            thread_id=thread_id,
+            request_id=random_id(),
+            condition=self.condition(thread_id),
+            keep_last=0 if keep_last is None else arguments.number("keep_last", keep_last, 1),
+            run_ids=arguments.texts("run id", run_ids),
+            released=released,
+            validate_only=dry_run,
+        )
+        yield from self.outbox.landed(thread_id)
+        response: pb.PruneResponse = yield self.connection.call("Prune", request)
+        return response.removed_checkpoints
+
+    def threads(self, request: pb.ListThreadsRequest, limit: int | None = None) -> Steps[Page[Thread]]:
+        if limit is not None and limit <= 0:
+            return Page((), None)
+        request.page_size = min(limit or 5 * _PAGE_SIZE, 5 * _PAGE_SIZE)
+        response: pb.ListThreadsResponse = yield self.connection.call("ListThreads", request)
+        request.page_token, left = response.next_page_token, None if limit is None else limit - len(response.threads)
+        rows: Iterator[Thread] = map(thread_of, response.threads)
+        return Page(rows, (lambda: self.threads(request, left)) if response.next_page_token else None)
+
+    def all_threads(self, request: pb.ListThreadsRequest) -> Steps[list[Thread]]:
+        page = yield from self.threads(request)
+        rows = list(page.items)
+        while page.following:
+            page = yield from page.following()
+            rows += page.items
+        return rows
+
+
+def thread_query(
+    labels: Mapping[str, Id] | None, status: Status | None, idle_for: Duration | None
+) -> pb.ListThreadsRequest:
+    request = pb.ListThreadsRequest(labels=arguments.labels(labels), status=arguments.status(status))
+    if idle_for is not None:
+        request.idle_for.FromTimedelta(parse_duration(idle_for))
+    return request

@@ -1,0 +1,1 @@
+"""The portable encoding of docs/encoding.md."""

@@ -1,0 +1,197 @@
+"""Encodes a value, and cuts its bytes into chunks that stay the same while their items do."""
+
+import datetime
+import decimal
+import uuid
+from collections.abc import Iterable
+from typing import Any
+
+import ormsgpack
+
+from checkpointd._encoding import forms, nesting, records
+from checkpointd._encoding.dialect import Dialect
+from checkpointd._encoding.forms import MAX_NESTING, Extension, Opaque, Typed
+from checkpointd._encoding.memo import MessageMemo
+
+_OPTIONS = (
+    ormsgpack.OPT_NON_STR_KEYS
+    | ormsgpack.OPT_PASSTHROUGH_BIG_INT
+    | ormsgpack.OPT_PASSTHROUGH_DATACLASS
+    | ormsgpack.OPT_PASSTHROUGH_DATETIME
+    | ormsgpack.OPT_PASSTHROUGH_ENUM
+    | ormsgpack.OPT_PASSTHROUGH_SUBCLASS
+    | ormsgpack.OPT_PASSTHROUGH_UUID
+    | ormsgpack.OPT_REPLACE_SURROGATES
+)
+_PLAIN_BASES: tuple[Any, ...] = (dict, list, float)
+_CUT_FROM = 256
+_CUT_NESTED_FROM = 4 << 10
+_JOIN_UNDER = 128
+_JOIN_UP_TO = 512
+_CHUNK_BYTES = 64 << 10
+_MESSAGE_NESTING = 100
+"""A remembered message is not measured again, so only a shallow one is remembered."""
+
+
+class Encoder:
+    """For one value at a time."""
+
+    def __init__(self, dialect: Dialect, memo: MessageMemo | None = None) -> None:
+        self._dialect = dialect
+        self._memo = memo
+        self._messages = 0
+        self._failure: BaseException | None = None
+        self._extensions: dict[int, tuple[Any, Any]] = {}
+        """By id: a value, kept so that its id stays its own, and what stands for it."""
+        self._inside: dict[int, Any] = {}
+
+    def whole(self, value: Any, room: int = MAX_NESTING) -> bytes:
+        data = self._pack(value)
+        if len(data) > room and type(value) is not str:
+            nesting.depth(value, self._inside, room)
+        return data
+
+    def chunks(self, value: Any) -> list[bytes]:
+        if type(value) is bytearray:  # which MessagePack would turn into bytes
+            value = Extension(forms.RECORD, [forms.LANGUAGE, "bytearray", bytes(value)])
+        if type(value) is list and len(value) > 1:  # the usual large value: not worth packing twice
+            chunks = self._cut(value, MAX_NESTING)
+        else:
+            before, data = self._messages, self.whole(value)
+            cut = len(data) >= _CUT_FROM or self._messages > before
+            chunks = self._cut(value, MAX_NESTING) if cut and self._is_container(value) else [data]
+        return split_large(chunks)
+
+    def _is_container(self, value: Any) -> bool:
+        if type(value) in (list, dict, tuple):
+            return True
+        stand_in = self._extensions.get(id(value), (None, None))[1]
+        if isinstance(stand_in, Extension):
+            return stand_in.code in (forms.RECORD, forms.SET)
+        return type(stand_in) in (list, dict)
+
+    def _cut(self, value: Any, room: int) -> list[bytes]:
+        if type(value) is dict:
+            return [forms.container_header(len(value), is_map=True), *self._entries(value.items(), True, room - 1)]
+        if type(value) in (list, tuple):
+            return [forms.container_header(len(value), is_map=False), *self._entries(value, False, room - 1)]
+        stand_in = self._extensions[id(value)][1]
+        if not isinstance(stand_in, Extension):
+            return self._cut(stand_in, room)
+        chunks = self._cut(stand_in.payload, room + (stand_in.code == forms.RECORD))
+        return [forms.extension_header(stand_in.code, sum(map(len, chunks))), *chunks]
+
+    def _entries(self, entries: Iterable[Any], keyed: bool, room: int) -> list[bytes]:
+        chunks: list[bytes] = []
+        small = key = b""
+        memo, message_classes = self._memo, self._dialect.message_classes
+        for item in entries:
+            if keyed:
+                key, item = self._key(item[0]), item[1]
+            if memo and not keyed and not small and type(item) in message_classes and (known := memo.encoded(item)):
+                chunks.append(known)
+                continue
+            before, data = self._messages, self.whole(item, room)
+            alone = len(data) >= _CUT_NESTED_FROM or self._messages > before
+            if not alone and len(data) < _JOIN_UNDER:
+                small += key + data
+                if len(small) >= _JOIN_UP_TO:
+                    chunks.append(small)
+                    small = b""
+                continue
+            if lead := small + key if alone else small:
+                chunks.append(lead)
+            small = b""
+            if not alone:
+                chunks.append(key + data)
+            else:
+                chunks += self._cut(item, room) if self._is_container(item) else [data]
+        return [*chunks, small] if small else chunks
+
+    def _key(self, key: Any) -> bytes:
+        return self._pack(key) if type(key) is str else self._pack({key: None})[1:-1]
+
+    def _pack(self, value: Any) -> bytes:
+        try:
+            return ormsgpack.packb(value, default=self._default, option=_OPTIONS)
+        except ormsgpack.MsgpackEncodeError as error:
+            failure, self._failure = self._failure, None  # ormsgpack drops what its hook raises
+            if isinstance(failure, RecursionError) or (not failure and "ecursion" in str(error)):
+                raise nesting.too_deep() from None
+            raise failure or TypeError(str(error)) from None
+
+    def _default(self, value: Any) -> Any:
+        try:
+            if id(value) not in self._extensions:
+                self._extensions[id(value)] = (value, self._stand_in(value))
+            stand_in = self._extensions[id(value)][1]
+            if not isinstance(stand_in, Extension):
+                self._inside[id(value)] = stand_in
+                return stand_in
+            payload = stand_in.payload
+            self._messages += stand_in.code == forms.MESSAGE
+            if type(payload) is not bytes:
+                self._inside[id(value)] = [payload[2]] if stand_in.code == forms.RECORD else payload
+                if stand_in.code == forms.RECORD and type(payload[2]) in (dict, list):
+                    self._inside[id(value)] = payload[2]
+                payload = self._pack(payload)
+            return ormsgpack.Ext(stand_in.code, payload)
+        except BaseException as error:
+            self._failure = error
+            raise
+
+    def _stand_in(self, value: Any) -> Any:
+        """An extension, or a plain value."""
+        kind = type(value)
+        if kind in self._dialect.message_classes and self._memo:
+            return self._message(value, self._memo)
+        if kind is Extension:
+            return value
+        if described := self._dialect.describe(value):
+            return described
+        if kind is datetime.datetime or kind is datetime.date:
+            return Extension(forms.DATETIME if kind is datetime.datetime else forms.DATE, value.isoformat().encode())
+        if kind is uuid.UUID:
+            return Extension(forms.UUID, value.bytes)
+        if kind is decimal.Decimal:
+            return Extension(forms.DECIMAL, str(value).encode())
+        if kind is set:
+            return Extension(forms.SET, list(value))
+        if kind is forms.PlainMessage:
+            return Extension(forms.MESSAGE, dict(value))
+        if isinstance(value, Typed):
+            return forms.record_of(value)
+        if kind is not Opaque:
+            if record := records.describe(value):
+                return Extension(forms.RECORD, [forms.LANGUAGE, *record])
+            if isinstance(value, str):
+                return str.__str__(value)
+            for plain in _PLAIN_BASES:
+                if isinstance(value, plain):
+                    return plain(value)
+            if isinstance(value, int) and -(1 << 63) <= value < 1 << 64:
+                return int(value)
+            if isinstance(value, BaseException):
+                return repr(value)
+            value = self._dialect.serialize(value)
+        if not value.language:  # an extension that this release does not know
+            return Extension(int(value.format), value.data)
+        return Extension(forms.OPAQUE, ormsgpack.packb([value.language, value.format, value.data]))
+
+    def _message(self, message: Any, memo: MessageMemo) -> Extension:
+        if known := memo.encoded(message):
+            return Extension(forms.MESSAGE, known[{0xC7: 3, 0xC8: 4, 0xC9: 6}.get(known[0], 2) :])
+        described = self._dialect.describe(message)
+        assert described
+        payload = self._pack(described.payload)
+        if nesting.depth(described.payload, self._inside, MAX_NESTING) > _MESSAGE_NESTING:
+            return described
+        if not message.__pydantic_extra__:
+            memo.add(message, forms.extension_header(forms.MESSAGE, len(payload)) + payload)
+        return Extension(forms.MESSAGE, payload)
+
+
+def split_large(chunks: list[bytes]) -> list[bytes]:
+    if max(map(len, chunks)) <= _CHUNK_BYTES:
+        return chunks
+    return [chunk[at : at + _CHUNK_BYTES] for chunk in chunks for at in range(0, len(chunk), _CHUNK_BYTES)]

@@ -1,0 +1,97 @@
+"""LangChain's messages in the portable shape, and back."""
+
+from functools import cache
+from typing import Any, cast
+
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    ChatMessage,
+    HumanMessage,
+    RemoveMessage,
+    SystemMessage,
+    ToolMessage,
+)
+
+from checkpointd._encoding import records
+from checkpointd._encoding.forms import LANGUAGE
+from checkpointd._encoding.memo import instantiate
+
+_CLASSES: dict[str, type[BaseMessage]] = {
+    "system": SystemMessage,
+    "user": HumanMessage,
+    "assistant": AIMessage,
+    "tool": ToolMessage,
+    "remove": RemoveMessage,
+}
+ROLES = {cls: role for role, cls in _CLASSES.items()}
+_TOP = ("id", "name", "tool_call_id")
+_FOREIGN = "checkpointd"
+"""The key in `additional_kwargs` for what another runtime wrote and LangChain has no field for."""
+
+
+@cache
+def _defaults(cls: type[BaseMessage]) -> dict[str, Any]:
+    fields = cls.model_fields.items()
+    return {name: "" if f.is_required() else f.get_default(call_default_factory=True) for name, f in fields}
+
+
+def describe_message(message: BaseMessage) -> dict[str, Any]:
+    cls = type(message)
+    if is_core := (cls in ROLES or cls is ChatMessage) and not message.__pydantic_extra__:
+        defaults = _defaults(cls)
+        extras = {name: value for name, value in vars(message).items() if not _is(value, defaults.get(name))}
+    else:
+        extras = message.model_dump()
+    role = next((role for base, role in ROLES.items() if isinstance(message, base)), None)
+    shape = {"role": role or getattr(message, "role", message.type), "content": extras.pop("content", message.content)}
+    for name in _TOP:
+        if isinstance(extras.get(name), str):
+            shape[name] = extras.pop(name)
+    if extras.get("tool_calls") and all(isinstance(call, dict) for call in extras["tool_calls"]):
+        shape["tool_calls"] = [{k: v for k, v in call.items() if k != "type"} for call in extras.pop("tool_calls")]
+    if not is_core or (cls is ChatMessage and shape["role"] in _CLASSES):
+        shape["type"] = [LANGUAGE, records.name_of(cls)]
+    elif cls is ChatMessage:
+        extras.pop("role", None)
+    if isinstance(foreign := extras.get("additional_kwargs", {}).get(_FOREIGN), dict) and is_core:
+        extras["additional_kwargs"] = {k: v for k, v in extras["additional_kwargs"].items() if k != _FOREIGN}
+        if not extras["additional_kwargs"]:
+            del extras["additional_kwargs"]
+        extras |= foreign.get("extras", {})
+        shape |= {name: value for name, value in foreign.items() if name != "extras"}
+    return shape | {"extras": extras} if extras else shape
+
+
+def _is(value: Any, default: Any) -> bool:
+    return type(value) is type(default) and bool(value == default)
+
+
+def build_message(shape: dict[str, Any], allowed: records.Allowed | None) -> BaseMessage:
+    """The usual classes are built without validation: it costs more than all else that a read does."""
+    role, given = shape.pop("role"), shape.pop("extras", None) or {}
+    given["content"] = shape.pop("content", "")
+    for name in _TOP:
+        if name in shape:
+            given[name] = shape.pop(name)
+    if calls := shape.pop("tool_calls", None):
+        given["tool_calls"] = [{"name": "", "args": {}, "id": None, **call, "type": "tool_call"} for call in calls]
+    if allowed and "type" in shape and shape["type"][0] == LANGUAGE:
+        try:
+            if issubclass(own := records.find_class(shape["type"][1], allowed), BaseMessage):
+                message: BaseMessage = records.build_model(own, given)
+                return message
+        except LookupError:
+            pass
+    cls = _CLASSES.get(role, ChatMessage)
+    if cls is ChatMessage:
+        given["role"] = role
+    fields: dict[str, Any] = {
+        name: given.pop(name) if name in given else default.copy() if isinstance(default, dict | list) else default
+        for name, default in _defaults(cls).items()
+    }
+    if fields["type"] != _defaults(cls)["type"]:  # that of a class that could not be built
+        given["type"], fields["type"] = fields["type"], _defaults(cls)["type"]
+    if given or shape:
+        fields["additional_kwargs"][_FOREIGN] = shape | {"extras": given} if given else shape
+    return cast(BaseMessage, instantiate(cls, fields))

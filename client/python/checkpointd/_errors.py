@@ -1,0 +1,93 @@
+"""The errors that a caller can meet.
+
+CheckpointdError
+├── InvalidArgumentError
+│   └── LimitExceededError
+├── NotFoundError
+├── AlreadyExistsError
+├── ConflictError
+├── LeaseHeldError
+├── LeaseLostError
+├── AccessDeniedError
+├── UnavailableError
+│   └── OutcomeUnknownError
+├── StoreFullError
+└── DataLossError
+"""
+
+
+class CheckpointdError(Exception):
+    """The base of all of them."""
+
+
+class InvalidArgumentError(CheckpointdError, ValueError):
+    """The call makes no sense as it stands. Nothing was stored."""
+
+
+class LimitExceededError(InvalidArgumentError):
+    """Something is too long, large or deep. `limit` names it."""
+
+    def __init__(self, message: str, limit: str = "") -> None:
+        super().__init__(message)
+        self.limit = limit
+
+
+class NotFoundError(CheckpointdError, LookupError):
+    """The thread or checkpoint to work on does not exist."""
+
+
+class AlreadyExistsError(CheckpointdError):
+    """The thread or checkpoint to create exists."""
+
+
+class ConflictError(CheckpointdError):
+    """The thread has changed since it was read, and this write was not stored. It is never retried.
+
+    `revision` and `head_id` are the thread's current ones. `saved_earlier` tells whether the run had
+    saved anything before it was refused; that stays in the history.
+    """
+
+    def __init__(
+        self, message: str, revision: int = 0, head_id: str | None = None, saved_earlier: bool = False
+    ) -> None:
+        super().__init__(message)
+        self.revision = revision
+        self.head_id = head_id
+        self.saved_earlier = saved_earlier
+
+
+class LeaseHeldError(CheckpointdError):
+    """Another caller, `holder`, has the thread: for `remaining` seconds more, unless it renews."""
+
+    def __init__(self, message: str, holder: str = "", remaining: float = 0.0) -> None:
+        super().__init__(message)
+        self.holder = holder
+        self.remaining = remaining
+
+
+class LeaseLostError(CheckpointdError):
+    """The caller's lease ran out or passed on, and this write was not stored."""
+
+
+class AccessDeniedError(CheckpointdError):
+    """The token is missing or unknown, or does not allow this call."""
+
+
+class UnavailableError(CheckpointdError):
+    """The server or its database did not answer before the deadline, for all the retries."""
+
+
+class OutcomeUnknownError(UnavailableError):
+    """A write got no answer before the deadline. It may have been stored: read the thread to find out."""
+
+
+class StoreFullError(CheckpointdError):
+    """The database has no room. Reads and deletes still work."""
+
+
+class DataLossError(CheckpointdError):
+    """Stored data is missing, damaged or cannot be decoded."""
+
+
+class ValueNotHeldError(CheckpointdError):
+    """Private: the cache named a value that the server no longer has."""

@@ -1,0 +1,218 @@
+"""A thread's writes go out one request at a time, and those that wait together travel together.
+
+One at a time, each request can name what the one before stored, and a run's first answer settles
+whether it is the writer. Threads do not wait for each other.
+"""
+
+import os
+import threading
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any
+
+from checkpointd._channel import check_not_forked
+from checkpointd._connection import Connection
+from checkpointd._errors import (
+    AlreadyExistsError,
+    CheckpointdError,
+    ConflictError,
+    InvalidArgumentError,
+    LeaseHeldError,
+    LeaseLostError,
+    ValueNotHeldError,
+)
+from checkpointd._held import Blob, Memory, Outgoing
+from checkpointd._steps import Steps
+from checkpointd._v1 import checkpointd_pb2 as pb
+
+_BATCH_BYTES = 16 << 20
+_BATCH_TASKS = 500
+
+
+def random_id() -> str:
+    return os.urandom(12).hex()
+
+
+@dataclass(eq=False, slots=True)
+class Writer:
+    """One run, or one plain call."""
+
+    id: str = ""
+    loaded: int | None = None
+    """The revision that it started from. None makes its writes unconditional."""
+    lease_id: str = ""
+    changes: pb.ThreadChanges | None = None
+    revision: int | None = None
+    """That of its last acknowledged write."""
+    refusal: CheckpointdError | None = None
+    """Once it has lost the thread, it must not write again."""
+
+    def fill(self, request: pb.PutRequest | pb.PutWritesRequest) -> None:
+        if self.loaded is not None:
+            request.condition.writer_id = self.id
+            if self.revision is None:
+                request.condition.expected_revision = self.loaded
+        if self.lease_id:
+            request.condition.lease_id = self.lease_id
+        if self.changes and self.revision is None:
+            request.changes.CopyFrom(self.changes)
+
+
+@dataclass(eq=False, slots=True)
+class Save:
+    """A checkpoint or a task's writes. The message lacks its values, which are beside it."""
+
+    writer: Writer
+    message: pb.Checkpoint | pb.TaskWrites
+    values: dict[str, Blob] = field(default_factory=dict)
+    runtime_values: dict[str, Blob] = field(default_factory=dict)
+    written: list[Blob] = field(default_factory=list)
+    follow_head: bool = False
+    alone: bool = False
+    done: Future[Any] = field(default_factory=Future)
+
+
+class _Queue:
+    def __init__(self) -> None:
+        self.waiting: list[Save] = []
+        self.flying: list[Save] = []
+
+
+class Outbox:
+    def __init__(self, connection: Connection, memory: Memory) -> None:
+        self._connection = connection
+        self._memory = memory
+        self._lock = threading.Lock()
+        self._queues: dict[str, _Queue] = {}
+
+    def save(self, thread_id: str, save: Save) -> Steps[Any]:
+        """Takes its place in the queue at once. The steps send it, and give the answer."""
+        check_not_forked()
+        with self._lock:
+            self._queues.setdefault(thread_id, _Queue()).waiting.append(save)
+        return self._deliver(thread_id, save)
+
+    def _deliver(self, thread_id: str, save: Save) -> Steps[Any]:
+        try:
+            if isinstance(save.message, pb.TaskWrites):
+                yield 0  # on an event loop, the checkpoint that follows these writes is often one turn away
+        finally:
+            self._flush(thread_id)
+        return (yield save.done)
+
+    def landed(self, thread_id: str) -> Steps[None]:
+        """Waits for the writes that are under way now, whatever becomes of them."""
+        check_not_forked()
+        with self._lock:
+            queue = self._queues.get(thread_id)
+            saves = [*queue.flying, *queue.waiting] if queue else []
+        if saves:
+            self._flush(thread_id)
+        for save in saves:
+            try:
+                yield save.done
+            except Exception:
+                continue
+
+    def _flush(self, thread_id: str) -> None:
+        while True:
+            with self._lock:
+                queue = self._queues.get(thread_id)
+                if not queue or queue.flying:
+                    return
+                if not queue.waiting:
+                    del self._queues[thread_id]
+                    return
+                batch = queue.flying = _take_batch(queue.waiting)
+            try:
+                if refusal := batch[0].writer.refusal:
+                    raise refusal
+                self._send(thread_id, batch, may_be_stale=True)
+                return
+            except Exception as error:
+                self._finish(thread_id, batch, error)
+
+    def _send(self, thread_id: str, batch: list[Save], *, may_be_stale: bool) -> None:
+        writer, memory = batch[0].writer, self._memory.of(thread_id)
+        is_put = any(isinstance(save.message, pb.Checkpoint) for save in batch)
+        request = (pb.PutRequest if is_put else pb.PutWritesRequest)(thread_id=thread_id, request_id=random_id())
+        writer.fill(request)
+        with memory.lock:
+            if not may_be_stale:
+                memory.forget_values()
+            outgoing = Outgoing(memory, request.definitions.add)
+            for save in batch:
+                _fill(request, save, outgoing)
+
+        def answered(call: Future[Any]) -> None:
+            try:
+                response = call.result()
+                writer.revision = response.revision
+                outgoing.acknowledged(response.value_id_prefix, is_checkpoint=is_put)
+                self._memory.of(thread_id)
+            except Exception as error:
+                response = error
+            if isinstance(response, ValueNotHeldError) and may_be_stale:
+                try:
+                    self._send(thread_id, batch, may_be_stale=False)
+                    return
+                except Exception as error:
+                    response = error
+            self._finish(thread_id, batch, response)
+            self._flush(thread_id)
+
+        self._connection.call("Put" if is_put else "PutWrites", request).add_done_callback(answered)
+
+    def _finish(self, thread_id: str, batch: list[Save], outcome: Any) -> None:
+        writer = batch[0].writer
+        if isinstance(outcome, ConflictError | LeaseHeldError | LeaseLostError) and writer.id:
+            outcome = writer.refusal = writer.refusal or _for_run(outcome, writer)
+        with self._lock:
+            queue = self._queues[thread_id]
+            queue.flying = []
+            if len(batch) > 1 and isinstance(outcome, InvalidArgumentError | AlreadyExistsError):
+                for save in batch:  # one of them is at fault, and the others must not be lost with it
+                    save.alone = True
+                queue.waiting[:0] = batch
+                return
+        for save in batch:
+            save.done.set_exception(outcome) if isinstance(outcome, Exception) else save.done.set_result(outcome)
+
+
+def _take_batch(waiting: list[Save]) -> list[Save]:
+    """The saves at the front that have one writer, and at most one checkpoint."""
+    first, size, has_checkpoint, taken = waiting[0], 0, False, 0
+    for save in waiting[:_BATCH_TASKS]:
+        is_checkpoint = isinstance(save.message, pb.Checkpoint)
+        size += sum(
+            blob.size for blobs in (save.written, save.values.values(), save.runtime_values.values()) for blob in blobs
+        )
+        apart = first.alone or save.alone or save.writer is not first.writer
+        if taken and (apart or size > _BATCH_BYTES or (is_checkpoint and has_checkpoint)):
+            break
+        has_checkpoint, taken = has_checkpoint or is_checkpoint, taken + 1
+    batch, waiting[:taken] = waiting[:taken], []
+    return batch
+
+
+def _fill(request: pb.PutRequest | pb.PutWritesRequest, save: Save, outgoing: Outgoing) -> None:
+    if isinstance(save.message, pb.TaskWrites):
+        request.writes.append(save.message)
+        for write, blob in zip(request.writes[-1].writes, save.written, strict=True):
+            outgoing.fill(write.value, blob)
+    elif isinstance(request, pb.PutRequest):
+        request.follow_head = save.follow_head
+        checkpoint = request.checkpoint
+        checkpoint.CopyFrom(save.message)
+        for values, blobs in ((checkpoint.values, save.values), (checkpoint.runtime_values, save.runtime_values)):
+            for key, blob in blobs.items():
+                blobs[key] = outgoing.fill(values[key], blob)
+
+
+def _for_run(error: CheckpointdError, writer: Writer) -> CheckpointdError:
+    if not isinstance(error, ConflictError):
+        return error
+    saved = writer.revision is not None
+    fate = "What this run saved before stays in the history" if saved else "Nothing of this run was saved"
+    message = f"another caller changed the thread during this run: {error}. {fate}."
+    return ConflictError(message, error.revision, error.head_id, saved)

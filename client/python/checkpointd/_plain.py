@@ -1,0 +1,149 @@
+"""The operations of `Client` and `AsyncClient`: plain state, with no graph runtime."""
+
+import uuid
+from collections.abc import Mapping, Sequence
+from datetime import UTC
+from typing import Any
+
+from checkpointd import _arguments as arguments
+from checkpointd._arguments import Id
+from checkpointd._core import Core, Loaded
+from checkpointd._encoding.decoder import Decoder
+from checkpointd._encoding.dialect import Dialect
+from checkpointd._encoding.encoder import Encoder
+from checkpointd._errors import ConflictError, InvalidArgumentError
+from checkpointd._held import Blob, whole_bytes
+from checkpointd._model import Checkpoint, Status, Thread, Write, thread_of
+from checkpointd._outbox import Save, Writer, random_id
+from checkpointd._steps import Page, Steps
+from checkpointd._v1 import checkpointd_pb2 as pb
+
+_DIALECT = Dialect()
+
+
+def put(
+    core: Core,
+    thread: Id,
+    values: Mapping[str, Any],
+    expected_revision: int | None,
+    metadata: Mapping[str, Any] | None,
+    next_nodes: Sequence[str],
+    status: Status | None,
+    parent_id: Id | None,
+    changes: pb.ThreadChanges | None,
+) -> Steps[Checkpoint]:
+    thread_id = arguments.thread(thread)
+    if not isinstance(values, Mapping):
+        raise InvalidArgumentError(f"values must be a dict with text keys, not {type(values).__name__}")
+    message = pb.Checkpoint(
+        id=str(uuid.uuid4()),
+        parent_id=arguments.optional_id("parent id", parent_id),
+        next=arguments.texts("node name", next_nodes),
+        status=arguments.status(status),
+    )
+    try:
+        blobs = {arguments.text("key", key): Blob(Encoder(_DIALECT).chunks(value)) for key, value in values.items()}
+        if metadata:
+            message.metadata.data = Encoder(_DIALECT).whole(dict(metadata))
+    except TypeError as error:
+        raise InvalidArgumentError(str(error)) from None
+    writer = Writer(loaded=arguments.revision(expected_revision), lease_id=core.lease_id(thread_id), changes=changes)
+    response: pb.PutResponse = yield from core.outbox.save(thread_id, Save(writer, message, blobs, follow_head=True))
+    return Checkpoint(
+        thread_id=thread_id,
+        id=message.id,
+        revision=response.revision,
+        values=dict(values),
+        metadata=dict(metadata or {}),
+        next=tuple(message.next),
+        parent_id=response.parent_id or None,
+        created_at=response.create_time.ToDatetime(UTC),
+    )
+
+
+def get(core: Core, thread: Id, checkpoint_id: Id | None, namespace: str, generation: int) -> Steps[Checkpoint | None]:
+    request = pb.GetRequest(
+        thread_id=arguments.thread(thread),
+        namespace=arguments.text("namespace", namespace),
+        checkpoint_id=arguments.optional_id("checkpoint id", checkpoint_id),
+        generation=arguments.generation(generation),
+    )
+    _, loaded = yield from core.get(request)
+    return _checkpoint_of(loaded) if loaded else None
+
+
+def history(
+    core: Core,
+    thread: Id,
+    namespace: str | None,
+    before: Id | None,
+    wanted: Mapping[str, Any] | None,
+    limit: int | None,
+    state: bool,
+    generation: int,
+) -> Steps[Page[Checkpoint]]:
+    request = pb.ListRequest(
+        thread_id=arguments.thread(thread),
+        namespace=None if namespace is None else arguments.text("namespace", namespace),
+        generation=arguments.generation(generation),
+        before_id=arguments.optional_id("checkpoint id", before),
+        filter=pb.Value(data=Encoder(_DIALECT).whole(dict(wanted))) if wanted else None,
+        omit_state=not state,
+    )
+    return core.list_checkpoints(request, limit, _checkpoint_of)
+
+
+def get_thread(core: Core, thread: Id) -> Steps[Thread | None]:
+    rows = yield from core.all_threads(pb.ListThreadsRequest(thread_id=arguments.thread(thread)))
+    return rows[0] if rows else None
+
+
+def update_thread(
+    core: Core, thread: Id, changes: pb.ThreadChanges | None, remove_labels: Sequence[str], reset_retention: bool
+) -> Steps[Thread]:
+    request = pb.UpdateThreadRequest(
+        thread_id=arguments.thread(thread),
+        request_id=random_id(),
+        changes=changes,
+        remove_labels=arguments.texts("label name", remove_labels),
+        reset_retention=reset_retention,
+    )
+    response: pb.UpdateThreadResponse = yield core.connection.call("UpdateThread", request)
+    return thread_of(response.thread)
+
+
+def delete_threads(core: Core, query: pb.ListThreadsRequest) -> Steps[int]:
+    if not (query.labels or query.status or query.HasField("idle_for")):
+        raise InvalidArgumentError("say which threads to delete: give labels, a status or an idle time")
+    # A label stays true of a thread that is written meanwhile. Its status and idle time may not.
+    guarded, total = bool(query.status) or query.HasField("idle_for"), 0
+    while True:  # a thread that is written, or forked, during one pass is found by the next
+        rows, deleted = (yield from core.all_threads(query)), 0
+        for row in rows:
+            try:
+                deleted += yield from core.delete(row.id, row.revision if guarded else None)
+            except ConflictError:
+                continue
+        total += deleted
+        if not deleted:
+            return total
+
+
+def _checkpoint_of(loaded: Loaded) -> Checkpoint:
+    message, decode = loaded.message, Decoder(_DIALECT).decode
+    return Checkpoint(
+        thread_id=loaded.thread_id,
+        id=message.id,
+        revision=loaded.revision,
+        values={key: decode(blob.data()) for key, blob in loaded.values.items()},
+        metadata=decode(whole_bytes(message.metadata)) if message.HasField("metadata") else {},
+        next=tuple(message.next),
+        parent_id=message.parent_id or None,
+        created_at=message.create_time.ToDatetime(UTC),
+        namespace=message.namespace,
+        nodes=tuple(message.nodes),
+        runtime=message.runtime,
+        run_id=message.run_id or None,
+        writes=tuple(Write(task.task_id, write.key, decode(blob.data())) for task, write, blob in loaded.writes),
+        delta_keys=tuple(message.delta_keys),
+    )

@@ -1,0 +1,60 @@
+"""gRPC statuses as our errors. No gRPC type gets past this module."""
+
+from typing import Any
+
+import grpc
+from google.protobuf.message import DecodeError
+from google.rpc import error_details_pb2, status_pb2
+
+from checkpointd import _errors as errors
+
+_BY_REASON: dict[str, type[errors.CheckpointdError]] = {
+    "INVALID_ARGUMENT": errors.InvalidArgumentError,
+    "NOT_FOUND": errors.NotFoundError,
+    "ALREADY_EXISTS": errors.AlreadyExistsError,
+    "VALUE_NOT_HELD": errors.ValueNotHeldError,
+    "LEASE_LOST": errors.LeaseLostError,
+    "UNAUTHENTICATED": errors.AccessDeniedError,
+    "PERMISSION_DENIED": errors.AccessDeniedError,
+    "OVERLOADED": errors.UnavailableError,
+    "UNAVAILABLE": errors.OutcomeUnknownError,
+    "STORE_FULL": errors.StoreFullError,
+    "DATA_LOSS": errors.DataLossError,
+}
+_TRANSPORT = {"UNAVAILABLE", "DEADLINE_EXCEEDED", "CANCELLED", "INTERNAL", "UNKNOWN"}
+
+
+def error_of(call: Any) -> errors.CheckpointdError:
+    """`UnavailableError` is worth a retry. It is `OutcomeUnknownError` if the call may have taken effect."""
+    for name, value in call.trailing_metadata() or ():
+        if name == "grpc-status-details-bin" and (error := error_of_status(value)):
+            return error
+    code, text = call.code(), call.details() or ""
+    if code == grpc.StatusCode.RESOURCE_EXHAUSTED and "larger than max" in text:
+        message = f"checkpoint size: the request is over the server's limit, --max-checkpoint-size ({text})"
+        return errors.LimitExceededError(message, "checkpoint size")
+    if code == grpc.StatusCode.RESOURCE_EXHAUSTED:
+        return errors.UnavailableError(text)
+    if code.name in _TRANSPORT:
+        return errors.OutcomeUnknownError(text)
+    if code == grpc.StatusCode.UNIMPLEMENTED:
+        return errors.CheckpointdError("the server lacks this call: check that it is checkpointd, and upgrade it")
+    return _BY_REASON.get(code.name, errors.CheckpointdError)(f"{code.name}: {text}")
+
+
+def error_of_status(data: bytes) -> errors.CheckpointdError | None:
+    info = error_details_pb2.ErrorInfo()
+    try:
+        status = status_pb2.Status.FromString(data)
+        if not any(detail.Unpack(info) for detail in status.details) or info.domain != "checkpointd":
+            return None
+    except DecodeError:
+        return None
+    details = info.metadata
+    if info.reason == "CONFLICT":
+        return errors.ConflictError(status.message, int(details["revision"]), details["head_id"] or None)
+    if info.reason == "LIMIT_EXCEEDED":
+        return errors.LimitExceededError(status.message, details["limit"])
+    if info.reason == "LEASE_HELD":
+        return errors.LeaseHeldError(status.message, details["holder"], int(details["remaining_ms"]) / 1000)
+    return _BY_REASON.get(info.reason, errors.CheckpointdError)(status.message)

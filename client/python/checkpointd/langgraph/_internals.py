@@ -1,0 +1,154 @@
+"""Every private or beta name of LangGraph that the saver relies on.
+
+A saver is told neither which run a call belongs to nor when that run ends, and it needs both. So it
+looks up the stack for the loop that calls it. A test fails when a release changes any of this.
+"""
+
+import asyncio
+import sys
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack
+from typing import Any, Literal, NamedTuple
+
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph import types as graph_types
+from langgraph.checkpoint import base
+from langgraph.checkpoint.serde import jsonplus
+from langgraph.checkpoint.serde import types as serde_types
+
+
+class _Absent:
+    """Stands in for a class that this release lacks."""
+
+
+DeltaSnapshot: Any = getattr(serde_types, "_DeltaSnapshot", _Absent)
+Overwrite: Any = getattr(graph_types, "Overwrite", _Absent)
+Transcript: Any = getattr(serde_types, "_Transcript", _Absent)
+TranscriptEntry: Any = getattr(serde_types, "_TranscriptEntry", _Absent)
+TranscriptRef: Any = getattr(serde_types, "_TranscriptRef", _Absent)
+TranscriptWrite: Any = getattr(serde_types, "_TranscriptWrite", _Absent)
+TranscriptConflictError: type[Exception] = getattr(base, "TranscriptConflictError", ValueError)
+
+NULL_TASK = "00000000-0000-0000-0000-000000000000"
+START, TASKS, ERROR, INTERRUPT, RESUME = "__start__", "__pregel_tasks", "__error__", "__interrupt__", "__resume__"
+DELTA_COUNTERS = "counters_since_delta_snapshot"
+RUN_KEY = "__pregel_checkpointd_run"
+"""LangGraph keeps keys with this prefix out of metadata and of the configs that it streams."""
+_RUNTIME_KEY = "__pregel_runtime"
+_FRAMES = 40
+
+Ending = Literal["finished", "interrupted", "stopped"]
+
+
+class Loop:
+    """One run of a graph or a subgraph."""
+
+    def __init__(self, loop: Any) -> None:
+        self._loop = loop
+        self._event_loop = asyncio.get_running_loop() if isinstance(loop.stack, AsyncExitStack) else None
+
+    @property
+    def is_nested(self) -> bool:
+        return bool(self._loop.is_nested)
+
+    @property
+    def configurable(self) -> dict[str, Any]:
+        """The run's own copy, which its subgraphs inherit."""
+        configurable: dict[str, Any] = self._loop.config["configurable"]
+        return configurable
+
+    @property
+    def checkpoint_id(self) -> str:
+        return str(self._loop.checkpoint["id"])
+
+    def at_exit(self, blocking: Callable[[Ending], None], awaiting: Callable[[Ending], Awaitable[None]]) -> None:
+        """Calls one of them when the loop has ended and all its saves have returned."""
+
+        def ending(error: object) -> Ending:
+            if error or self._loop.status in ("out_of_steps", "draining"):
+                return "stopped"
+            return "finished" if self._loop.status == "done" else "interrupted"
+
+        if self._event_loop:
+            self._loop.stack.push_async_exit(lambda error, *_: awaiting(ending(error)))
+        else:
+            self._loop.stack.push(lambda error, *_: blocking(ending(error)))
+
+    def last_save(self) -> Any:
+        """The future of the checkpoint that it has last handed to its background."""
+        return getattr(self._loop, "_put_checkpoint_fut", None)
+
+    def interrupts(self) -> list[Any]:
+        """The values of the interrupt writes that it has handed to its background, or has loaded."""
+        writes = [] if self._loop.durability == "exit" else getattr(self._loop, "checkpoint_pending_writes", [])
+        return [value for _, channel, value in list(writes) if channel == INTERRUPT]
+
+    def can_progress(self, blocking: bool) -> bool:
+        """Whether its background can run while this caller waits."""
+        if not self._event_loop:
+            return True
+        return self._event_loop.is_running() and not (blocking and asyncio._get_running_loop() is self._event_loop)
+
+
+class Caller(NamedTuple):
+    loop: Loop | None = None
+    """The loop that is loading its first checkpoint."""
+    starts_update: bool = False
+    in_update: bool = False
+    """`update_state` is on the stack."""
+
+
+def _frames() -> Iterator[Any]:
+    frame: Any = sys._getframe(2)
+    for _ in range(_FRAMES):
+        if frame is None:
+            return
+        if frame.f_globals.get("__name__", "").startswith("langgraph.pregel"):
+            yield frame
+        frame = frame.f_back
+
+
+def caller() -> Caller:
+    for depth, frame in enumerate(_frames()):
+        name = frame.f_code.co_name
+        if (
+            name in ("__enter__", "__aenter__")
+            and not depth
+            and hasattr(frame.f_locals.get("self"), "checkpoint_config")
+        ):
+            return Caller(Loop(frame.f_locals["self"]))
+        if name in ("perform_superstep", "aperform_superstep"):
+            return Caller(None, not depth, True)
+        if depth >= 2:
+            break
+    return Caller()
+
+
+def is_run_config(configurable: dict[str, Any]) -> bool:
+    return _RUNTIME_KEY in configurable
+
+
+def run_control(configurable: dict[str, Any]) -> object | None:
+    """An object that all the loops of one invocation share."""
+    return getattr(configurable.get(_RUNTIME_KEY), "control", None)
+
+
+def enclosing_configurable() -> dict[str, Any]:
+    """That of the node that is running, if one is."""
+    return (var_child_runnable_config.get() or {}).get("configurable", {})
+
+
+def is_stock(serde: object) -> bool:
+    """Whether it stores values as LangGraph does by default, whatever it allows to be loaded."""
+    custom_hook = getattr(serde, "_custom_unpack_ext_hook", False)
+    return type(serde) is jsonplus.JsonPlusSerializer and not custom_hook
+
+
+def allows(serde: Any, module: str, name: str) -> bool:
+    """Whether the serializer, or the one that it wraps, would load this class."""
+    inner = getattr(serde, "serde", serde)
+    if not isinstance(inner, jsonplus.JsonPlusSerializer):
+        inner = base.BaseCheckpointSaver.serde
+    allowed = getattr(inner, "_allowed_msgpack_modules", True)
+    safe = getattr(getattr(jsonplus, "_lg_msgpack", None), "SAFE_MSGPACK_TYPES", ())
+    return allowed is True or (module, name) in safe or (module, name) in (allowed or ())

@@ -1,0 +1,343 @@
+"""What the saver does, once for its blocking and its async methods."""
+
+import logging
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, cast
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import Checkpoint, CheckpointMetadata, CheckpointTuple, get_checkpoint_metadata
+from langgraph.checkpoint.serde.base import SerializerProtocol
+
+from checkpointd import _arguments as arguments
+from checkpointd._arguments import Id
+from checkpointd._core import Core, Loaded
+from checkpointd._errors import AlreadyExistsError, CheckpointdError, ConflictError, InvalidArgumentError
+from checkpointd._outbox import Save, Writer, random_id
+from checkpointd._steps import Page, Steps, run, run_async
+from checkpointd._units import Duration
+from checkpointd._v1 import checkpointd_pb2 as pb
+from checkpointd.langgraph import _expect as expect
+from checkpointd.langgraph import _internals as internals
+from checkpointd.langgraph import _layout as layout
+from checkpointd.langgraph import _transcripts as transcripts
+from checkpointd.langgraph._cleanup import Cleanup
+from checkpointd.langgraph._internals import Ending, Loop
+from checkpointd.langgraph._layout import Head
+from checkpointd.langgraph._runs import Run, Runs
+from checkpointd.langgraph._values import Values
+
+log = logging.getLogger("checkpointd")
+
+Labels = Sequence[str] | Callable[[RunnableConfig], Mapping[str, Id]]
+_HEADS_FOR_A_THREAD = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    conflicts: bool
+    labels: Labels
+    ttl: Duration | None
+    keep_last: int | None
+    cleanup: Cleanup
+    exclude_metadata: Collection[str]
+
+    def changes(self, config: RunnableConfig) -> pb.ThreadChanges | None:
+        if callable(self.labels):
+            labels = self.labels(config)
+        else:
+            known = {**config.get("metadata", {}), **config["configurable"]}
+            labels = {name: known[name] for name in self.labels if known.get(name) is not None}
+        return arguments.changes(labels, self.ttl, self.keep_last)
+
+
+def place_of(config: RunnableConfig) -> tuple[str, str, str]:
+    """The thread id, the namespace and the checkpoint id."""
+    configurable = config.get("configurable") or {}
+    if "thread_id" not in configurable:
+        raise InvalidArgumentError('the config needs a thread id: {"configurable": {"thread_id": ...}}')
+    return (
+        arguments.thread(configurable["thread_id"]),
+        arguments.text("namespace", configurable.get("checkpoint_ns") or ""),
+        arguments.optional_id("checkpoint id", configurable.get("checkpoint_id")),
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Operations:
+    core: Core
+    runs: Runs
+    policy: Policy
+    serde: SerializerProtocol
+
+    def values(self, thread_id: str) -> Values:
+        return Values(self.serde, self.core.memory.of(thread_id))
+
+    def settle(self, thread_id: str, blocking: bool) -> Steps[None]:
+        yield from self.runs.settle(thread_id, blocking)
+        yield from self.core.outbox.landed(thread_id)
+
+    def get_tuple(self, config: RunnableConfig, blocking: bool) -> Steps[CheckpointTuple | None]:
+        thread_id, namespace, checkpoint_id = place_of(config)
+        caller = internals.caller()
+        active, starts = self.runs.begin(
+            thread_id, config, caller, partial(self._writer, thread_id, config, random_id())
+        )
+        request = pb.GetRequest(thread_id=thread_id, namespace=namespace, checkpoint_id=checkpoint_id)
+        try:
+            if starts or not active:
+                yield from self.settle(thread_id, blocking)
+            if active and starts:
+                request.lease_id = active.writer.lease_id
+            response, loaded = yield from self.core.get(request)
+            if active and active.loaded is None:
+                conditional = expect.check(config, thread_id, response) or self.policy.conflicts
+                active.loaded, active.writer.loaded = response.revision, response.revision if conditional else None
+            saved = self._read(loaded, is_latest=not checkpoint_id)[0] if loaded else None
+        except BaseException:
+            if active and caller.loop:
+                self.runs.leave(active, caller.loop)
+            raise
+        if active and (loop := caller.loop):
+            writes = (saved.pending_writes or ()) if saved else ()
+            active.interrupts.update(
+                (id(value), value) for _, channel, value in writes if channel == internals.INTERRUPT
+            )
+            end = partial(self._end, active, loop, starts and not loop.is_nested)
+            loop.at_exit(lambda ending: run(end(ending)), lambda ending: run_async(end(ending)))
+        return saved
+
+    def _writer(self, thread_id: str, config: RunnableConfig, writer_id: str = "") -> Writer:
+        return Writer(writer_id, lease_id=self.core.lease_id(thread_id), changes=self.policy.changes(config))
+
+    def _read(self, loaded: Loaded, *, is_latest: bool) -> tuple[CheckpointTuple, Head]:
+        saved, head = layout.read(loaded, self.values(loaded.thread_id))
+        head.is_latest = is_latest
+        self._remember(loaded.thread_id, loaded.message.namespace, head)
+        return saved, head
+
+    def _remember(self, thread_id: str, namespace: str, head: Head) -> None:
+        memory = self.core.memory.of(thread_id)
+        with memory.lock:
+            memory.heads.pop((namespace, head.id), None)
+            memory.heads[namespace, head.id] = head
+            # A few of each namespace: a node can read an older or the same checkpoint while its run saves.
+            for key in [key for key in memory.heads if key[0] == namespace][:-3]:
+                del memory.heads[key]
+            if len(memory.heads) > _HEADS_FOR_A_THREAD:
+                memory.heads.popitem(last=False)
+
+    def _head(self, thread_id: str, namespace: str, checkpoint_id: str) -> Steps[Head | None]:
+        request = pb.GetRequest(thread_id=thread_id, namespace=namespace, checkpoint_id=checkpoint_id)
+        _, loaded = yield from self.core.get(request)
+        return self._read(loaded, is_latest=not checkpoint_id)[1] if loaded else None
+
+    def _end(self, active: Run, loop: Loop, is_root: bool, ending: Ending) -> Steps[None]:
+        self.runs.leave(active, loop)
+        cleanup, writer = self.policy.cleanup, active.writer
+        if not is_root or ending == "stopped" or writer.revision is None:
+            return
+        try:
+            if (cleanup.on_finish if ending == "finished" else cleanup.on_interrupt) == "clear":
+                yield from self.core.delete(active.thread_id, writer.revision)
+            elif ending == "interrupted" and active.interrupted_at != loop.checkpoint_id:
+                # A static breakpoint writes nothing, and the thread would look like one whose run had died.
+                task = pb.TaskWrites(checkpoint_id=loop.checkpoint_id, status=pb.STATUS_INTERRUPTED, run_id=active.id)
+                yield from self.core.outbox.save(active.thread_id, Save(writer, task))
+        except ConflictError:
+            pass  # the thread is another run's by now
+        except CheckpointdError as error:  # the run itself is saved, and its result must reach the caller
+            log.warning("could not mark or clear a thread at the end of its run: %s", error)
+
+    def put(
+        self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata, changed: Mapping[str, Any]
+    ) -> Steps[RunnableConfig]:
+        thread_id, namespace, parent_id = place_of(config)
+        active, values = self.runs.of_save(thread_id, config), self.values(thread_id)
+        writer = active.writer if active else self._writer(thread_id, config)
+        merged = cast(dict[str, Any], get_checkpoint_metadata(config, metadata))
+        if active:
+            merged.setdefault("run_id", active.id)
+        stored = cast(CheckpointMetadata, {k: v for k, v in merged.items() if k not in self.policy.exclude_metadata})
+        parent: Head | None = self.core.memory.of(thread_id).heads.get((namespace, parent_id))
+        pointers, lists = transcripts.writes_in(checkpoint["channel_values"]), dict[str, transcripts.Found]()
+        try:
+            if pointers:
+                # Only a conditional write can rely on what was the latest checkpoint when its run last looked.
+                if parent_id and not (parent and writer.loaded is not None):
+                    parent = yield from self._head(thread_id, namespace, parent_id)
+                if len({write.transcript_id for write in pointers.values()}) < len(pointers):
+                    raise ValueError("one checkpoint writes a transcript twice")
+                search = partial(self._search, thread_id, namespace)
+                for channel, write in pointers.items():
+                    lists[channel] = yield from transcripts.extend(
+                        channel, write, parent, channel in changed, search, values
+                    )
+            save, head = layout.checkpoint_save(
+                writer, namespace, parent_id, checkpoint, stored, changed, parent, lists, values
+            )
+            if active:
+                save.message.run_id = active.id
+            yield from self.core.outbox.save(thread_id, save)
+        except (AlreadyExistsError, internals.TranscriptConflictError, ValueError) as error:
+            if isinstance(error, InvalidArgumentError) or not (pointers or isinstance(error, AlreadyExistsError)):
+                raise
+            # The same checkpoint again is no error, but a stored one never changes.
+            twin = yield from self._head(thread_id, namespace, checkpoint["id"])
+            if not twin or not _is_replay(twin, checkpoint, pointers, values):
+                raise
+        else:
+            if parent:
+                parent.is_latest = False
+            head.is_latest = True
+            self._remember(thread_id, namespace, head)
+        return layout.config_of(thread_id, namespace, checkpoint["id"])
+
+    def put_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str
+    ) -> Steps[None]:
+        thread_id, namespace, checkpoint_id = place_of(config)
+        if not writes:
+            return
+        active = self.runs.of_save(thread_id, config)
+        task = pb.TaskWrites(
+            namespace=namespace,
+            checkpoint_id=checkpoint_id,
+            task_id=arguments.identifier("task id", task_id),
+            task_path=arguments.text("task path", task_path),
+            run_id=active.id if active else "",
+        )
+        interrupts = {id(value): value for channel, value in writes if channel == internals.INTERRUPT}
+        try:
+            writer = active.writer if active else self._writer(thread_id, config)
+            save = layout.writes_save(writer, task, writes, self.values(thread_id))
+            sending = self.core.outbox.save(thread_id, save)
+        finally:
+            if active:
+                active.interrupts.update(interrupts)
+        if active and interrupts and not namespace:
+            active.interrupted_at = checkpoint_id
+        yield from sending
+
+    def list(
+        self,
+        config: RunnableConfig | None,
+        wanted: Mapping[str, Any] | None,
+        before: RunnableConfig | None,
+        limit: int | None,
+        blocking: bool,
+    ) -> Steps[Page[CheckpointTuple]]:
+        configurable = (config or {}).get("configurable") or {}
+        checkpoint_id = arguments.optional_id("checkpoint id", configurable.get("checkpoint_id"))
+        request = pb.ListRequest(
+            namespace=configurable.get("checkpoint_ns"),
+            before_id=arguments.optional_id(
+                "checkpoint id", (before or {}).get("configurable", {}).get("checkpoint_id")
+            ),
+        )
+        if config and "thread_id" in configurable:
+            thread_ids = [place_of(config)[0]]
+            yield from self.settle(thread_ids[0], blocking)
+        else:
+            thread_ids = [row.id for row in (yield from self.core.all_threads(pb.ListThreadsRequest()))]
+        if wanted and thread_ids:
+            request.filter.data = self.values(thread_ids[0]).bookkeeping(dict(wanted))
+        if checkpoint_id and len(thread_ids) == 1 and request.HasField("namespace") and not (wanted or before):
+            found = pb.GetRequest(thread_id=thread_ids[0], namespace=request.namespace, checkpoint_id=checkpoint_id)
+            _, loaded = yield from self.core.get(found)
+            return Page([self._tuple(loaded)] if loaded and (limit is None or limit > 0) else [], None)
+        return (yield from self._pages(request, thread_ids[::-1], checkpoint_id, limit, None))
+
+    def _pages(
+        self,
+        request: pb.ListRequest,
+        thread_ids: "Sequence[str]",
+        only_id: str,
+        limit: int | None,
+        following: Callable[[], Steps[Page[Loaded]]] | None,
+    ) -> Steps[Page[CheckpointTuple]]:
+        """Goes through the threads from the last."""
+        if (limit is not None and limit <= 0) or not (following or thread_ids):
+            return Page((), None)
+        if not following:
+            request.thread_id, request.page_token, thread_ids = thread_ids[-1], "", thread_ids[:-1]
+            following = partial(self.core.list_checkpoints, request, None if only_id else limit, lambda one: one)
+        page = yield from following()
+        found = [one for one in page.items if only_id in ("", one.message.id)][:limit]
+        left = None if limit is None else limit - len(found)
+        return Page(map(self._tuple, found), partial(self._pages, request, thread_ids, only_id, left, page.following))
+
+    def _tuple(self, loaded: Loaded) -> CheckpointTuple:
+        return layout.read(loaded, self.values(loaded.thread_id))[0]
+
+    def delta_history(self, config: RunnableConfig, channels: Sequence[str]) -> Steps[dict[str, Any]]:
+        if not channels:
+            return {}
+        thread_id, namespace, checkpoint_id = place_of(config)
+        request = pb.ListDeltasRequest(
+            thread_id=thread_id, namespace=namespace, checkpoint_id=checkpoint_id, keys=channels
+        )
+        ancestors, values = (yield from self.core.deltas(request)), self.values(thread_id)
+        histories: dict[str, Any] = {channel: {"writes": []} for channel in channels}
+        for ancestor in reversed(ancestors):
+            for channel, blob in ancestor.values.items():
+                histories[channel]["seed"] = values.decode(blob)
+            for task, write, blob in ancestor.writes:
+                histories[write.key]["writes"].append((task.task_id, write.key, values.decode(blob)))
+        return histories
+
+    def transcript(self, config: RunnableConfig, ref: Any) -> Steps[Any]:
+        thread_id, namespace, checkpoint_id = place_of(config)
+        search = partial(self._search, thread_id, namespace)
+        head: Head | None = self.core.memory.of(thread_id).heads.get((namespace, checkpoint_id))
+        if not (head and self.runs.of_save(thread_id, config)):  # else the run has only just read it
+            head = yield from self._head(thread_id, namespace, checkpoint_id)
+        if not transcripts.find(head, ref.transcript_id, ref.head):
+            head = yield from search(lambda one: transcripts.find(one, ref.transcript_id, ref.head) is not None, None)
+        if not head or not (found := transcripts.find(head, ref.transcript_id, ref.head)):
+            raise ValueError(f"transcript {ref.transcript_id} is not stored up to {ref.head}")
+        later = yield from transcripts.goes_on(head, ref.transcript_id, ref.head, search)
+        return internals.Transcript(
+            ref.transcript_id, transcripts.entries_of(found, ref.head, self.values(thread_id)), later
+        )
+
+    def _search(
+        self, thread_id: str, namespace: str, test: Callable[[Head], bool], after: Head | None
+    ) -> Steps[Head | None]:
+        request, values = pb.ListRequest(thread_id=thread_id, namespace=namespace), self.values(thread_id)
+        following: Callable[[], Steps[Page[Head]]] | None
+        following = partial(self.core.list_checkpoints, request, None, lambda one: layout.read(one, values)[1])
+        while following:
+            page = yield from following()
+            for head in page.items:
+                if after and head.id == after.id:
+                    return None
+                if test(head):
+                    return head
+            following = page.following
+        return None
+
+    def delete_for_runs(self, run_ids: Sequence[Id]) -> Steps[None]:
+        by_thread: dict[str, set[str]] = {}
+        for run_id in filter(None, arguments.texts("run id", run_ids)):
+            for row in (yield from self.core.all_threads(pb.ListThreadsRequest(run_id=run_id))):
+                by_thread.setdefault(row.id, set()).add(run_id)
+        for thread_id, some in by_thread.items():
+            yield from self.core.prune(thread_id, run_ids=sorted(some))
+            self.core.memory.forget(thread_id)
+
+    def prune(self, thread_ids: Sequence[Id], strategy: str) -> Steps[None]:
+        if strategy not in ("keep_latest", "delete"):
+            raise InvalidArgumentError(f'strategy must be "keep_latest" or "delete", not {strategy!r}')
+        for thread_id in arguments.texts("thread id", thread_ids):
+            yield from self.core.delete(thread_id) if strategy == "delete" else self.core.prune(thread_id, keep_last=1)
+
+
+def _is_replay(stored: Head, checkpoint: Checkpoint, pointers: Mapping[str, Any], values: Values) -> bool:
+    transcripts.check_replay(pointers, stored, values)
+    return dict(stored.versions) == checkpoint["channel_versions"] and all(
+        (blob := stored.blob(channel)) and values.decode(blob) == values.decode(values.encode(channel, value))
+        for channel, value in checkpoint["channel_values"].items()
+        if channel not in pointers
+    )

@@ -1,0 +1,234 @@
+"""`RemoteSaver`: LangGraph's saver interface, and what checkpointd adds to it."""
+
+import os
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
+from typing import Any, Literal, Self, Unpack
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+)
+from langgraph.checkpoint.serde.base import SerializerProtocol
+
+from checkpointd import _arguments as arguments
+from checkpointd._arguments import Id
+from checkpointd._channel import ConnectionOptions
+from checkpointd._core import Core, ForkScope
+from checkpointd._errors import InvalidArgumentError
+from checkpointd._steps import Steps, iterate, iterate_async, run, run_async
+from checkpointd._units import Duration
+from checkpointd.langgraph._cleanup import Cleanup
+from checkpointd.langgraph._expect import expecting, revision_of
+from checkpointd.langgraph._operations import Labels, Operations, Policy, place_of
+from checkpointd.langgraph._runs import Runs
+
+
+class RemoteSaver(BaseCheckpointSaver[str]):
+    """Keeps a graph's checkpoints in checkpointd. One saver serves `invoke` and `ainvoke`, on any thread or loop.
+
+    Args:
+        address: As for `checkpointd.Client`, which also has the other options.
+        serde: Your own serializer. Every state value and write then goes through it.
+        on_conflict: What becomes of the second of two runs that overlap on a thread: `ConflictError`, or a "branch".
+        labels: The keys of a run's `configurable` or `metadata` that label its thread, or a function of the config.
+        ttl: How long a thread lives after its last write. Zero exempts it; None leaves it as it is.
+        keep_last: How many checkpoints a thread keeps. Zero keeps all; None leaves it as it is.
+        cleanup: Whether to clear a thread when a run pauses or finishes.
+        exclude_metadata: Keys to keep out of stored metadata, into which LangGraph copies `configurable`.
+    """
+
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        serde: SerializerProtocol | None = None,
+        on_conflict: Literal["error", "branch"] = "error",
+        labels: Labels = (),
+        ttl: Duration | None = None,
+        keep_last: int | None = None,
+        cleanup: Cleanup | None = None,
+        exclude_metadata: Collection[str] = (),
+        **options: Unpack[ConnectionOptions],
+    ) -> None:
+        super().__init__(serde=serde)
+        if on_conflict not in ("error", "branch"):
+            raise InvalidArgumentError(f'on_conflict must be "error" or "branch", not {on_conflict!r}')
+        if isinstance(labels, Mapping):
+            raise InvalidArgumentError("labels takes the names of config keys, or a function that returns the labels")
+        arguments.changes(None, ttl, keep_last)
+        names = labels if callable(labels) else arguments.texts("label name", labels)
+        excluded = frozenset(arguments.texts("metadata key", exclude_metadata))
+        self._policy = Policy(on_conflict == "error", names, ttl, keep_last, cleanup or Cleanup(), excluded)
+        self._core = Core(address, options)
+        self._runs = Runs()
+
+    @property
+    def _do(self) -> Operations:
+        # Not kept: LangGraph makes shallow copies of a saver, each with its own `serde`.
+        return Operations(self._core, self._runs, self._policy, self.serde)
+
+    def fork(
+        self,
+        config: RunnableConfig,
+        thread_id: Id,
+        *,
+        scope: ForkScope = "ancestors",
+        labels: Mapping[str, Id] | None = None,
+    ) -> RunnableConfig:
+        """Makes an independent thread from the config's checkpoint, or from the latest, and gives its config.
+
+        It gets the checkpoint's "ancestors", or only the "minimal" ones that it needs.
+        """
+        return run(self._fork(config, thread_id, scope, labels, True))
+
+    async def afork(
+        self,
+        config: RunnableConfig,
+        thread_id: Id,
+        *,
+        scope: ForkScope = "ancestors",
+        labels: Mapping[str, Id] | None = None,
+    ) -> RunnableConfig:
+        return await run_async(self._fork(config, thread_id, scope, labels, False))
+
+    def _fork(
+        self, config: RunnableConfig, target: Id, scope: ForkScope, labels: Mapping[str, Id] | None, blocking: bool
+    ) -> Steps[RunnableConfig]:
+        thread_id, namespace, checkpoint_id = place_of(config)
+        if namespace:
+            raise InvalidArgumentError("fork takes a config of the root graph, and brings its subgraphs along")
+        yield from self._do.settle(thread_id, blocking)
+        row = yield from self._core.fork(thread_id, target, checkpoint_id, scope, arguments.changes(labels, None, None))
+        return {"configurable": {"thread_id": row.id}}
+
+    def expect(self, config: RunnableConfig, *, revision: int | None = None) -> RunnableConfig:
+        """A config that runs or updates the thread only if it is still as this snapshot's config shows it.
+
+        Otherwise `ConflictError` is raised before any node runs. A snapshot's own config knows its revision.
+        One that was rebuilt from ids compares only the head, unless you give the revision too.
+        """
+        return expecting(config, place_of(config)[0], revision)
+
+    def revision(self, config: RunnableConfig) -> int:
+        """The revision at which this snapshot's config was read: for a page to send back to `expect`."""
+        return revision_of(config)
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return run(self._do.get_tuple(config, blocking=True))
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return await run_async(self._do.get_tuple(config, blocking=False))
+
+    def list(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> Iterator[CheckpointTuple]:
+        return iterate(self._do.list(config, filter, before, limit, blocking=True))
+
+    def alist(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> AsyncIterator[CheckpointTuple]:
+        return iterate_async(self._do.list(config, filter, before, limit, blocking=False))
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        return run(self._do.put(config, checkpoint, metadata, new_versions))
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        return await run_async(self._do.put(config, checkpoint, metadata, new_versions))
+
+    def put_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        run(self._do.put_writes(config, writes, task_id, task_path))
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        await run_async(self._do.put_writes(config, writes, task_id, task_path))
+
+    def delete_thread(self, thread_id: Id) -> None:
+        run(self._core.delete(thread_id))
+
+    async def adelete_thread(self, thread_id: Id) -> None:
+        await run_async(self._core.delete(thread_id))
+
+    def delete_for_runs(self, run_ids: Sequence[Id]) -> None:
+        run(self._do.delete_for_runs(run_ids))
+
+    async def adelete_for_runs(self, run_ids: Sequence[Id]) -> None:
+        await run_async(self._do.delete_for_runs(run_ids))
+
+    def copy_thread(self, source_thread_id: Id, target_thread_id: Id) -> None:
+        run(self._core.fork(source_thread_id, target_thread_id, None, "thread", None))
+
+    async def acopy_thread(self, source_thread_id: Id, target_thread_id: Id) -> None:
+        await run_async(self._core.fork(source_thread_id, target_thread_id, None, "thread", None))
+
+    def prune(self, thread_ids: Sequence[Id], *, strategy: str = "keep_latest") -> None:
+        run(self._do.prune(thread_ids, strategy))
+
+    async def aprune(self, thread_ids: Sequence[Id], *, strategy: str = "keep_latest") -> None:
+        await run_async(self._do.prune(thread_ids, strategy))
+
+    def get_delta_channel_history(self, *, config: RunnableConfig, channels: Sequence[str]) -> Mapping[str, Any]:
+        return run(self._do.delta_history(config, channels))
+
+    async def aget_delta_channel_history(self, *, config: RunnableConfig, channels: Sequence[str]) -> Mapping[str, Any]:
+        return await run_async(self._do.delta_history(config, channels))
+
+    def get_transcript(self, *, config: RunnableConfig, ref: Any) -> Any:
+        return run(self._do.transcript(config, ref))
+
+    async def aget_transcript(self, *, config: RunnableConfig, ref: Any) -> Any:
+        return await run_async(self._do.transcript(config, ref))
+
+    def get_next_version(self, current: str | int | float | None, channel: None = None) -> str:
+        """The random part keeps two branches from giving one version to different values."""
+        counter = int(str(current).partition(".")[0]) if current else 0
+        return f"{counter + 1:032}.{int.from_bytes(os.urandom(5)):013}"
+
+    def close(self) -> None:
+        self._core.connection.close()
+
+    def __repr__(self) -> str:
+        return f"RemoteSaver({self._core.connection.endpoint.address!r})"
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self  # it is a connection, and it lives in the config that nodes get
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()

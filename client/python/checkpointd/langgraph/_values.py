@@ -1,0 +1,150 @@
+"""Channel values and writes as blobs, in the portable encoding or through the user's own serializer."""
+
+import hashlib
+import io
+import pickle
+from functools import partial
+from typing import Any
+
+import ormsgpack
+from langchain_core.messages import BaseMessage
+from langgraph.checkpoint.serde.base import SerializerProtocol
+from langgraph.types import Interrupt, Send
+
+from checkpointd._encoding import forms, messages
+from checkpointd._encoding.decoder import Decoder
+from checkpointd._encoding.dialect import Dialect
+from checkpointd._encoding.encoder import Encoder, split_large
+from checkpointd._encoding.forms import Extension, Opaque
+from checkpointd._errors import LimitExceededError
+from checkpointd._held import Blob, ThreadMemory
+from checkpointd.langgraph import _internals as internals
+
+_LANGGRAPH = "langgraph"
+
+
+def is_signal(channel: str) -> bool:
+    """Whether the channel only routes, and holds nothing of the user's."""
+    return channel.startswith(("branch:", "join:"))
+
+
+class _GraphDialect(Dialect):
+    message_classes = frozenset(messages.ROLES)
+
+    def __init__(self, serde: SerializerProtocol, learner: ThreadMemory | None) -> None:
+        self.allowed = partial(internals.allows, serde)
+        self._serde = serde
+        self._learner = learner
+
+    def describe(self, value: Any) -> Extension | None:
+        kind = type(value)
+        if isinstance(value, BaseMessage):
+            return Extension(forms.MESSAGE, messages.describe_message(value))
+        if kind is Send or kind is Interrupt:
+            first, second, optional = ("node", "arg", "timeout") if kind is Send else ("value", "id", "response_schema")
+            fields = {first: getattr(value, first), second: getattr(value, second)}
+            if (extra := getattr(value, optional, None)) is not None:
+                fields[optional] = extra
+            return Extension(forms.RECORD, [_LANGGRAPH, kind.__name__, fields])
+        if kind is internals.DeltaSnapshot or kind is internals.Overwrite:
+            return Extension(forms.RECORD, [_LANGGRAPH, kind.__name__.lstrip("_"), value.value])
+        return None
+
+    def serialize(self, value: Any) -> Opaque:
+        tag, data = self._serde.dumps_typed(value)
+        return Opaque(forms.LANGUAGE, tag, bytes(data))
+
+    def build_message(self, fields: dict[str, Any]) -> Any:
+        return messages.build_message(fields, self.allowed)
+
+    def build_record(self, language: str, name: str, value: Any) -> Any:
+        if language == _LANGGRAPH:
+            if name == "Send":
+                return Send(value.pop("node"), value.pop("arg", None), **value)
+            if name == "Interrupt":
+                return Interrupt(value.pop("value", None), **value)
+            if name == "DeltaSnapshot":
+                return internals.DeltaSnapshot(value)
+            if name == "Overwrite":
+                return internals.Overwrite(value)
+        return super().build_record(language, name, value)
+
+    def deserialize(self, opaque: Opaque) -> Any:
+        if opaque.language != forms.LANGUAGE:
+            return opaque
+        value = self._serde.loads_typed((opaque.format, opaque.data))
+        if self._learner and (digest := _digest(value)):
+            _remember(self._learner, digest, _encoded(opaque))
+        return value
+
+
+class Values:
+    """For one call on one thread."""
+
+    def __init__(self, serde: SerializerProtocol, memory: ThreadMemory) -> None:
+        self._is_portable = internals.is_stock(serde)
+        self._memory = memory
+        self._dialect = _GraphDialect(serde, None if self._is_portable else memory)
+        self._decoder = Decoder(self._dialect, memory.messages)
+
+    def decode(self, blob: Blob) -> Any:
+        return self._decoder.decode(blob.data())
+
+    def bookkeeping(self, value: Any) -> bytes:
+        """Metadata and versions, which the server or other runtimes must be able to read."""
+        return Encoder(self._dialect).whole(value)
+
+    def encode(self, channel: str, value: Any) -> Blob:
+        if value is None and is_signal(channel):
+            return Blob([b"\xc0"])
+        if not self._is_portable and not is_signal(channel):
+            return Blob(split_large(self._sealed(value)))
+        try:
+            return Blob(Encoder(self._dialect, self._memory.messages).chunks(value))
+        except LimitExceededError:
+            raise
+        except TypeError:  # the serializer may still manage the whole, such as with pickle; or it says why not
+            return Blob(split_large([_encoded(self._dialect.serialize(value))]))
+
+    def _sealed(self, value: Any) -> list[bytes]:
+        if type(value) is list:
+            return [forms.container_header(len(value), is_map=False), *map(self._sealed_item, value)]
+        if type(value) is internals.DeltaSnapshot:
+            chunks = [
+                b"\x93" + ormsgpack.packb(_LANGGRAPH) + ormsgpack.packb("DeltaSnapshot"),
+                *self._sealed(value.value),
+            ]
+            return [forms.extension_header(forms.RECORD, sum(map(len, chunks))), *chunks]
+        return [self._sealed_item(value)]
+
+    def _sealed_item(self, item: Any) -> bytes:
+        """An encrypting serializer gives new bytes each time, so an unchanged item must not go through it again."""
+        digest = _digest(item)
+        if not (data := self._memory.sealed.get(digest)):
+            data = _encoded(item if isinstance(item, Opaque) else self._dialect.serialize(item))
+            if digest:
+                _remember(self._memory, digest, data)
+        return data
+
+
+def _encoded(opaque: Opaque) -> bytes:
+    return Encoder(Dialect()).whole(opaque)
+
+
+def _remember(memory: ThreadMemory, digest: bytes, data: bytes) -> None:
+    if digest not in memory.sealed:
+        memory.sealed[digest] = data
+        memory.sealed_bytes += len(data) + 150
+
+
+def _digest(value: Any) -> bytes:
+    """Of the exact content. It stays in this process, and nothing is ever unpickled. Empty if there is none."""
+    buffer = io.BytesIO()
+    pickler = pickle.Pickler(buffer)
+    pickler.fast = True  # no memo, which would make the bytes depend on identity
+    try:
+        # Which fields of a message were set explicitly is no content, and differs once it has been read back.
+        pickler.dump((type(value), vars(value), value.model_extra) if isinstance(value, BaseMessage) else value)
+    except Exception:
+        return b""
+    return hashlib.blake2b(buffer.getbuffer(), digest_size=20).digest()
