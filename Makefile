@@ -70,3 +70,23 @@ $(TS)/dist/index.js: $(shell find $(TS)/src -name '*.ts') $(TS)/tsconfig.json $(
 
 $(TS)/node_modules/.package-lock.json: $(TS)/package-lock.json
 	cd $(TS) && npm ci --ignore-scripts
+
+MVN := mvn --batch-mode --no-transfer-progress --file client/java/pom.xml
+JAVA_BUILT := client/java/target/.installed
+.PHONY: test-java build-java format-java
+test: test-java
+
+# The compiler's warnings are errors, and Spotless checks the format.
+test-java: .venv/.installed
+	$(MVN) spotless:check verify
+
+format-java:
+	$(MVN) --quiet spotless:apply
+
+# The hand-off tests run the built classes, and the examples take the jars from ~/.m2.
+test-python: build-java
+build-java: $(JAVA_BUILT)
+
+$(JAVA_BUILT): $(shell find client/java protos -type f -not -path '*/target/*')
+	$(MVN) --quiet -DskipTests install
+	touch $@
