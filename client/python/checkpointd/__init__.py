@@ -9,15 +9,19 @@ from checkpointd._errors import (
     CheckpointdError,
     ConflictError,
     DataLossError,
+    EffectUnknownError,
+    HandoffError,
     InvalidArgumentError,
     LeaseHeldError,
     LeaseLostError,
     LimitExceededError,
     NotFoundError,
     OutcomeUnknownError,
+    ReceiptMismatchError,
     StoreFullError,
     UnavailableError,
 )
+from checkpointd._leases import Lease
 from checkpointd._model import Checkpoint, Thread, Write
 
 __all__ = [
@@ -29,13 +33,17 @@ __all__ = [
     "Client",
     "ConflictError",
     "DataLossError",
+    "EffectUnknownError",
+    "HandoffError",
     "InvalidArgumentError",
+    "Lease",
     "LeaseHeldError",
     "LeaseLostError",
     "LimitExceededError",
     "NotFoundError",
     "Opaque",
     "OutcomeUnknownError",
+    "ReceiptMismatchError",
     "StoreFullError",
     "Thread",
     "UnavailableError",

@@ -1,6 +1,6 @@
 """The async client: the twin of `Client`, which documents each call."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Any, Self, Unpack
 
 from checkpointd import _arguments as arguments
@@ -8,7 +8,9 @@ from checkpointd import _plain as plain
 from checkpointd._arguments import Id
 from checkpointd._channel import ConnectionOptions
 from checkpointd._core import Core, ForkScope, thread_query
+from checkpointd._leases import Lease
 from checkpointd._model import Checkpoint, Status, Thread
+from checkpointd._receipts import Once
 from checkpointd._steps import iterate_async, run_async
 from checkpointd._units import Duration
 
@@ -115,6 +117,12 @@ class AsyncClient:
         self, *, labels: Mapping[str, Id] | None = None, status: Status | None = None, idle_for: Duration | None = None
     ) -> int:
         return await run_async(plain.delete_threads(self._core, thread_query(labels, status, idle_for)))
+
+    def lease(self, thread_id: Id, *, ttl: Duration = 30, wait: Duration = 0, holder: str | None = None) -> Lease:
+        return Lease(self._core.leases, thread_id, ttl, wait, holder)
+
+    def once(self, thread_id: Id, key: str, *, on_unknown: Callable[..., Any] | None = None) -> Once:
+        return Once(self._core, thread_id, key, on_unknown)
 
     async def close(self) -> None:
         self._core.connection.close()

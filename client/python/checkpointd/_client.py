@@ -1,6 +1,6 @@
 """The blocking client."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self, Unpack
 
 from checkpointd import _arguments as arguments
@@ -8,7 +8,9 @@ from checkpointd import _plain as plain
 from checkpointd._arguments import Id
 from checkpointd._channel import ConnectionOptions
 from checkpointd._core import Core, ForkScope, thread_query
+from checkpointd._leases import Lease
 from checkpointd._model import Checkpoint, Status, Thread
+from checkpointd._receipts import Once
 from checkpointd._steps import iterate, run
 from checkpointd._units import Duration
 
@@ -138,6 +140,22 @@ class Client:
     ) -> int:
         """Erases every thread that matches, one at a time, and gives the count."""
         return run(plain.delete_threads(self._core, thread_query(labels, status, idle_for)))
+
+    def lease(self, thread_id: Id, *, ttl: Duration = 30, wait: Duration = 0, holder: str | None = None) -> Lease:
+        """Holds the thread for a `with` block, in which only this client, in this context, can write to it.
+
+        If another caller still has it after `wait`, `LeaseHeldError` is raised, which names that `holder`: by
+        default its host and process id. `ttl` is how long the thread stays held if this process dies.
+        """
+        return Lease(self._core.leases, thread_id, ttl, wait, holder)
+
+    def once(self, thread_id: Id, key: str, *, on_unknown: Callable[..., Any] | None = None) -> Once:
+        """Decorates a side effect, whose first parameter takes an idempotency key, so that it has a receipt.
+
+        A later call with this key gives the recorded result. If an earlier attempt left none, `on_unknown` is
+        called in the effect's place, with the same arguments. Without it that is `EffectUnknownError`.
+        """
+        return Once(self._core, thread_id, key, on_unknown)
 
     def close(self) -> None:
         self._core.connection.close()

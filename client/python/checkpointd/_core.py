@@ -9,6 +9,7 @@ from checkpointd._channel import ConnectionOptions
 from checkpointd._connection import Connection
 from checkpointd._errors import InvalidArgumentError
 from checkpointd._held import Blob, Incoming, Memory
+from checkpointd._leases import Leases
 from checkpointd._model import Status, Thread, thread_of
 from checkpointd._outbox import Outbox, random_id
 from checkpointd._steps import Page, Steps
@@ -51,10 +52,11 @@ class Core:
         self.connection = Connection(address, options)
         self.memory = Memory(arguments.number("cache_bytes", options.get("cache_bytes", 128 << 20), 0, 2**53))
         self.outbox = Outbox(self.connection, self.memory)
+        self.leases = Leases(self.connection, self.outbox)
 
     def lease_id(self, thread_id: str) -> str:
         """That of the lease that the caller holds on the thread, if it holds one."""
-        return ""
+        return holding.id if (holding := self.leases.find(thread_id)) else ""
 
     def condition(self, thread_id: str, expected_revision: int | None = None) -> pb.Condition:
         return pb.Condition(expected_revision=arguments.revision(expected_revision), lease_id=self.lease_id(thread_id))

@@ -8,10 +8,13 @@ CheckpointdError
 ├── ConflictError
 ├── LeaseHeldError
 ├── LeaseLostError
+├── EffectUnknownError
+├── ReceiptMismatchError
 ├── AccessDeniedError
 ├── UnavailableError
 │   └── OutcomeUnknownError
 ├── StoreFullError
+├── HandoffError
 └── DataLossError
 """
 
@@ -69,6 +72,18 @@ class LeaseLostError(CheckpointdError):
     """The caller's lease ran out or passed on, and this write was not stored."""
 
 
+class EffectUnknownError(CheckpointdError):
+    """An earlier attempt began this side effect and recorded no result. Ask its service about `idempotency_key`."""
+
+    def __init__(self, message: str, idempotency_key: str = "") -> None:
+        super().__init__(message)
+        self.idempotency_key = idempotency_key
+
+
+class ReceiptMismatchError(CheckpointdError):
+    """The key has a receipt with other arguments. The effect was not called."""
+
+
 class AccessDeniedError(CheckpointdError):
     """The token is missing or unknown, or does not allow this call."""
 
@@ -83,6 +98,10 @@ class OutcomeUnknownError(UnavailableError):
 
 class StoreFullError(CheckpointdError):
     """The database has no room. Reads and deletes still work."""
+
+
+class HandoffError(CheckpointdError):
+    """Another runtime wrote the checkpoint, and this one can read it but not continue it. No node has run."""
 
 
 class DataLossError(CheckpointdError):

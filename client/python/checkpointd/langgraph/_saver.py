@@ -1,7 +1,7 @@
 """`RemoteSaver`: LangGraph's saver interface, and what checkpointd adds to it."""
 
 import os
-from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, Literal, Self, Unpack
 
 from langchain_core.runnables import RunnableConfig
@@ -19,10 +19,14 @@ from checkpointd._arguments import Id
 from checkpointd._channel import ConnectionOptions
 from checkpointd._core import Core, ForkScope
 from checkpointd._errors import InvalidArgumentError
+from checkpointd._held import Blob
+from checkpointd._leases import Lease
+from checkpointd._receipts import Codec, Once
 from checkpointd._steps import Steps, iterate, iterate_async, run, run_async
 from checkpointd._units import Duration
 from checkpointd.langgraph._cleanup import Cleanup
 from checkpointd.langgraph._expect import expecting, revision_of
+from checkpointd.langgraph._namespaces import Namespaces
 from checkpointd.langgraph._operations import Labels, Operations, Policy, place_of
 from checkpointd.langgraph._runs import Runs
 
@@ -65,11 +69,12 @@ class RemoteSaver(BaseCheckpointSaver[str]):
         self._policy = Policy(on_conflict == "error", names, ttl, keep_last, cleanup or Cleanup(), excluded)
         self._core = Core(address, options)
         self._runs = Runs()
+        self._namespaces = Namespaces(self._core)
 
     @property
     def _do(self) -> Operations:
         # Not kept: LangGraph makes shallow copies of a saver, each with its own `serde`.
-        return Operations(self._core, self._runs, self._policy, self.serde)
+        return Operations(self._core, self._runs, self._policy, self.serde, self._namespaces)
 
     def fork(
         self,
@@ -116,6 +121,31 @@ class RemoteSaver(BaseCheckpointSaver[str]):
     def revision(self, config: RunnableConfig) -> int:
         """The revision at which this snapshot's config was read: for a page to send back to `expect`."""
         return revision_of(config)
+
+    def lease(
+        self, config: RunnableConfig, *, ttl: Duration = 30, wait: Duration = 0, holder: str | None = None
+    ) -> Lease:
+        """Holds the config's thread for a `with` or `async with` block, as `Client.lease` does.
+
+        Any other run on the thread gets `LeaseHeldError` before a node runs.
+        """
+        return Lease(self._core.leases, place_of(config)[0], ttl, wait, holder)
+
+    def once(self, config: RunnableConfig, key: str, *, on_unknown: Callable[..., Any] | None = None) -> Once:
+        """In a node: decorates a side effect as `Client.once` does. Arguments and result go through `serde`."""
+        thread_id = place_of(config)[0]
+        values = self._do.values(thread_id)
+        codec = Codec(lambda value: values.encode("", value).data(), lambda data: values.decode(Blob([data])))
+
+        def admit(blocking: bool) -> Steps[str | None]:
+            yield from self._do.settle(thread_id, blocking)  # a run that has lost a race learns it here
+            if not (active := self._runs.of_save(thread_id, config)):
+                return None
+            if active.writer.refusal:
+                raise active.writer.refusal
+            return active.writer.lease_id
+
+        return Once(self._core, thread_id, key, on_unknown, codec, admit)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return run(self._do.get_tuple(config, blocking=True))
