@@ -50,6 +50,20 @@ class LeaseLostError(ServiceError):
     reason = "LEASE_LOST"
 
 
+class UnauthenticatedError(ServiceError):
+    reason = "UNAUTHENTICATED"
+
+
+class PermissionDeniedError(ServiceError):
+    reason = "PERMISSION_DENIED"
+
+
+class OverloadedError(ServiceError):
+    """Nothing was done."""
+
+    reason = "OVERLOADED"
+
+
 class DataLossError(ServiceError):
     reason = "DATA_LOSS"
 

@@ -1,19 +1,36 @@
-"""The server's log: one line an event, on stderr."""
+"""The server's log: one line an event, on stderr. Callers' text goes in fields, which are escaped."""
 
 import json
 import logging
+from datetime import UTC, datetime
 
 _STANDARD = set(vars(logging.makeLogRecord({}))) | {"message", "asctime"}
 
 
-class _Formatter(logging.Formatter):
+def _fields(record: logging.LogRecord) -> dict[str, object]:
+    return {name: value for name, value in vars(record).items() if name not in _STANDARD}
+
+
+def _time(record: logging.LogRecord) -> str:
+    return datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+class _Text(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
-        fields = (f" {name}={json.dumps(value)}" for name, value in vars(record).items() if name not in _STANDARD)
-        return super().formatMessage(record) + "".join(fields)
+        fields = "".join(f" {name}={json.dumps(value, default=str)}" for name, value in _fields(record).items())
+        return f"{_time(record)} {record.levelname} {record.message}{fields}"
 
 
-def configure() -> None:
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        event = {"time": _time(record), "level": record.levelname, "message": record.getMessage(), **_fields(record)}
+        if record.exc_info:
+            event["exception"] = self.formatException(record.exc_info)
+        return json.dumps(event, default=str)
+
+
+def configure(style: str = "text") -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter("%(asctime)s %(levelname)s %(message)s"))
+    handler.setFormatter(_Json() if style == "json" else _Text())
     logging.basicConfig(handlers=[handler])
     logging.getLogger("checkpointd").setLevel(logging.INFO)

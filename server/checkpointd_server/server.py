@@ -1,14 +1,14 @@
 """Puts the three layers together, and runs them until told to stop."""
 
 import asyncio
-import errno
 import logging
 import signal
-import socket
 import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 import grpc
 from grpc_health.v1 import health, health_pb2_grpc
@@ -20,14 +20,25 @@ from checkpointd_server.engine.settings import Settings
 from checkpointd_server.engine.sweeper import Sweeper
 from checkpointd_server.errors import StartupError
 from checkpointd_server.stores import open_store
+from checkpointd_server.telemetry import Telemetry
+from checkpointd_server.transport import addresses
+from checkpointd_server.transport.access import Access
+from checkpointd_server.transport.addresses import Address
+from checkpointd_server.transport.admission import Admission
 from checkpointd_server.transport.health import Health
+from checkpointd_server.transport.reloading import Reloading
 from checkpointd_server.transport.service import SERVICE, Service
+from checkpointd_server.transport.tls import Tls
+from checkpointd_server.transport.tokens import Tokens
 
 log = logging.getLogger("checkpointd")
 
 _DRAIN_SECONDS = 20.0
 _ENVELOPE_BYTES = 32 << 20
 """Room for what a request holds beside its values."""
+_OWN_PORT = ("grpc.so_reuseport", 0)
+"""Or a second server would share the port in silence."""
+_NEVER = 2**31 - 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,59 +47,113 @@ class Options:
     listen: str
     settings: Settings = field(default_factory=Settings)
     sweep_seconds: float = 5.0
+    tokens: Path | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    tls_client_ca: Path | None = None
+    allow_anonymous: bool = False
+    health: str | None = None
+    metrics: str | None = None
+    max_calls: int = 1024
+    max_bytes: int = 512 << 20
+    connection_seconds: float = 300.0
 
 
 @asynccontextmanager
 async def serving(options: Options) -> AsyncIterator[str]:
     """Gives the address that it listens on. On the way out, calls in progress get time to finish."""
-    host = _check_listen(options.listen)
+    listen = addresses.resolve("--listen", options.listen)
+    _check_exposure(options, listen)
+    addresses.check_free(listen)
+    tokens = Reloading("token file", [options.tokens], Tokens) if options.tokens else None
+    tls = (
+        Tls(options.tls_cert, options.tls_key, options.tls_client_ca) if options.tls_cert and options.tls_key else None
+    )
+    files: list[Reloading[Any]] = [one for one in (tokens, tls and tls.files) if one]
+    if tokens and not tokens.value:
+        log.warning("the token file is empty, so every call is refused: add a token with `checkpointd token`")
+    admission = Admission(options.max_calls, options.max_bytes)
     async with AsyncExitStack() as stack:
         store = await open_store(options.store)
         stack.push_async_callback(store.close)
+        telemetry = Telemetry()
         runner = Runner(store, options.settings)
         monitor = Health(runner)
-        server = grpc.aio.server(handlers=[Service(runner).handler()], options=_grpc_options(options))
-        health_pb2_grpc.add_HealthServicer_to_server(monitor.servicer, server)
-        reflection.enable_server_reflection([SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
-        try:
-            port = server.add_insecure_port(options.listen)
-        except RuntimeError:
-            raise StartupError(f"cannot listen on {options.listen}: give --listen another address") from None
         await monitor.report(True)
+        service = Service(runner, Access(tokens), admission, telemetry)
+        server = _grpc_server(options, service, monitor)
+        address = _bind(server, listen, tls)
+        if options.health:
+            await stack.enter_async_context(_probes(addresses.resolve("--health", options.health), monitor))
         await server.start()
         stack.push_async_callback(server.stop, _DRAIN_SECONDS)
-        stack.push_async_callback(monitor.servicer.enter_graceful_shutdown)
-        for chore in (monitor.watch(), Sweeper(runner).run(options.sweep_seconds)):
+        stack.push_async_callback(monitor.drain)
+        for chore in (monitor.watch(), Sweeper(runner).run(options.sweep_seconds), *(one.watch() for one in files)):
             stack.push_async_callback(_cancel, asyncio.create_task(chore))
-        yield f"{host}:{port}"
+        yield address
+
+
+def _check_exposure(options: Options, listen: Address) -> None:
+    if bool(options.tls_cert) != bool(options.tls_key):
+        raise StartupError("--tls-cert and --tls-key go together")
+    if options.tls_client_ca and not options.tls_cert:
+        raise StartupError("--tls-client-ca needs --tls-cert and --tls-key")
+    if listen.loopback:
+        return
+    if not (options.tokens or options.tls_client_ca or options.allow_anonymous):
+        raise StartupError(
+            f"anyone who can reach {listen} could read and delete every thread:"
+            " give --tokens or --tls-client-ca, or else --allow-anonymous"
+        )
+    if not options.tls_cert:
+        log.warning("calls and tokens cross the network unencrypted: give --tls-cert and --tls-key")
+
+
+def _grpc_server(options: Options, service: Service, monitor: Health) -> grpc.aio.Server:
+    handlers = service.handlers()
+    server = grpc.aio.server(
+        handlers=[grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)], options=_grpc_options(options)
+    )
+    health_pb2_grpc.add_HealthServicer_to_server(monitor.servicer, server)
+    reflection.enable_server_reflection([SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
+    return server
 
 
 def _grpc_options(options: Options) -> list[tuple[str, int]]:
     return [
-        ("grpc.so_reuseport", 0),  # or a second server would share the port in silence
+        _OWN_PORT,
         ("grpc.max_receive_message_length", options.settings.max_checkpoint_bytes + _ENVELOPE_BYTES),
         ("grpc.max_send_message_length", -1),
         ("grpc.keepalive_permit_without_calls", 1),
         ("grpc.http2.min_ping_interval_without_data_ms", 4000),
         ("grpc.http2.max_ping_strikes", 0),
+        # A client looks for new replicas only when a connection ends. Calls in progress still finish.
+        ("grpc.max_connection_age_ms", min(int(options.connection_seconds * 1000) or _NEVER, _NEVER)),
     ]
 
 
-def _check_listen(listen: str) -> str:
-    """Tries the address first, because gRPC's own failure is a page of log that hides the cause."""
-    host, _, port = listen.rpartition(":")
-    if not host or not (port.isascii() and port.isdigit()) or int(port) > 65535:
-        raise StartupError(f"--listen must be HOST:PORT, such as 127.0.0.1:7733, not {listen!r}")
+@asynccontextmanager
+async def _probes(address: Address, monitor: Health) -> AsyncIterator[None]:
+    """Health alone, without TLS, which Kubernetes' gRPC probes do not speak."""
+    addresses.check_free(address)
+    server = grpc.aio.server(options=[_OWN_PORT])
+    health_pb2_grpc.add_HealthServicer_to_server(monitor.servicer, server)
+    log.info("health on %s", _bind(server, address, None))
+    await server.start()
     try:
-        family, kind, _, _, address = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)[0]
-        with socket.socket(family, kind) as probe:
-            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            probe.bind(address)
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            raise StartupError(f"{listen} is in use: stop what listens there, or give --listen another port") from None
-        raise StartupError(f"cannot listen on {listen} ({error.strerror}): give --listen another address") from None
-    return host
+        yield
+    finally:
+        await server.stop(None)
+
+
+def _bind(server: grpc.aio.Server, address: Address, tls: Tls | None) -> str:
+    try:
+        port = (
+            server.add_secure_port(str(address), tls.credentials()) if tls else server.add_insecure_port(str(address))
+        )
+    except RuntimeError:
+        raise StartupError(f"cannot listen on {address}: give {address.flag} another address") from None
+    return f"{address.host}:{port}"
 
 
 async def _cancel(task: asyncio.Task[None]) -> None:
@@ -108,8 +173,8 @@ async def _serve_until_signalled(options: Options) -> None:
     log.info("stopped")
 
 
-def run(options: Options) -> None:
-    logs.configure()
+def run(options: Options, log_format: str = "text") -> None:
+    logs.configure(log_format)
     if sys.platform == "win32":
         asyncio.run(_serve_until_signalled(options))
     else:

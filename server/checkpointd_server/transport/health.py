@@ -29,6 +29,9 @@ class Health:
         for name in ("", SERVICE.full_name):
             await self.servicer.set(name, _Status.SERVING if serving else _Status.NOT_SERVING)
 
+    async def drain(self) -> None:
+        await self.report(False)
+
     async def watch(self) -> None:
         serving = True
         while True:

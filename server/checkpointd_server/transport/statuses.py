@@ -1,9 +1,13 @@
 """Errors as gRPC statuses."""
 
+from typing import Any
+
 import grpc
 from google.rpc import error_details_pb2, status_pb2
 
 from checkpointd_server.errors import ServiceError
+
+Context = grpc.aio.ServicerContext[Any, Any]
 
 _CODES = {
     "INVALID_ARGUMENT": grpc.StatusCode.INVALID_ARGUMENT,
@@ -36,3 +40,11 @@ def status_of(error: ServiceError) -> status_pb2.Status:
     info = error_details_pb2.ErrorInfo(reason=error.reason, domain="checkpointd", metadata=error.details)
     status.details.add().Pack(info)
     return status
+
+
+def set_status(context: Context, error: ServiceError) -> None:
+    """The RPC ends with this error once its handler returns."""
+    status = status_of(error)
+    context.set_code(code_of(error))
+    context.set_details(status.message)
+    context.set_trailing_metadata((("grpc-status-details-bin", status.SerializeToString()),))

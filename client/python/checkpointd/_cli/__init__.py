@@ -2,7 +2,7 @@
 
 import click
 
-from checkpointd._cli.serve import serve
+from checkpointd._cli.serve import serve, token
 
 
 @click.group(context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})
@@ -12,3 +12,4 @@ def main() -> None:
 
 
 main.add_command(serve)
+main.add_command(token)

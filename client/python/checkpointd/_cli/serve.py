@@ -1,6 +1,8 @@
-"""`checkpointd serve`. It is the one place where the client loads the server."""
+"""`checkpointd serve` and `checkpointd token`. They are the one place where the client loads the server."""
 
 from datetime import timedelta
+from pathlib import Path
+from typing import Any
 
 import click
 
@@ -8,6 +10,7 @@ from checkpointd._cli.options import duration, option, size
 from checkpointd._units import microseconds
 
 _MAX_CHECKPOINT_BYTES = 1 << 30
+_FILE: dict[str, Any] = {"type": click.Path(path_type=Path), "metavar": "FILE"}
 
 
 @click.command()
@@ -18,14 +21,26 @@ _MAX_CHECKPOINT_BYTES = 1 << 30
 @option("--keep-last", type=click.IntRange(0, 2**31 - 1), metavar="N", help="Keep only a thread's latest checkpoints.")
 @option("--sweep-interval", type=duration, default="5s", help="How often to free expired data.")
 @option("--max-checkpoint-size", type=size, default="256MiB", help="Refuse a larger checkpoint.")
+@option("--tokens", **_FILE, help="Require a bearer token from this file. See `checkpointd token`.")
+@option("--tls-cert", **_FILE, help="Serve TLS with this PEM certificate chain.")
+@option("--tls-key", **_FILE, help="The certificate's PEM key.")
+@option("--tls-client-ca", **_FILE, help="Require a client certificate from one of these PEM authorities.")
+@option("--allow-anonymous", is_flag=True, help="Listen beyond loopback without tokens or client certificates.")
+@option("--max-calls", type=click.IntRange(1), default=1024, metavar="N", help="Refuse calls beyond so many in flight.")
+@option("--max-bytes", type=size, default="512MiB", help="Refuse calls beyond so many bytes in flight.")
+@option("--max-connection-age", type=duration, default="5m", help="Have clients reconnect this often; 0 for never.")
+@option("--health", metavar="HOST:PORT", help="Also serve gRPC health here, without TLS.")
+@option("--log-format", type=click.Choice(["text", "json"]), default="text", help="How to write the log, on stderr.")
 def serve(
-    store: str,
-    listen: str,
+    *,
     ttl: timedelta | None,
     keep_interrupted: bool,
     keep_last: int | None,
     sweep_interval: timedelta,
     max_checkpoint_size: int,
+    max_connection_age: timedelta,
+    log_format: str,
+    **options: Any,
 ) -> None:
     """Run the server."""
     try:
@@ -38,8 +53,39 @@ def serve(
         raise click.ClickException("--sweep-interval must be more than zero")
     if not 0 < max_checkpoint_size <= _MAX_CHECKPOINT_BYTES:
         raise click.ClickException("--max-checkpoint-size must be between 1 byte and 1GiB")
+    if not options["max_bytes"]:
+        raise click.ClickException("--max-bytes must be more than zero")
     settings = Settings(microseconds(ttl or timedelta()), keep_last or 0, keep_interrupted, max_checkpoint_size)
+    options |= {
+        "sweep_seconds": sweep_interval.total_seconds(),
+        "connection_seconds": max_connection_age.total_seconds(),
+    }
     try:
-        server.run(server.Options(store, listen, settings, sweep_interval.total_seconds()))
+        server.run(server.Options(settings=settings, **options), log_format)
     except StartupError as error:
         raise click.ClickException(str(error)) from None
+
+
+@click.command()
+@click.argument("name")
+@option("--tokens", **_FILE, required=True, help="The server's token file. It is created if need be.")
+@click.option("--tenant", default="default", help="Whose threads the token reaches.")
+@click.option("--access", type=click.Choice(["read", "write"]), default="write", help="Write includes read.")
+def token(name: str, tokens: Path, tenant: str, access: str) -> None:
+    """Make a token, print it, and add its hash to the token file.
+
+    NAME stands for the token in the audit log.
+    """
+    from checkpointd_server.transport.tokens import Tokens, issue
+
+    try:
+        secret, line = issue(name, tenant, access)
+        with tokens.open("a+b") as file:
+            file.seek(0)
+            Tokens(before := file.read())
+            file.write(b"\n" * (before[-1:] not in b"\n") + line.encode() + b"\n")
+    except OSError as error:
+        raise click.ClickException(f"cannot write {tokens}: {error.strerror}") from None
+    except ValueError as error:
+        raise click.ClickException(f"cannot add to {tokens}: {error}") from None
+    click.echo(secret)

@@ -1,0 +1,59 @@
+"""Settings that live in files, and follow them while the server runs."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from checkpointd_server.errors import StartupError
+
+log = logging.getLogger("checkpointd")
+
+T = TypeVar("T")
+
+_POLL_SECONDS = 0.5
+
+
+class Reloading(Generic[T]):
+    """Compares contents, not times, so it also follows the links that Kubernetes swaps.
+
+    `parse` gets each file's bytes and raises `ValueError`. The last good value then stays.
+    """
+
+    def __init__(self, name: str, paths: Sequence[Path], parse: Callable[..., T]) -> None:
+        self.name, self._paths, self._parse = name, paths, parse
+        self.stale = False
+        self._taken = self._read()
+        try:
+            self.value = self._load(self._taken)
+        except ValueError as error:
+            raise StartupError(f"cannot use the {name}: {error}") from None
+
+    async def watch(self) -> None:
+        seen = self._taken
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            before, seen = seen, await asyncio.to_thread(self._read)
+            if seen != before or seen == self._taken:  # a file that is still changing may be half written
+                continue
+            self._taken = seen
+            try:
+                self.value, self.stale = self._load(seen), False
+            except ValueError as error:
+                self.stale = True
+                log.error("kept the old %s: %s", self.name, error)
+            else:
+                log.info("reloaded the %s", self.name)
+
+    def _read(self) -> list[bytes] | str:
+        """The contents, or what is wrong."""
+        try:
+            return [path.read_bytes() for path in self._paths]
+        except OSError as error:
+            return f"cannot read {error.filename} ({error.strerror})"
+
+    def _load(self, contents: list[bytes] | str) -> T:
+        if isinstance(contents, str):
+            raise ValueError(contents)
+        return self._parse(*contents)
