@@ -79,7 +79,7 @@ class Sweeper:
             if (count := await _free_some(txn)) is not None:
                 return count
             await _finish(txn)
-            return None
+            return 0 if any(scrap.free_at <= txn.now for scrap in txn.header.scraps) else None
 
         try:
             while (count := await self._runner.write(thread, step, frees=True)) is not None:
