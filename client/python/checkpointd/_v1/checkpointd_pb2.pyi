@@ -125,7 +125,7 @@ class Owner(_message.Message):
     def __init__(self, namespace: _Optional[str] = ..., checkpoint_id: _Optional[str] = ..., persistent: bool = ...) -> None: ...
 
 class TaskWrites(_message.Message):
-    __slots__ = ("namespace", "checkpoint_id", "task_id", "task_path", "writes", "status", "run_id", "runtime")
+    __slots__ = ("namespace", "checkpoint_id", "task_id", "task_path", "writes", "status", "run_id", "runtime", "recency")
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     CHECKPOINT_ID_FIELD_NUMBER: _ClassVar[int]
     TASK_ID_FIELD_NUMBER: _ClassVar[int]
@@ -134,6 +134,7 @@ class TaskWrites(_message.Message):
     STATUS_FIELD_NUMBER: _ClassVar[int]
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     RUNTIME_FIELD_NUMBER: _ClassVar[int]
+    RECENCY_FIELD_NUMBER: _ClassVar[int]
     namespace: str
     checkpoint_id: str
     task_id: str
@@ -142,7 +143,8 @@ class TaskWrites(_message.Message):
     status: Status
     run_id: str
     runtime: str
-    def __init__(self, namespace: _Optional[str] = ..., checkpoint_id: _Optional[str] = ..., task_id: _Optional[str] = ..., task_path: _Optional[str] = ..., writes: _Optional[_Iterable[_Union[Write, _Mapping]]] = ..., status: _Optional[_Union[Status, str]] = ..., run_id: _Optional[str] = ..., runtime: _Optional[str] = ...) -> None: ...
+    recency: int
+    def __init__(self, namespace: _Optional[str] = ..., checkpoint_id: _Optional[str] = ..., task_id: _Optional[str] = ..., task_path: _Optional[str] = ..., writes: _Optional[_Iterable[_Union[Write, _Mapping]]] = ..., status: _Optional[_Union[Status, str]] = ..., run_id: _Optional[str] = ..., runtime: _Optional[str] = ..., recency: _Optional[int] = ...) -> None: ...
 
 class Write(_message.Message):
     __slots__ = ("index", "key", "value", "amends")
@@ -642,12 +644,14 @@ class ExportResponse(_message.Message):
     def __init__(self, parts: _Optional[_Iterable[_Union[ThreadPart, _Mapping]]] = ...) -> None: ...
 
 class ImportRequest(_message.Message):
-    __slots__ = ("request_id", "parts")
+    __slots__ = ("request_id", "parts", "condition")
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     PARTS_FIELD_NUMBER: _ClassVar[int]
+    CONDITION_FIELD_NUMBER: _ClassVar[int]
     request_id: str
     parts: _containers.RepeatedCompositeFieldContainer[ThreadPart]
-    def __init__(self, request_id: _Optional[str] = ..., parts: _Optional[_Iterable[_Union[ThreadPart, _Mapping]]] = ...) -> None: ...
+    condition: Condition
+    def __init__(self, request_id: _Optional[str] = ..., parts: _Optional[_Iterable[_Union[ThreadPart, _Mapping]]] = ..., condition: _Optional[_Union[Condition, _Mapping]] = ...) -> None: ...
 
 class ImportResponse(_message.Message):
     __slots__ = ("thread",)
