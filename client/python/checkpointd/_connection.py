@@ -12,6 +12,7 @@ from google.protobuf.message import Message
 from checkpointd._channel import ConnectionOptions, Endpoint, check_not_forked
 from checkpointd._errors import CheckpointdError, InvalidArgumentError, OutcomeUnknownError, UnavailableError
 from checkpointd._statuses import error_of
+from checkpointd._tracing import trace_call
 from checkpointd._units import parse_duration
 from checkpointd._v1 import checkpointd_pb2 as pb
 
@@ -35,10 +36,11 @@ class Connection:
         self._methods: dict[str, Any] = {}
         self._closed = False
 
-    def call(self, method: str, request: Message, timeout: float | None = None) -> Future[Any]:
+    def call(self, method: str, request: Message, timeout: float | None = None, *, span: Any = None) -> Future[Any]:
         """The same bytes are sent again on each retry, so a write must carry its request id."""
         check_not_forked()
         call = _Call(self, method, request.SerializeToString(), timeout or self.timeout)
+        call.traceparent = trace_call(f"{SERVICE}/{method}", request, call.future, span)
         call.attempt()
         return call.future
 
@@ -61,7 +63,8 @@ class Connection:
             else:
                 call.failed(error_of(rpc))
 
-        self._methods[method].future(data, timeout, self.endpoint.metadata).add_done_callback(done)
+        traced = (("traceparent", call.traceparent),) if call.traceparent else ()
+        self._methods[method].future(data, timeout, self.endpoint.metadata + traced).add_done_callback(done)
 
     def close(self) -> None:
         with self._lock:
@@ -75,6 +78,7 @@ class _Call:
         self.future: Future[Any] = Future()
         self._connection, self._method, self._data, self._timeout = connection, method, data, timeout
         self._deadline = time.monotonic() + timeout
+        self.traceparent = ""
         self._backoff = 0.02
         self._may_have_landed = False
 

@@ -23,6 +23,7 @@ from checkpointd._errors import (
 )
 from checkpointd._held import Blob, Memory, Outgoing
 from checkpointd._steps import Steps
+from checkpointd._tracing import current_span
 from checkpointd._v1 import checkpointd_pb2 as pb
 
 _BATCH_BYTES = 16 << 20
@@ -70,6 +71,7 @@ class Save:
     follow_head: bool = False
     alone: bool = False
     done: Future[Any] = field(default_factory=Future)
+    span: Any = field(default_factory=current_span)
 
 
 class _Queue:
@@ -161,7 +163,8 @@ class Outbox:
             self._finish(thread_id, batch, response)
             self._flush(thread_id)
 
-        self._connection.call("Put" if is_put else "PutWrites", request).add_done_callback(answered)
+        method = "Put" if is_put else "PutWrites"
+        self._connection.call(method, request, span=batch[-1].span).add_done_callback(answered)
 
     def _finish(self, thread_id: str, batch: list[Save], outcome: Any) -> None:
         writer = batch[0].writer
