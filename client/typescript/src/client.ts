@@ -4,7 +4,7 @@ import { type Duration, milliseconds, wireDuration } from "./durations.js";
 import { decode, decodeInto } from "./encoding/decode.js";
 import { encode, encodeEntry } from "./encoding/encode.js";
 import { isPlainObject } from "./encoding/types.js";
-import { InvalidArgumentError } from "./errors.js";
+import { ConflictError, InvalidArgumentError } from "./errors.js";
 import { whole } from "./held.js";
 import type { Lease, LeaseOptions } from "./leases.js";
 import { codecOf, type OnceOptions, once } from "./receipts.js";
@@ -42,6 +42,8 @@ export interface Checkpoint extends Saved {
   next: string[];
   status?: Status;
   runId?: string;
+  /** The results of the tasks that ran while it was the head. */
+  writes: { taskId: string; key: string; value: unknown }[];
   /** Keys that are missing from `values`, because only their graph's reducer can rebuild them. */
   deltaKeys: string[];
 }
@@ -115,6 +117,9 @@ function checkpointOf({ checkpoint, incoming }: Fetched, revision: number): Chec
     next,
     status: statusOf(checkpoint.status),
     runId: checkpoint.runId || undefined,
+    writes: checkpoint.writes.flatMap(({ taskId, writes }) =>
+      writes.map(({ key, value }) => ({ taskId, key, value: value && decode(incoming.bytes(value)) })),
+    ),
     deltaKeys,
   };
 }
@@ -198,6 +203,27 @@ export class Client {
     const idle = idleFor === undefined ? undefined : wireDuration(milliseconds("idleFor", idleFor));
     const query = { labels: wireLabels(labels), status: wireStatus(status), idleFor: idle, runId };
     for await (const thread of this.#session.threads(query, count("limit", limit))) yield threadOf(thread);
+  }
+
+  /** Erases every thread that matches, one at a time, and returns the count. */
+  async deleteThreads({ labels = {}, status, idleFor }: Omit<ThreadQuery, "runId" | "limit">): Promise<number> {
+    if (!Object.keys(labels).length && status === undefined && idleFor === undefined) {
+      throw new InvalidArgumentError("deleteThreads needs labels, a status or idleFor.");
+    }
+    let deleted = 0;
+    // A thread that is written meanwhile moves to the front of the list, or stops matching.
+    for (let again = true; again; ) {
+      again = false;
+      for await (const { id, revision } of this.listThreads({ labels, status, idleFor })) {
+        again = true;
+        try {
+          if (await this.delete(id, { expectedRevision: revision })) deleted++;
+        } catch (error) {
+          if (!(error instanceof ConflictError)) throw error;
+        }
+      }
+    }
+    return deleted;
   }
 
   /** Changes labels and retention. The revision stays. */

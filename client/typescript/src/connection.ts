@@ -14,7 +14,7 @@ import { type ChannelOptions, Client, Metadata, type ServiceError } from "@grpc/
 import { type AccessOptions, resolveAccess } from "./access.js";
 import { CheckpointService } from "./contract.js";
 import { type Duration, milliseconds } from "./durations.js";
-import { CheckpointError, InvalidArgumentError, OutcomeUnknownError, UnavailableError } from "./errors.js";
+import { CheckpointdError, InvalidArgumentError, OutcomeUnknownError, UnavailableError } from "./errors.js";
 import { classify } from "./status.js";
 
 export interface ConnectionOptions extends AccessOptions {
@@ -92,7 +92,7 @@ export class Connection {
     const deadline = performance.now() + timeoutMs;
     let uncertain = false;
     for (let pause = 25; ; pause = Math.min(2 * pause, 1_000)) {
-      if (this.#closed && !uncertain) throw new CheckpointError("The client is closed.");
+      if (this.#closed && !uncertain) throw new CheckpointdError("The client is closed.");
       if (this.#closed) throw this.#gaveUp(uncertain, "the client was closed");
       const answer = await this.#attempt(method.name, bytes, deadline - performance.now());
       if (answer instanceof Uint8Array) return fromBinary(method.output, answer) as Response<M>;

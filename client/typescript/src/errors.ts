@@ -1,5 +1,5 @@
 /**
- * CheckpointError
+ * CheckpointdError
  *   InvalidArgumentError
  *     LimitExceededError
  *   NotFoundError
@@ -7,8 +7,7 @@
  *   ConflictError
  *   LeaseHeldError
  *   LeaseLostError
- *   UnauthenticatedError
- *   PermissionDeniedError
+ *   AccessDeniedError
  *   StoreFullError
  *   UnavailableError
  *     OutcomeUnknownError
@@ -17,11 +16,11 @@
  *   EffectUnknownError
  *   HandoffError
  */
-export class CheckpointError extends Error {
-  override name = "CheckpointError";
+export class CheckpointdError extends Error {
+  override name = "CheckpointdError";
 }
 
-export class InvalidArgumentError extends CheckpointError {
+export class InvalidArgumentError extends CheckpointdError {
   override name = "InvalidArgumentError";
 }
 
@@ -37,16 +36,16 @@ export class LimitExceededError extends InvalidArgumentError {
   }
 }
 
-export class NotFoundError extends CheckpointError {
+export class NotFoundError extends CheckpointdError {
   override name = "NotFoundError";
 }
 
-export class AlreadyExistsError extends CheckpointError {
+export class AlreadyExistsError extends CheckpointdError {
   override name = "AlreadyExistsError";
 }
 
 /** Someone else wrote first. Nothing of the refused write was stored, and nothing retries it. */
-export class ConflictError extends CheckpointError {
+export class ConflictError extends CheckpointdError {
   override name = "ConflictError";
 
   constructor(
@@ -55,12 +54,14 @@ export class ConflictError extends CheckpointError {
     readonly revision: number,
     /** The thread's latest checkpoint, if it has one. */
     readonly headId: string | undefined,
+    /** Whether the run had saved anything before it was refused. That stays in the history. */
+    readonly savedEarlier = false,
   ) {
     super(message);
   }
 }
 
-export class LeaseHeldError extends CheckpointError {
+export class LeaseHeldError extends CheckpointdError {
   override name = "LeaseHeldError";
 
   constructor(
@@ -72,24 +73,21 @@ export class LeaseHeldError extends CheckpointError {
   }
 }
 
-export class LeaseLostError extends CheckpointError {
+export class LeaseLostError extends CheckpointdError {
   override name = "LeaseLostError";
 }
 
-export class UnauthenticatedError extends CheckpointError {
-  override name = "UnauthenticatedError";
+/** The token is missing or unknown, or does not allow this call. */
+export class AccessDeniedError extends CheckpointdError {
+  override name = "AccessDeniedError";
 }
 
-export class PermissionDeniedError extends CheckpointError {
-  override name = "PermissionDeniedError";
-}
-
-export class StoreFullError extends CheckpointError {
+export class StoreFullError extends CheckpointdError {
   override name = "StoreFullError";
 }
 
 /** The server or its database did not answer before the deadline. */
-export class UnavailableError extends CheckpointError {
+export class UnavailableError extends CheckpointdError {
   override name = "UnavailableError";
 }
 
@@ -99,17 +97,17 @@ export class OutcomeUnknownError extends UnavailableError {
 }
 
 /** Stored data is missing or damaged. */
-export class DataLossError extends CheckpointError {
+export class DataLossError extends CheckpointdError {
   override name = "DataLossError";
 }
 
 /** A receipt's key was first used with other arguments. */
-export class ReceiptMismatchError extends CheckpointError {
+export class ReceiptMismatchError extends CheckpointdError {
   override name = "ReceiptMismatchError";
 }
 
 /** An earlier attempt began a side effect and recorded no result. */
-export class EffectUnknownError extends CheckpointError {
+export class EffectUnknownError extends CheckpointdError {
   override name = "EffectUnknownError";
 
   constructor(
@@ -121,9 +119,9 @@ export class EffectUnknownError extends CheckpointError {
 }
 
 /** Another runtime wrote the checkpoint, and this one can read it but not continue it. */
-export class HandoffError extends CheckpointError {
+export class HandoffError extends CheckpointdError {
   override name = "HandoffError";
 }
 
 /** Never reaches a user: the client sends the values again, whole. */
-export class ValueNotHeldError extends CheckpointError {}
+export class ValueNotHeldError extends CheckpointdError {}

@@ -11,8 +11,9 @@ export {
 export type { Duration } from "./durations.js";
 export { Message, Opaque, type ToolCall, TypedText } from "./encoding/types.js";
 export {
+  AccessDeniedError,
   AlreadyExistsError,
-  CheckpointError,
+  CheckpointdError,
   ConflictError,
   DataLossError,
   EffectUnknownError,
@@ -23,10 +24,8 @@ export {
   LimitExceededError,
   NotFoundError,
   OutcomeUnknownError,
-  PermissionDeniedError,
   ReceiptMismatchError,
   StoreFullError,
-  UnauthenticatedError,
   UnavailableError,
 } from "./errors.js";
 export type { Lease, LeaseOptions } from "./leases.js";

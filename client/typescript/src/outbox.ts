@@ -24,7 +24,7 @@ export interface EncodedTask extends Fields<NonNullable<Put["writes"]>[number], 
 export interface Writer {
   /** Asked just before each request, since it depends on the last answer. It may throw. */
   condition(): Condition;
-  acknowledged?(): void;
+  acknowledged?(revision: bigint): void;
   /** Returns the error that the caller gets. */
   failed?(error: unknown): unknown;
 }
@@ -134,7 +134,7 @@ export class Outbox {
       const { writer, context } = batch.at(-1) as Waiting;
       try {
         const answer = await context.runInAsyncScope(() => this.#sendShared(threadId, batch));
-        writer.acknowledged?.();
+        writer.acknowledged?.(answer.revision);
         for (const save of batch) save.resolve(answer);
       } catch (cause) {
         const error = writer.failed?.(cause) ?? cause;

@@ -7,7 +7,7 @@ import { Leases } from "./leases.js";
 import { Outbox } from "./outbox.js";
 
 export interface ClientOptions extends ConnectionOptions {
-  /** The most memory for values that the server is known to hold. Default: 64 MiB. */
+  /** The most memory for values that the server is known to hold. Default: 128 MiB. */
   cacheBytes?: number;
 }
 
@@ -36,7 +36,7 @@ export class Session {
   readonly #cache: Cache;
 
   constructor(address: string | undefined, options: ClientOptions) {
-    this.cacheBytes = options.cacheBytes ?? 64 * 1024 * 1024;
+    this.cacheBytes = options.cacheBytes ?? 128 * 1024 * 1024;
     if (!Number.isSafeInteger(this.cacheBytes) || this.cacheBytes < 0) {
       throw new InvalidArgumentError("cacheBytes must be a whole number of bytes.");
     }

@@ -4,19 +4,19 @@ import { type ServiceError, status } from "@grpc/grpc-js";
 import * as errors from "./errors.js";
 
 export interface Failure {
-  error: errors.CheckpointError;
+  error: errors.CheckpointdError;
   /** "refused": nothing was done, so far. "lost": the call may have taken effect. */
   retry?: "refused" | "lost";
 }
 
-const BY_REASON: Record<string, new (message: string) => errors.CheckpointError> = {
+const BY_REASON: Record<string, new (message: string) => errors.CheckpointdError> = {
   INVALID_ARGUMENT: errors.InvalidArgumentError,
   NOT_FOUND: errors.NotFoundError,
   ALREADY_EXISTS: errors.AlreadyExistsError,
   VALUE_NOT_HELD: errors.ValueNotHeldError,
   LEASE_LOST: errors.LeaseLostError,
-  UNAUTHENTICATED: errors.UnauthenticatedError,
-  PERMISSION_DENIED: errors.PermissionDeniedError,
+  UNAUTHENTICATED: errors.AccessDeniedError,
+  PERMISSION_DENIED: errors.AccessDeniedError,
   STORE_FULL: errors.StoreFullError,
   DATA_LOSS: errors.DataLossError,
 };
@@ -77,6 +77,6 @@ export function classify(failure: ServiceError): Failure {
       return { error: new errors.LimitExceededError(`The request is too large: ${message}`, "request", Number(max)) };
     }
     default:
-      return { error: new (BY_REASON[reason] ?? errors.CheckpointError)(message) };
+      return { error: new (BY_REASON[reason] ?? errors.CheckpointdError)(message) };
   }
 }

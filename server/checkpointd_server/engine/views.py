@@ -35,8 +35,10 @@ def fill_checkpoint(view: pb.Checkpoint, step: Step, download: Download, *, stat
             for key, value in values.items():
                 download.bytes += len(key) + 20
                 download.add(views[key], value)
+        last = {delivery.task_id: delivery.sequence for delivery in step.deliveries if delivery.writes}
+        recency = {task_id: rank for rank, task_id in enumerate(sorted(last, key=last.__getitem__))}
         for delivery, writes in merge_writes(step.deliveries):
-            fill_writes(view.writes.add(), delivery, writes, download)
+            fill_writes(view.writes.add(recency=recency[delivery.task_id]), delivery, writes, download)
 
 
 def fill_writes(view: pb.TaskWrites, delivery: WritesRecord, writes: Iterable[Write], download: Download) -> None:

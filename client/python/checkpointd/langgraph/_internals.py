@@ -23,6 +23,7 @@ class _Absent:
 
 DeltaSnapshot: Any = getattr(serde_types, "_DeltaSnapshot", _Absent)
 Overwrite: Any = getattr(graph_types, "Overwrite", _Absent)
+TimeoutPolicy: Any = getattr(graph_types, "TimeoutPolicy", _Absent)
 Transcript: Any = getattr(serde_types, "_Transcript", _Absent)
 TranscriptEntry: Any = getattr(serde_types, "_TranscriptEntry", _Absent)
 TranscriptRef: Any = getattr(serde_types, "_TranscriptRef", _Absent)
@@ -56,6 +57,11 @@ class Loop:
         """The run's own copy, which its subgraphs inherit."""
         configurable: dict[str, Any] = self._loop.config["configurable"]
         return configurable
+
+    @property
+    def continues(self) -> bool:
+        """Whether it goes on with its checkpoint's tasks. New input would drop them."""
+        return self.is_nested or self._loop.input is None or isinstance(self._loop.input, graph_types.Command)
 
     @property
     def checkpoint_id(self) -> str:
@@ -122,6 +128,16 @@ def caller() -> Caller:
         if depth >= 2:
             break
     return Caller()
+
+
+def graph_nodes() -> Any:
+    """By name, the nodes of the graph that is reading, if one is."""
+    owner = next((frame.f_locals.get("self") for frame in _frames()), None)
+    return getattr(owner, "nodes", None)
+
+
+def subgraph_nodes(node: Any) -> Any:
+    return next((getattr(graph, "nodes", None) for graph in getattr(node, "subgraphs", ())), None)
 
 
 def is_run_config(configurable: dict[str, Any]) -> bool:

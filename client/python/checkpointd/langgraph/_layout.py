@@ -16,7 +16,7 @@ from checkpointd.langgraph import _handoff as handoff
 from checkpointd.langgraph import _internals as internals
 from checkpointd.langgraph._values import Values
 
-RUNTIME = "langgraph-py"
+RUNTIME = handoff.RUNTIME
 BOOKKEEPING = "checkpoint"
 TRANSCRIPTS = "transcripts"
 _SIGNAL_STATUS = {
@@ -141,7 +141,7 @@ def checkpoint_save(
 
 
 def writes_save(writer: Writer, task: pb.TaskWrites, writes: Sequence[tuple[str, Any]], values: Values) -> Save:
-    save = Save(writer, task)
+    save, task.runtime = Save(writer, task), RUNTIME
     for position, (channel, value) in enumerate(writes):
         index = WRITES_IDX_MAP.get(channel, position)
         amends = index >= 0 and task.task_id == internals.NULL_TASK

@@ -19,12 +19,14 @@ from checkpointd._steps import Page, Steps, run, run_async
 from checkpointd._units import Duration
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd.langgraph import _expect as expect
+from checkpointd.langgraph import _handoff as handoff
 from checkpointd.langgraph import _internals as internals
 from checkpointd.langgraph import _layout as layout
 from checkpointd.langgraph import _transcripts as transcripts
 from checkpointd.langgraph._cleanup import Cleanup
 from checkpointd.langgraph._internals import Ending, Loop
 from checkpointd.langgraph._layout import Head
+from checkpointd.langgraph._namespaces import Namespaces
 from checkpointd.langgraph._runs import Run, Runs
 from checkpointd.langgraph._values import Values
 
@@ -70,6 +72,7 @@ class Operations:
     runs: Runs
     policy: Policy
     serde: SerializerProtocol
+    namespaces: Namespaces
 
     def values(self, thread_id: str) -> Values:
         return Values(self.serde, self.core.memory.of(thread_id))
@@ -90,11 +93,18 @@ class Operations:
                 yield from self.settle(thread_id, blocking)
             if active and starts:
                 request.lease_id = active.writer.lease_id
+            request.namespace = yield from self.namespaces.resolve(thread_id, namespace)
             response, loaded = yield from self.core.get(request)
             if active and active.loaded is None:
                 conditional = expect.check(config, thread_id, response) or self.policy.conflicts
                 active.loaded, active.writer.loaded = response.revision, response.revision if conditional else None
-            saved = self._read(loaded, is_latest=not checkpoint_id)[0] if loaded else None
+            saved = None
+            if loaded:
+                adapted = handoff.adapt(self._read(loaded, is_latest=not checkpoint_id)[0], loaded, self.namespaces)
+                yield from handoff.descend(adapted, partial(self._subgraph, thread_id))
+                if caller.loop and caller.loop.continues:
+                    adapted.check(loaded.message.runtime)
+                saved = adapted.saved
         except BaseException:
             if active and caller.loop:
                 self.runs.leave(active, caller.loop)
@@ -107,6 +117,16 @@ class Operations:
             end = partial(self._end, active, loop, starts and not loop.is_nested)
             loop.at_exit(lambda ending: run(end(ending)), lambda ending: run_async(end(ending)))
         return saved
+
+    def _subgraph(self, thread_id: str, namespace: str, nodes: Any) -> Steps[handoff.Adapted | None]:
+        stored = yield from self.namespaces.resolve(thread_id, namespace)
+        _, loaded = yield from self.core.get(pb.GetRequest(thread_id=thread_id, namespace=stored))
+        return handoff.adapt(self._read(loaded, is_latest=True)[0], loaded, self.namespaces, nodes) if loaded else None
+
+    def _place(self, config: RunnableConfig) -> tuple[str, str, str]:
+        """As `place_of`, with the name under which the namespace is stored."""
+        thread_id, namespace, checkpoint_id = place_of(config)
+        return thread_id, self.namespaces.stored(thread_id, namespace), checkpoint_id
 
     def _writer(self, thread_id: str, config: RunnableConfig, writer_id: str = "") -> Writer:
         return Writer(writer_id, lease_id=self.core.lease_id(thread_id), changes=self.policy.changes(config))
@@ -153,7 +173,7 @@ class Operations:
     def put(
         self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata, changed: Mapping[str, Any]
     ) -> Steps[RunnableConfig]:
-        thread_id, namespace, parent_id = place_of(config)
+        thread_id, namespace, parent_id = self._place(config)
         active, values = self.runs.of_save(thread_id, config), self.values(thread_id)
         writer = active.writer if active else self._writer(thread_id, config)
         merged = cast(dict[str, Any], get_checkpoint_metadata(config, metadata))
@@ -179,6 +199,8 @@ class Operations:
             )
             if active:
                 save.message.run_id = active.id
+            if isinstance(save.message, pb.Checkpoint) and (owner := save.message.owner).namespace:
+                owner.namespace = self.namespaces.stored(thread_id, owner.namespace)
             yield from self.core.outbox.save(thread_id, save)
         except (AlreadyExistsError, internals.TranscriptConflictError, ValueError) as error:
             if isinstance(error, InvalidArgumentError) or not (pointers or isinstance(error, AlreadyExistsError)):
@@ -192,12 +214,12 @@ class Operations:
                 parent.is_latest = False
             head.is_latest = True
             self._remember(thread_id, namespace, head)
-        return layout.config_of(thread_id, namespace, checkpoint["id"])
+        return layout.config_of(thread_id, place_of(config)[1], checkpoint["id"])
 
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str
     ) -> Steps[None]:
-        thread_id, namespace, checkpoint_id = place_of(config)
+        thread_id, namespace, checkpoint_id = self._place(config)
         if not writes:
             return
         active = self.runs.of_save(thread_id, config)
@@ -239,6 +261,8 @@ class Operations:
         if config and "thread_id" in configurable:
             thread_ids = [place_of(config)[0]]
             yield from self.settle(thread_ids[0], blocking)
+            if request.namespace:
+                request.namespace = yield from self.namespaces.resolve(thread_ids[0], request.namespace)
         else:
             thread_ids = [row.id for row in (yield from self.core.all_threads(pb.ListThreadsRequest()))]
         if wanted and thread_ids:
@@ -269,12 +293,12 @@ class Operations:
         return Page(map(self._tuple, found), partial(self._pages, request, thread_ids, only_id, left, page.following))
 
     def _tuple(self, loaded: Loaded) -> CheckpointTuple:
-        return layout.read(loaded, self.values(loaded.thread_id))[0]
+        return handoff.adapt(layout.read(loaded, self.values(loaded.thread_id))[0], loaded, self.namespaces).saved
 
     def delta_history(self, config: RunnableConfig, channels: Sequence[str]) -> Steps[dict[str, Any]]:
         if not channels:
             return {}
-        thread_id, namespace, checkpoint_id = place_of(config)
+        thread_id, namespace, checkpoint_id = self._place(config)
         request = pb.ListDeltasRequest(
             thread_id=thread_id, namespace=namespace, checkpoint_id=checkpoint_id, keys=channels
         )
@@ -288,7 +312,7 @@ class Operations:
         return histories
 
     def transcript(self, config: RunnableConfig, ref: Any) -> Steps[Any]:
-        thread_id, namespace, checkpoint_id = place_of(config)
+        thread_id, namespace, checkpoint_id = self._place(config)
         search = partial(self._search, thread_id, namespace)
         head: Head | None = self.core.memory.of(thread_id).heads.get((namespace, checkpoint_id))
         if not (head and self.runs.of_save(thread_id, config)):  # else the run has only just read it

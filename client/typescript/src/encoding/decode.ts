@@ -1,5 +1,5 @@
 import { isUtf8 } from "node:buffer";
-import { CheckpointError } from "../errors.js";
+import { CheckpointdError } from "../errors.js";
 import { damaged, Reader } from "./msgpack.js";
 import { dateTexts, itemSpellings, keySpellings, recordTypes, remember, type Spelling } from "./origins.js";
 import {
@@ -143,7 +143,7 @@ class Decoder extends Reader {
     try {
       return this.dialect.build ? this.dialect.build(value) : value;
     } catch (cause) {
-      if (cause instanceof CheckpointError) throw cause;
+      if (cause instanceof CheckpointdError) throw cause;
       throw Object.assign(damaged("a message or record does not have the fields of its type"), { cause });
     }
   }

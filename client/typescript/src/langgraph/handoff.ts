@@ -32,6 +32,7 @@ export interface Attempt {
   id: string;
   path: string;
   runtime: string;
+  recency: number;
   writes: [string, unknown][];
 }
 
@@ -76,13 +77,13 @@ function isDeltaRecord({ id }: Attempt, step: number): boolean {
   return [step, step + 1].some((number) => id.startsWith(String(number).padStart(8, "0"))) || id.startsWith("ffffffff");
 }
 
-/** Both languages worked on one task. Each answer takes it further, so the one with more answers was there last. */
+/** Both languages may have worked on one task. The last signal of each kind stands, and the one set of results. */
 function merge(ours: Attempt | undefined, theirs: Attempt): [string, unknown][] {
   if (!ours) return theirs.writes;
-  const [earlier, later] = answers(theirs) > answers(ours) ? [ours, theirs] : [theirs, ours];
-  const special = new Map([...earlier.writes, ...later.writes].filter((write) => !isOrdinary(write)));
-  const finished = [later, earlier].find(({ writes }) => writes.some(([channel]) => !channel.startsWith("__")));
-  return [...special, ...(finished ?? later).writes.filter(isOrdinary)];
+  const [earlier, later] = theirs.recency > ours.recency ? [ours.writes, theirs.writes] : [theirs.writes, ours.writes];
+  const signals = new Map([...earlier, ...later].filter((write) => !isOrdinary(write)));
+  const [old, recent] = [earlier.filter(isOrdinary), later.filter(isOrdinary)];
+  return [...signals, ...(old.length > recent.length ? old : recent)];
 }
 
 export async function adapt(checkpoint: Checkpoint, attempts: Attempt[], around: Surroundings): Promise<Adapted> {
@@ -160,7 +161,9 @@ async function renameInterrupts(theirs: Attempt, taskNamespace: string, around: 
     ids.set(await interruptId(pythonNamespace, answered), await interruptId(taskNamespace, answered));
   }
   for (let call = 0; interrupts.some(({ id }) => !ids.has(id as string)); call++) {
-    const inner = await around.subgraph(call ? `${taskNamespace}|${call}` : taskNamespace);
+    let inner = await around.subgraph(call ? `${taskNamespace}|${call}` : taskNamespace);
+    // With `checkpointer: true`, a subgraph's namespace has no task ids.
+    if (!call) inner ??= await around.subgraph(taskNamespace.replace(/:[^|]*/g, ""));
     if (!inner) break;
     for (const [from, to] of inner.interruptIds) ids.set(from, to);
     result.obstacle ??= inner.obstacle;

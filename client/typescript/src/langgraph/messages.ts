@@ -19,12 +19,15 @@ const GENERIC: (typeof ROLES)[number] = ["", "generic", langchain.ChatMessage, l
 /** The extras that each kind of message has a field for. */
 const COMMON = ["additional_kwargs", "response_metadata"];
 const FIELDS: Record<string, string[]> = {
-  ai: [...COMMON, "invalid_tool_calls", "usage_metadata", "tool_call_chunks"],
+  ai: [...COMMON, "invalid_tool_calls", "usage_metadata"],
+  "ai chunk": [...COMMON, "invalid_tool_calls", "usage_metadata", "tool_call_chunks"],
   tool: [...COMMON, "artifact", "status", "metadata"],
 };
 
 /** Where a message keeps what LangChain.js has no field for. It is the place that Python uses. */
 const KEPT = "checkpointd";
+
+const fieldsOf = (type: string, isChunk: boolean) => (isChunk && FIELDS[`${type} chunk`]) || FIELDS[type] || COMMON;
 
 function isEmpty(key: string, value: unknown): boolean {
   if (key === "artifact") return value === undefined;
@@ -36,14 +39,15 @@ export function lowerMessage(message: langchain.BaseMessage): Message {
   const { [KEPT]: kept, ...additional } = message.additional_kwargs ?? {};
   const foreign: Partial<Message> = isPlainObject(kept) ? kept : {};
   const extras: Fields = {};
-  for (const key of FIELDS[message.type] ?? COMMON) {
+  const isChunk: boolean = langchain.BaseMessageChunk.isInstance(message);
+  for (const key of fieldsOf(message.type, isChunk)) {
     const value = key === "additional_kwargs" && isPlainObject(kept) ? additional : fields[key];
     if (!isEmpty(key, value)) extras[key] = value;
   }
   const role = ROLES.find(([, type]) => type === message.type)?.[0] ?? String(fields.role ?? message.type);
   const generic = message.type === "generic";
   let type = foreign.type;
-  if (langchain.BaseMessageChunk.isInstance(message)) type = ["js", generic ? "ChatMessageChunk" : "chunk"];
+  if (isChunk) type = ["js", generic ? "ChatMessageChunk" : "chunk"];
   else if (generic && ROLES.some(([known]) => known === role)) type ??= ["js", "ChatMessage"];
   const calls = (fields.tool_calls ?? foreign.toolCalls ?? []) as Fields[];
   return new Message({
@@ -64,6 +68,7 @@ export function buildMessage(message: Message): langchain.BaseMessage {
   const own = message.type?.[0] === "js" ? message.type[1] : undefined;
   const known = own?.startsWith("ChatMessage") ? undefined : ROLES.find(([role]) => role === message.role);
   const [, type, Whole, Chunk] = known ?? GENERIC;
+  const isChunk = own === "chunk" || own === "ChatMessageChunk";
   const fields: Fields = { content: message.content };
   const kept: Partial<Message> = {};
   if (message.id) fields.id = message.id;
@@ -79,7 +84,7 @@ export function buildMessage(message: Message): langchain.BaseMessage {
   if (type === "tool") fields.tool_call_id = message.toolCallId ?? "";
   else if (message.toolCallId) kept.toolCallId = message.toolCallId;
   for (const [key, value] of Object.entries(message.extras)) {
-    if ((FIELDS[type] ?? COMMON).includes(key)) fields[key] = value;
+    if (fieldsOf(type, isChunk).includes(key)) fields[key] = value;
     else {
       kept.extras ??= {};
       setOwn(kept.extras, key, value);
@@ -90,7 +95,7 @@ export function buildMessage(message: Message): langchain.BaseMessage {
 
   // The constructor reshapes the content of a message that names its output version. Stored content is final.
   const { response_metadata: metadata, ...plain } = fields;
-  const built = new ((own?.toLowerCase().endsWith("chunk") && Chunk) || Whole)(plain as never);
+  const built = new ((isChunk && Chunk) || Whole)(plain as never);
   if (metadata) built.response_metadata = built.lc_kwargs.response_metadata = metadata as Fields;
   return built;
 }

@@ -130,6 +130,7 @@ export class Reading {
       attempts.push({
         id: task.taskId,
         path: task.taskPath,
+        recency: task.recency,
         runtime: task.runtime || fetched.checkpoint.runtime,
         writes,
       });

@@ -1,6 +1,6 @@
 /**
  * Tells which run a saver's call belongs to. LangGraph.js does not say, so this file, and no other, relies on how it
- * builds its configs. test/conflicts.test.ts fails if a release changes that.
+ * builds its configs. test/conflicts.test.js fails if a release changes that.
  *
  * A graph's loop loads its checkpoint before it does anything else, under a `metadata` object of its own that comes
  * back with each save. Its subgraphs, and the saves of `updateState`, follow from a load in their async context.
@@ -22,17 +22,21 @@ export class Run implements Writer {
   readonly positions = new Map<string, Position>();
   /** As it was when the run loaded the thread. */
   revision?: number;
+  /** What `Cleanup` calls when the run has ended. Only a root graph's loop has it. */
+  end?: (clear: boolean, interruptedAt?: string) => Promise<void>;
+  /** The thread's revision after the run's last save. */
+  savedRevision?: bigint;
   /** Once one save of a loop fails, later ones would leave a history with a hole in it. */
   failure?: unknown;
   readonly #writerId = randomUUID();
-  #saved = false;
 
   constructor(
     readonly owner: Runs,
     readonly threadId: string,
     readonly isLoop: boolean,
     readonly leaseId: string,
-    private readonly checked: boolean,
+    /** Whether its saves are conditional. */
+    public checked: boolean,
     id?: unknown,
   ) {
     this.id = typeof id === "string" && id ? id : randomUUID();
@@ -45,8 +49,12 @@ export class Run implements Writer {
     return { leaseId, writerId: this.#writerId, expectedRevision: this.#saved ? undefined : BigInt(revision) };
   }
 
-  acknowledged(): void {
-    this.#saved = true;
+  acknowledged(revision: bigint): void {
+    this.savedRevision = revision;
+  }
+
+  get #saved(): boolean {
+    return this.savedRevision !== undefined;
   }
 
   failed(cause: unknown): unknown {
@@ -55,7 +63,7 @@ export class Run implements Writer {
     if (cause instanceof ConflictError) {
       const kept = this.#saved ? "Its earlier steps are kept." : "Nothing of it was stored.";
       const message = `This run was refused, because the thread changed under it: ${cause.message}. ${kept}`;
-      error = new ConflictError(message, cause.revision, cause.headId);
+      error = new ConflictError(message, cause.revision, cause.headId, this.#saved);
     }
     if (this.isLoop) this.failure = error;
     return error;
@@ -71,7 +79,12 @@ interface Scope {
 
 const scopes = new AsyncLocalStorage<Scope>();
 
-function isNested(config: RunnableConfig): boolean {
+/** The innermost loop around the calling code. */
+export function currentLoop(): Run | undefined {
+  return scopes.getStore()?.loops.at(-1);
+}
+
+export function isNested(config: RunnableConfig): boolean {
   return config.configurable?.__pregel_read !== undefined;
 }
 

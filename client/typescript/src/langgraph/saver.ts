@@ -13,14 +13,16 @@ import {
   type SerializerProtocol,
 } from "@langchain/langgraph-checkpoint";
 import { Client } from "../client.js";
-import { ConflictError, HandoffError, InvalidArgumentError } from "../errors.js";
+import { Status } from "../contract.js";
+import { HandoffError, InvalidArgumentError } from "../errors.js";
 import { whole } from "../held.js";
 import type { Lease, LeaseOptions } from "../leases.js";
 import { type OnceOptions, once } from "../receipts.js";
 import { type ClientOptions, Session, threadIdOf } from "../session.js";
 import { count, type ForkOptions, fork, type ThreadChanges, type ThreadId, wireChanges } from "../threads.js";
+import { checkExpected, expecting, revisionOf, shown } from "./expect.js";
 import { configFor, Reading } from "./reading.js";
-import { type Run, Runs } from "./runs.js";
+import { isNested, type Run, Runs } from "./runs.js";
 import { Values } from "./values.js";
 import { type Destination, encodeCheckpoint, encodeMetadata, encodeTask, nextNodes } from "./writing.js";
 
@@ -33,15 +35,8 @@ export interface RemoteSaverOptions extends ClientOptions, Omit<ThreadChanges, "
   serde?: SerializerProtocol;
 }
 
-const EXPECTED = "__checkpointd_expect";
-
 const threadOf = (config: RunnableConfig) => threadIdOf(config.configurable?.thread_id);
 const namespaceOf = (config: RunnableConfig): string => config.configurable?.checkpoint_ns ?? "";
-
-/** In a subgraph's config, the root's checkpoint is in the map. */
-function rootCheckpointOf(config: RunnableConfig): string | undefined {
-  return (namespaceOf(config) ? config.configurable?.checkpoint_map?.[""] : getCheckpointId(config)) || undefined;
-}
 
 /** LangGraph's types ask for a saver with numeric versions, although it runs with text too. */
 export class RemoteSaver extends BaseCheckpointSaver {
@@ -83,10 +78,12 @@ export class RemoteSaver extends BaseCheckpointSaver {
     });
     if (isFirst) {
       run.revision = revision;
-      this.#checkExpected(config, run, headId);
+      checkExpected(config, run, headId);
+      if (run.isLoop && !isNested(config)) run.end = (clear, interruptedAt) => this.#end(run, clear, interruptedAt);
     }
     if (!found) return undefined;
     const { tuple, obstacle } = await this.#reading.load(threadId, namespace, found);
+    shown(tuple.config, revision);
     if (run.isLoop && obstacle) {
       const writer = found.checkpoint.runtime || "a plain client";
       throw new HandoffError(
@@ -130,7 +127,8 @@ export class RemoteSaver extends BaseCheckpointSaver {
       const { id: checkpointId, namespace: stored } = listed.checkpoint;
       if (only && checkpointId !== only) continue;
       const found = only ? (await this.#session.get(threadId, { namespace: stored, checkpointId })).found : listed;
-      if (found) yield (await this.#reading.load(threadId, namespace ?? stored, found)).tuple;
+      const loaded = found && (await this.#reading.load(threadId, namespace ?? stored, found));
+      if (loaded) yield { ...loaded.tuple, config: shown(loaded.tuple.config, listed.revision) };
       if (only) return;
     }
   }
@@ -142,7 +140,7 @@ export class RemoteSaver extends BaseCheckpointSaver {
     newVersions: ChannelVersions,
   ): Promise<RunnableConfig> {
     const to = this.#destination(config);
-    const changes = this.#changes(config, to);
+    const changes = this.#changes(config);
     const encoding = encodeCheckpoint(this.#values, to, getCheckpointId(config), checkpoint, metadata, newVersions);
     await this.#session.outbox.save(
       to.run.threadId,
@@ -157,7 +155,7 @@ export class RemoteSaver extends BaseCheckpointSaver {
     const checkpointId = getCheckpointId(config);
     if (!checkpointId) throw new InvalidArgumentError("putWrites needs a config with a checkpoint_id.");
     if (!writes.length) return;
-    const changes = this.#changes(config, to);
+    const changes = this.#changes(config);
     const encoding = encodeTask(this.#values, to, checkpointId, writes, taskId, taskPath);
     await this.#session.outbox.save(
       to.run.threadId,
@@ -197,11 +195,17 @@ export class RemoteSaver extends BaseCheckpointSaver {
     return { configurable: { thread_id: id } };
   }
 
-  /** A config for a run that is refused, before any node runs, unless this config's checkpoint is still the head. */
-  expect(config: RunnableConfig): RunnableConfig {
-    const { checkpoint_id: _, checkpoint_ns: __, checkpoint_map: ___, ...rest } = config.configurable ?? {};
-    const expected = { threadId: threadOf(config), headId: rootCheckpointOf(config) ?? "" };
-    return { ...config, configurable: { ...rest, [EXPECTED]: expected } };
+  /**
+   * A config that runs or updates the thread only if it is still as this snapshot's config shows it. A snapshot's own
+   * config knows its revision. One that was rebuilt from ids compares only the head, unless you give the revision too.
+   */
+  expect(config: RunnableConfig, options: { revision?: number } = {}): RunnableConfig {
+    return expecting(config, threadOf(config), options.revision);
+  }
+
+  /** The revision at which this snapshot's config was read: for a page to send back to `expect`. */
+  revision(config: RunnableConfig): number {
+    return revisionOf(config);
   }
 
   /** Holds the config's thread while `work` runs. Any other run on it is refused before a node runs. */
@@ -233,11 +237,13 @@ export class RemoteSaver extends BaseCheckpointSaver {
     return this.#session.close();
   }
 
-  #checkExpected(config: RunnableConfig, { threadId, revision = 0 }: Run, headId: string): void {
-    const expected = config.configurable?.[EXPECTED];
-    if (expected?.threadId !== threadId || expected.headId === headId) return;
-    const message = `The thread has moved on since it was shown, and is at revision ${revision}. No node ran.`;
-    throw new ConflictError(message, revision, headId || undefined);
+  async #end(run: Run, clear: boolean, interruptedAt?: string): Promise<void> {
+    if (run.savedRevision === undefined) return;
+    if (clear) await this.#session.delete(run.threadId, run.savedRevision);
+    else if (interruptedAt) {
+      const task = { checkpointId: interruptedAt, status: Status.INTERRUPTED, runId: run.id, writes: [] };
+      await this.#session.outbox.save(run.threadId, run, { task });
+    }
   }
 
   #destination(config: RunnableConfig): Destination {
@@ -246,7 +252,7 @@ export class RemoteSaver extends BaseCheckpointSaver {
     return { run: this.#runs.forSave(config, threadId), namespace: namespaceOf(config), stored };
   }
 
-  #changes(config: RunnableConfig, _to: Destination) {
+  #changes(config: RunnableConfig) {
     const { labels = [], ttl, keepLast } = this.#options;
     if (!Array.isArray(labels)) return wireChanges({ labels: labels(config), ttl, keepLast });
     const found = labels.map((key) => [key, config.configurable?.[key] ?? config.metadata?.[key]]);

@@ -73,6 +73,8 @@ export async function encodeCheckpoint(
     runtime: RUNTIME,
     nodes: metadata.source === "loop" ? before?.next : [],
     next,
+    // Nothing runs an edited checkpoint until someone resumes it.
+    status: metadata.source === "update" && next.length ? Status.INTERRUPTED : Status.UNSPECIFIED,
     deltaKeys: Object.keys(metadata.counters_since_delta_snapshot ?? {}).filter((key) => !Object.hasOwn(channels, key)),
     owner: ownerOf(to, metadata.parents),
     runId: run.id,
@@ -85,11 +87,12 @@ export async function encodeCheckpoint(
   return encoded;
 }
 
-function statusOf(writes: PendingWrite[]): Status {
+function statusOf(writes: PendingWrite[], taskId: string): Status {
   const has = (wanted: string) => writes.some(([channel]) => channel === wanted);
   if (has(ERROR)) return Status.FAILED;
   if (has(INTERRUPT)) return Status.INTERRUPTED;
-  return has(RESUME) ? Status.UNFINISHED : Status.UNSPECIFIED;
+  // A task's own answers come with its results, and say nothing of tasks that still wait.
+  return has(RESUME) && (taskId === NULL_TASK || !taskId.includes("-")) ? Status.UNFINISHED : Status.UNSPECIFIED;
 }
 
 export async function encodeTask(
@@ -110,7 +113,7 @@ export async function encodeTask(
     checkpointId,
     taskId,
     taskPath,
-    status: statusOf(writes),
+    status: statusOf(writes, taskId),
     runId: run.id,
     runtime: RUNTIME,
     writes: await Promise.all(encoded),

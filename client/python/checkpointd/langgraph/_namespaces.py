@@ -1,0 +1,79 @@
+"""Subgraphs that JavaScript started.
+
+A subgraph's namespace holds its task's id, which the two languages derive differently. It is stored under the name
+given by the language that first ran it, and the other goes on under that same name.
+"""
+
+import re
+import threading
+from collections import OrderedDict
+
+from checkpointd._core import Core
+from checkpointd._steps import Steps
+from checkpointd._v1 import checkpointd_pb2 as pb
+
+_REMEMBERED = 20_000
+_COUNTER = re.compile(r"(.*?)((?:\|\d+)*)", re.DOTALL)
+"""A node's second and later calls of a subgraph get `|1`, `|2` and so on after the task's namespace."""
+
+
+class _Names:
+    """The most recently used, by thread and namespace."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._names: OrderedDict[tuple[str, str], str] = OrderedDict()
+
+    def get(self, thread_id: str, namespace: str) -> str | None:
+        if (thread_id, namespace) not in self._names:
+            return None
+        with self._lock:
+            if name := self._names.get((thread_id, namespace)):
+                self._names.move_to_end((thread_id, namespace))
+            return name
+
+    def set(self, thread_id: str, namespace: str, name: str) -> None:
+        with self._lock:
+            self._names[thread_id, namespace] = name
+            self._names.move_to_end((thread_id, namespace))
+            if len(self._names) > _REMEMBERED:
+                self._names.popitem(last=False)
+
+
+class Namespaces:
+    """Task ids are hashes of their checkpoint's id, so nothing here can go stale."""
+
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._javascript, self._stored, self._own = _Names(), _Names(), _Names()
+
+    def expect(self, thread_id: str, task_namespace: str, javascript_name: str) -> None:
+        """Notes a task that may have been started already, by either language."""
+        self._javascript.set(thread_id, task_namespace, javascript_name)
+
+    def javascript_name(self, thread_id: str, namespace: str) -> str:
+        match = _COUNTER.fullmatch(namespace)
+        return known + match[2] if match and (known := self._javascript.get(thread_id, match[1])) else namespace
+
+    def resolve(self, thread_id: str, namespace: str) -> Steps[str]:
+        """The name under which to read it. Only the tasks of a checkpoint that was read cost a look at the server."""
+        if stored := self._stored.get(thread_id, namespace):
+            return stored
+        theirs = self.javascript_name(thread_id, namespace)
+        if theirs == namespace or not (yield from self._exists(thread_id, theirs)):
+            return namespace
+        self._stored.set(thread_id, namespace, theirs)
+        self._own.set(thread_id, theirs, namespace)
+        return theirs
+
+    def stored(self, thread_id: str, namespace: str) -> str:
+        """The name under which to write it. A run reads a namespace before it writes there."""
+        return self._stored.get(thread_id, namespace) or namespace
+
+    def own(self, thread_id: str, stored: str) -> str:
+        return self._own.get(thread_id, stored) or stored
+
+    def _exists(self, thread_id: str, namespace: str) -> Steps[bool]:
+        request = pb.ListRequest(thread_id=thread_id, namespace=namespace, omit_state=True, page_size=1)
+        response: pb.ListResponse = yield self._core.connection.call("List", request)
+        return bool(response.checkpoints)
