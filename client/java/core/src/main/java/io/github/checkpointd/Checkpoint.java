@@ -12,8 +12,11 @@ import java.util.Map;
  * @param runtime the runtime that wrote it, or empty for plain state
  * @param nodes the nodes that ran to produce it
  * @param next the nodes that come next
+ * @param deltaKeys keys that are not among the values, because only the graph's reducer can rebuild
+ *     them
  */
 public record Checkpoint(
+    String threadId,
     String id,
     long revision,
     Map<String, Object> values,
@@ -24,4 +27,5 @@ public record Checkpoint(
     String namespace,
     String runtime,
     String runId,
-    Instant createTime) {}
+    Instant createdAt,
+    List<String> deltaKeys) {}

@@ -64,6 +64,7 @@ public final class Client implements AutoCloseable {
     checkpoint.setMetadata(Checkpoints.whole(trees(put.metadata)));
     PutResponse saved = checkpoints.put(put.request.build(), trees(values));
     return new Checkpoint(
+        threadId,
         saved.getCheckpointId(),
         saved.getRevision(),
         new LinkedHashMap<>(values),
@@ -74,7 +75,8 @@ public final class Client implements AutoCloseable {
         "",
         "",
         "",
-        Times.instant(saved.getCreateTime()));
+        Times.instant(saved.getCreateTime()),
+        List.of());
   }
 
   /** The latest checkpoint. Empty means that there is none: a read that fails throws. */
@@ -85,7 +87,9 @@ public final class Client implements AutoCloseable {
   public Optional<Checkpoint> get(String threadId, Consumer<Options.Get> options) {
     Stored stored =
         checkpoints.get(chosen(new Options.Get(), options).request.setThreadId(threadId));
-    return stored.checkpoint() == null ? Optional.empty() : Optional.of(checkpoint(stored));
+    return stored.checkpoint() == null
+        ? Optional.empty()
+        : Optional.of(checkpoint(threadId, stored));
   }
 
   /** The history, newest first. It is fetched as it is read, and need not be closed. */
@@ -98,7 +102,9 @@ public final class Client implements AutoCloseable {
     if (history.filter != null) {
       history.request.setFilter(Checkpoints.whole(trees(history.filter)));
     }
-    return checkpoints.list(history.request.setThreadId(threadId).build()).map(this::checkpoint);
+    return checkpoints
+        .list(history.request.setThreadId(threadId).build())
+        .map(stored -> checkpoint(threadId, stored));
   }
 
   /** Makes an independent thread from the latest checkpoint and its ancestors. */
@@ -148,12 +154,44 @@ public final class Client implements AutoCloseable {
     return transport.write(stub -> stub.release(request.build())).getGeneration();
   }
 
-  /** The most recently written first. No state is read. */
-  public Stream<ThreadInfo> threads() {
-    return threads(options -> {});
+  /** What is known of a thread without reading its state. */
+  public Optional<ThreadInfo> getThread(String threadId) {
+    if (threadId.isEmpty()) {
+      throw new InvalidArgumentException("The thread id is empty.");
+    }
+    return listThreads(only -> only.request.setThreadId(threadId)).findFirst();
   }
 
-  public Stream<ThreadInfo> threads(Consumer<Options.Threads> options) {
+  /** Erases each thread that matches, one at a time, and returns how many went. */
+  public long deleteThreads(Consumer<Options.Threads> options) {
+    var query = chosen(new Options.Threads(), options).request.build();
+    if (query.equals(query.getDefaultInstanceForType())) {
+      throw new InvalidArgumentException("deleteThreads needs labels, a status or an idle time.");
+    }
+    // A thread that is chosen by its labels alone still matches after a write.
+    boolean byState = query.hasIdleFor() || query.getStatusValue() != 0;
+    long count = 0;
+    for (ThreadInfo thread : listThreads(options).toList()) {
+      try {
+        count +=
+            delete(
+                    thread.id(),
+                    byState ? when -> when.expectedRevision(thread.revision()) : when -> {})
+                ? 1
+                : 0;
+      } catch (ConflictException inUseAgain) {
+        continue;
+      }
+    }
+    return count;
+  }
+
+  /** The most recently written first. No state is read. */
+  public Stream<ThreadInfo> listThreads() {
+    return listThreads(options -> {});
+  }
+
+  public Stream<ThreadInfo> listThreads(Consumer<Options.Threads> options) {
     var request = chosen(new Options.Threads(), options).request;
     return Pages.stream(
             token -> {
@@ -220,10 +258,11 @@ public final class Client implements AutoCloseable {
     return trees;
   }
 
-  private Checkpoint checkpoint(Stored stored) {
+  private Checkpoint checkpoint(String threadId, Stored stored) {
     var checkpoint = stored.checkpoint();
     Object metadata = Incoming.whole(checkpoint.getMetadata());
     return new Checkpoint(
+        threadId,
         checkpoint.getId(),
         stored.revision(),
         codec.fromTrees(stored.values().trees(checkpoint.getValuesMap())),
@@ -234,7 +273,8 @@ public final class Client implements AutoCloseable {
         checkpoint.getNamespace(),
         checkpoint.getRuntime(),
         checkpoint.getRunId(),
-        Times.instant(checkpoint.getCreateTime()));
+        Times.instant(checkpoint.getCreateTime()),
+        List.copyOf(checkpoint.getDeltaKeysList()));
   }
 
   private static <T> T chosen(T defaults, Consumer<T> options) {

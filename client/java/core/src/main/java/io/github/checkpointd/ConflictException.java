@@ -4,11 +4,13 @@ package io.github.checkpointd;
 public final class ConflictException extends CheckpointdException {
   private final long revision;
   private final String headId;
+  private final boolean savedEarlier;
 
-  public ConflictException(String message, long revision, String headId) {
+  public ConflictException(String message, long revision, String headId, boolean savedEarlier) {
     super(message);
     this.revision = revision;
     this.headId = headId;
+    this.savedEarlier = savedEarlier;
   }
 
   /** The thread's current revision. */
@@ -19,5 +21,10 @@ public final class ConflictException extends CheckpointdException {
   /** The thread's latest checkpoint, or empty if it has none. */
   public String headId() {
     return headId;
+  }
+
+  /** Whether the run had saved before it was refused. That stays in the history. */
+  public boolean savedEarlier() {
+    return savedEarlier;
   }
 }

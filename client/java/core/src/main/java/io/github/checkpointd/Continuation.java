@@ -6,10 +6,12 @@ import io.github.checkpointd.internal.wire.Checkpoints.Stored;
 import io.github.checkpointd.v1.Checkpoint;
 import io.github.checkpointd.v1.ListRequest;
 import java.util.Collection;
+import java.util.List;
 
 /** A JVM runtime runs one node at a time from whole state. LangGraph can leave more than that. */
 final class Continuation {
   private static final String SENDS = "__pregel_tasks";
+  private static final String BRANCH = "branch:";
   private static final String JOIN = "join:";
 
   private Continuation() {}
@@ -32,12 +34,8 @@ final class Continuation {
         .getRuntimeValuesMap()
         .forEach(
             (key, value) -> {
-              int size =
-                  key.equals(SENDS) || key.startsWith(JOIN) ? size(stored.values().tree(value)) : 0;
-              if (size > 0 && key.equals(SENDS)) {
-                throw refusal(checkpoint, "it has pending Sends");
-              } else if (size > 0 && size < key.split("\\+").length) {
-                throw refusal(checkpoint, "the join " + key + " still waits for a node");
+              if (key.equals(SENDS) || key.startsWith(JOIN) || key.startsWith(BRANCH)) {
+                requireIdle(checkpoint, key, Originals.outline(stored.values().tree(value)));
               }
             });
     if (checkpoint.getNextCount() > 1) {
@@ -69,9 +67,23 @@ final class Continuation {
     }
   }
 
-  private static int size(Object tree) {
-    Object plain = Originals.outline(tree);
-    return plain instanceof Collection<?> items ? items.size() : plain == null ? 0 : 1;
+  private static void requireIdle(Checkpoint checkpoint, String channel, Object value) {
+    // The channel of a deferred node is [value, whether the rest of the graph is done].
+    boolean deferred =
+        value instanceof List<?> pair && pair.size() == 2 && pair.get(1) instanceof Boolean;
+    Object content = deferred ? ((List<?>) value).get(0) : value;
+    int size = content instanceof Collection<?> items ? items.size() : 0;
+    if (channel.equals(SENDS) && size > 0) {
+      throw refusal(checkpoint, "it has pending Sends");
+    }
+    if (channel.startsWith(JOIN) && size > 0 && size < channel.split("\\+").length) {
+      throw refusal(checkpoint, "the join " + channel + " still waits for a node");
+    }
+    if (deferred
+        && ((List<?>) value).get(1).equals(false)
+        && (size > 0 || channel.startsWith(BRANCH))) {
+      throw refusal(checkpoint, "a deferred node waits at " + channel);
+    }
   }
 
   private static HandoffException refusal(Checkpoint checkpoint, String why) {

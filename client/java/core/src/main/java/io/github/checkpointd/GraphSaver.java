@@ -33,6 +33,7 @@ public abstract class GraphSaver<C> implements AutoCloseable {
   static final String PARALLEL = "__PARALLEL__";
   static final String ENTRY = "__start__";
   private static final String EXPECT = "checkpointd.expect";
+  private static final String EXPECT_REVISION = "checkpointd.expect.revision";
   private static final String LEASE = "checkpointd.lease.";
   private static final System.Logger LOG = System.getLogger("io.github.checkpointd");
 
@@ -89,7 +90,7 @@ public abstract class GraphSaver<C> implements AutoCloseable {
 
   protected abstract C configOf(String threadId);
 
-  /** For the calls that a runtime does not have, such as delete, prune and threads. */
+  /** For the calls that a runtime does not have, such as delete and prune. */
   public final Client client() {
     return client;
   }
@@ -120,7 +121,15 @@ public abstract class GraphSaver<C> implements AutoCloseable {
                 () ->
                     new InvalidArgumentException(
                         "expect needs a checkpoint id. Pass graph.getState(config).config()."));
-    return withMetadata(shown, EXPECT, id);
+    return withMetadata(withMetadata(shown, EXPECT, id), EXPECT_REVISION, "");
+  }
+
+  /**
+   * The same, and the thread must also still be at this revision. A run that goes from one pause to
+   * the next inside a subgraph changes only that.
+   */
+  public final C expect(C shown, long revision) {
+    return withMetadata(expect(shown), EXPECT_REVISION, Long.toString(revision));
   }
 
   /** Holds the config's thread for a run, or throws {@link LeaseHeldException}. */
@@ -246,21 +255,23 @@ public abstract class GraphSaver<C> implements AutoCloseable {
     // A config that is derived from an expecting one keeps the entry, but names another checkpoint.
     boolean expects = metadataOf(config, EXPECT).filter(checkpointId::equals).isPresent();
     if (expects) {
-      requireLatest(place, checkpointId, stored);
+      requireLatest(place, checkpointId, metadataOf(config, EXPECT_REVISION).orElse(""), stored);
     }
     Long revision = expects || onConflict == OnConflict.ERROR ? stored.revision() : null;
     Owner owner = place.isRoot() ? null : latest(place).checkpoint().getOwner();
     return new Begun(new Run(name, place, new Writer(revision, leaseId), owner), stored);
   }
 
-  private void requireLatest(Place place, String checkpointId, Stored stored) {
+  private void requireLatest(Place place, String checkpointId, Object revision, Stored stored) {
     String latest = place.isRoot() ? stored.headId() : latest(place).checkpoint().getId();
-    if (!latest.equals(checkpointId)) {
+    if (!latest.equals(checkpointId)
+        || !List.of("", Long.toString(stored.revision())).contains(revision)) {
       throw new ConflictException(
           "The thread changed after checkpoint %s was shown, and is now at revision %d. No node has run. Show the latest state and ask again."
               .formatted(checkpointId, stored.revision()),
           stored.revision(),
-          stored.headId());
+          stored.headId(),
+          false);
     }
   }
 

@@ -204,16 +204,11 @@ public final class Options {
     }
   }
 
-  /** Of threads. A thread must match all that is set. */
+  /** Of listThreads and deleteThreads. A thread must match all that is set. */
   public static final class Threads {
     final ListThreadsRequest.Builder request = ListThreadsRequest.newBuilder();
 
     Threads() {}
-
-    public Threads id(String threadId) {
-      request.setThreadId(threadId);
-      return this;
-    }
 
     public Threads labels(Map<String, String> labels) {
       request.putAllLabels(labels);

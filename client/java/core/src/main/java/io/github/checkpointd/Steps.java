@@ -86,7 +86,8 @@ record Steps(Client client, String runtime) {
     if (!step.next().equals(GraphSaver.END)) {
       checkpoint.addNext(step.next());
     }
-    if (step.next().equals(GraphSaver.BEFORE_EDGE)) {
+    // The other pauses look like a running node to a saver.
+    if (step.next().equals(GraphSaver.BEFORE_EDGE) || (isUpdate && checkpoint.getNextCount() > 0)) {
       checkpoint.setStatus(Status.STATUS_INTERRUPTED);
     }
     // LangGraph counts its steps on from these.

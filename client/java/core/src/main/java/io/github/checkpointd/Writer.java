@@ -44,7 +44,7 @@ final class Writer {
     } catch (ConflictException conflict) {
       String kept = saved ? " This run's earlier steps are kept." : " This run stored nothing.";
       throw new ConflictException(
-          conflict.getMessage() + kept, conflict.revision(), conflict.headId());
+          conflict.getMessage() + kept, conflict.revision(), conflict.headId(), saved);
     }
   }
 }

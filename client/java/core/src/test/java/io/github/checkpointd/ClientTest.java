@@ -81,15 +81,27 @@ class ClientTest {
     client.put(id, Map.of(), put -> put.labels(labels).next("review").status(Status.INTERRUPTED));
     assertThat(
             client
-                .threads(all -> all.labels(labels).status(Status.INTERRUPTED))
+                .listThreads(all -> all.labels(labels).status(Status.INTERRUPTED))
                 .map(ThreadInfo::id))
         .containsExactly(id);
     assertThat(
             client
                 .updateThread(id, to -> to.removeLabels("user").ttl(Duration.ofDays(1)))
-                .expireTime())
+                .expiresAt())
         .isPresent();
-    assertThat(client.threads(all -> all.labels(labels))).isEmpty();
+    assertThat(client.listThreads(all -> all.labels(labels))).isEmpty();
+  }
+
+  @Test
+  void erasingAUserTakesTheirForksAndNothingElse() {
+    client.put(id, Map.of(), put -> put.labels(Map.of("user", id)));
+    client.fork(id, id + "-fork");
+    client.put(id + "-other", Map.of());
+    assertThatExceptionOfType(InvalidArgumentException.class)
+        .isThrownBy(() -> client.deleteThreads(all -> all.labels(Map.of())));
+    assertThat(client.deleteThreads(all -> all.labels(Map.of("user", id)))).isEqualTo(2);
+    assertThat(client.getThread(id + "-fork")).isEmpty();
+    assertThat(client.getThread(id + "-other")).isPresent();
   }
 
   @Test

@@ -2,6 +2,7 @@ package io.github.checkpointd.testing;
 
 import com.fasterxml.jackson.databind.ObjectMapper;
 import io.github.checkpointd.Client;
+import io.github.checkpointd.HandoffException;
 import io.github.checkpointd.OnConflict;
 import io.github.checkpointd.testing.Graphs.Snapshot;
 import java.util.LinkedHashMap;
@@ -9,7 +10,8 @@ import java.util.List;
 import java.util.Map;
 
 /**
- * Runs the approval graph for tests/handoff: {@code GRAPHS_CLASS ADDRESS THREAD start|resume|read}.
+ * Runs the approval graph for tests/handoff: {@code GRAPHS_CLASS ADDRESS THREAD[,THREAD...]
+ * start|resume|read}.
  */
 public final class Driver {
   private static final ObjectMapper JSON = new ObjectMapper();
@@ -18,7 +20,10 @@ public final class Driver {
 
   public static void main(String[] arguments) throws Exception {
     try (Client client = Client.connect(arguments[1])) {
-      run(graphs(arguments[0], client), arguments[2], arguments[3]);
+      Graphs<?> graphs = graphs(arguments[0], client);
+      for (String threadId : arguments[2].split(",")) {
+        run(graphs, threadId, arguments[3]);
+      }
     }
   }
 
@@ -30,15 +35,23 @@ public final class Driver {
   private static <C> void run(Graphs<C> graphs, String threadId, String command) throws Exception {
     var graph = graphs.approval().compile();
     C config = graphs.config(threadId);
-    switch (command) {
-      case "start" -> graph.start(Map.of("ticket", "ticket-42"), config);
-      case "resume" -> graph.resume(config);
-      case "read" -> {}
-      default -> throw new IllegalArgumentException(command);
+    String refusal = null;
+    try {
+      switch (command) {
+        case "start" -> graph.start(Map.of("ticket", "ticket-42"), config);
+        case "resume" -> graph.resume(config);
+        case "read" -> {}
+        default -> throw new IllegalArgumentException(command);
+      }
+    } catch (HandoffException e) {
+      refusal = e.getMessage();
     }
     Map<String, Object> report = describe(graphs, graph.state(config));
     report.remove("id");
-    report.put("ran", graphs.ran);
+    report.put("ran", graphs.takeRan());
+    if (refusal != null) {
+      report.put("refusal", refusal);
+    }
     report.put("history", graph.history(config).stream().map(s -> describe(graphs, s)).toList());
     System.out.println(JSON.writeValueAsString(report));
   }

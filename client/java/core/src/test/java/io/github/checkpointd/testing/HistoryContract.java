@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.github.checkpointd.Checkpoint;
 import io.github.checkpointd.Client;
+import io.github.checkpointd.ConflictException;
 import io.github.checkpointd.GraphSaver;
 import io.github.checkpointd.OnConflict;
 import io.github.checkpointd.ThreadInfo;
@@ -84,7 +85,7 @@ public abstract class HistoryContract<C> extends SaverTestBase<C> {
     assertThat(all.stream().map(Checkpoint::namespace).distinct())
         .containsExactly("", "inner", "inner|deep");
     assertThat(all.stream().map(Checkpoint::runId).distinct()).hasSize(1);
-    assertThat(client.threads().map(ThreadInfo::id).filter(id -> id.startsWith(threadId)))
+    assertThat(client.listThreads().map(ThreadInfo::id).filter(id -> id.startsWith(threadId)))
         .containsExactly(threadId);
     assertThat(graph.state(graphs.config(threadId + "_subgraph_inner_subgraph_deep")).node())
         .isEqualTo("b");
@@ -101,6 +102,18 @@ public abstract class HistoryContract<C> extends SaverTestBase<C> {
       assertThat(graphs.takeRan()).containsExactly("b", "after");
       assertThat(graph.state(each).next()).isNull();
     }
+  }
+
+  @Test
+  void aPageIsStaleOnceItsSubgraphHasMovedToTheNextPause() {
+    var graph =
+        nested(graphs.chain().then("a", "b", "c").pauseBefore("b").pauseBefore("c")).compile();
+    graph.start(Map.of(), config);
+    long revision = client.getThread(threadId).orElseThrow().revision();
+    C shown = graphs.saver().expect(graph.state(config).config(), revision);
+    graph.resume(shown);
+    failure(ConflictException.class, () -> graph.resume(shown));
+    assertThat(graphs.takeRan()).containsExactly("before", "a", "b");
   }
 
   @Test
@@ -135,7 +148,7 @@ public abstract class HistoryContract<C> extends SaverTestBase<C> {
         .approval()
         .compile()
         .start(TICKET, graphs.config(threadId, null, Map.of(GraphSaver.LABELS, labels)));
-    assertThat(client.threads(threads -> threads.labels(labels)).map(ThreadInfo::next))
+    assertThat(client.listThreads(threads -> threads.labels(labels)).map(ThreadInfo::next))
         .containsExactly(List.of("review"));
   }
 
@@ -153,8 +166,7 @@ public abstract class HistoryContract<C> extends SaverTestBase<C> {
             Map.of("messages", graphs.lookup(Base64.getUrlEncoder().encodeToString(noise))),
             config);
       }
-      long stored =
-          client.threads(threads -> threads.id(threadId)).findFirst().orElseThrow().sizeBytes();
+      long stored = client.getThread(threadId).orElseThrow().sizeBytes();
       System.out.printf(
           "200 turns: %d bytes stored, %d sent, %d received%n",
           stored, proxy.sent.get(), proxy.received.get());

@@ -90,7 +90,7 @@ public abstract class RaceContract<C> extends SaverTestBase<C> {
         untilGate(() -> graph.start(Map.of(), sameConfigObject ? config : graphs.config(threadId)));
 
     assertThat(failure(ConflictException.class, () -> first.finish("first")))
-        .hasMessageContaining("earlier steps are kept");
+        .matches(ConflictException::savedEarlier);
     second.finish("second");
     assertThat(graph.state(config).values()).containsEntry("data", "second");
     assertThat(log(graph.state(config).values())).containsExactly("a", "a", "b", "c");

@@ -4,6 +4,7 @@ import com.google.common.base.Throwables;
 import com.google.protobuf.Any;
 import com.google.protobuf.InvalidProtocolBufferException;
 import com.google.rpc.ErrorInfo;
+import io.github.checkpointd.AccessDeniedException;
 import io.github.checkpointd.AlreadyExistsException;
 import io.github.checkpointd.CheckpointdException;
 import io.github.checkpointd.ConflictException;
@@ -13,10 +14,7 @@ import io.github.checkpointd.LeaseHeldException;
 import io.github.checkpointd.LeaseLostException;
 import io.github.checkpointd.LimitExceededException;
 import io.github.checkpointd.NotFoundException;
-import io.github.checkpointd.OverloadedException;
-import io.github.checkpointd.PermissionDeniedException;
 import io.github.checkpointd.StoreFullException;
-import io.github.checkpointd.UnauthenticatedException;
 import io.github.checkpointd.UnavailableException;
 import io.grpc.StatusRuntimeException;
 import io.grpc.protobuf.StatusProto;
@@ -35,6 +33,13 @@ final class Errors {
     }
   }
 
+  /** Nothing was done, so a write's outcome is known. */
+  static final class Overloaded extends UnavailableException {
+    Overloaded(String message) {
+      super(message);
+    }
+  }
+
   private Errors() {}
 
   static CheckpointdException translate(StatusRuntimeException failure, String address) {
@@ -49,7 +54,7 @@ final class Errors {
       case "ALREADY_EXISTS" -> new AlreadyExistsException(text);
       case "CONFLICT" ->
           new ConflictException(
-              text, number(info, "revision"), info.getMetadataOrDefault("head_id", ""));
+              text, number(info, "revision"), info.getMetadataOrDefault("head_id", ""), false);
       case "VALUE_NOT_HELD" -> new ValueNotHeld(text);
       case "LEASE_HELD" ->
           new LeaseHeldException(
@@ -57,9 +62,8 @@ final class Errors {
               info.getMetadataOrDefault("holder", ""),
               Duration.ofMillis(number(info, "remaining_ms")));
       case "LEASE_LOST" -> new LeaseLostException(text);
-      case "UNAUTHENTICATED" -> new UnauthenticatedException(text);
-      case "PERMISSION_DENIED" -> new PermissionDeniedException(text);
-      case "OVERLOADED" -> new OverloadedException(text);
+      case "UNAUTHENTICATED", "PERMISSION_DENIED" -> new AccessDeniedException(text);
+      case "OVERLOADED" -> new Overloaded(text);
       case "STORE_FULL" -> new StoreFullException(text);
       case "UNAVAILABLE" -> new UnavailableException(text);
       case "DATA_LOSS" -> new DataLossException(text);
@@ -78,12 +82,11 @@ final class Errors {
           new UnavailableException(
               "No answer from checkpointd at %s. Check that it runs there, and that both sides agree on TLS. %s"
                   .formatted(address, text));
-      case UNAUTHENTICATED -> new UnauthenticatedException(text);
-      case PERMISSION_DENIED -> new PermissionDeniedException(text);
+      case UNAUTHENTICATED, PERMISSION_DENIED -> new AccessDeniedException(text);
       case RESOURCE_EXHAUSTED ->
           text.contains("larger than max")
               ? new LimitExceededException(text, "message", 0)
-              : new OverloadedException(text);
+              : new Overloaded(text);
       default -> new CheckpointdException(text);
     };
   }

@@ -3,7 +3,6 @@ package io.github.checkpointd.internal.wire;
 import io.github.checkpointd.CheckpointdException;
 import io.github.checkpointd.InvalidArgumentException;
 import io.github.checkpointd.OutcomeUnknownException;
-import io.github.checkpointd.OverloadedException;
 import io.github.checkpointd.UnavailableException;
 import io.github.checkpointd.v1.CheckpointServiceGrpc;
 import io.github.checkpointd.v1.CheckpointServiceGrpc.CheckpointServiceBlockingStub;
@@ -81,10 +80,10 @@ public final class Transport implements AutoCloseable {
         return call.apply(stub);
       } catch (StatusRuntimeException failure) {
         CheckpointdException error = Errors.translate(failure, address);
-        boolean unavailable = error instanceof UnavailableException;
-        if (!unavailable && !(error instanceof OverloadedException)) {
+        if (!(error instanceof UnavailableException)) {
           throw error;
         }
+        boolean unavailable = !(error instanceof Errors.Overloaded);
         mayBeStored |= write && unavailable && !Errors.neverSent(failure);
         long wait = ThreadLocalRandom.current().nextLong(pause / 2, pause + 1);
         if (Errors.isCertificateFailure(failure)
