@@ -76,6 +76,14 @@ class RedisSentinel(Database):
         """How much of the stream of writes the node has."""
         return ask_redis(node, "INFO")["master_repl_offset"]
 
+    def wait_until_replicating(self):
+        """After a failover, the old master comes back as a master until a Sentinel tells it otherwise."""
+
+        def follows():
+            return any(ask_redis(node, "INFO").get("master_link_status") == "up" for node in self.nodes)
+
+        wait_for(follows, "the Redis replica to follow", errors=redis.RedisError)
+
     def wait_until_ready(self):
         def can_fail_over():
             views = [ask_redis(sentinel, "INFO")["master0"] for sentinel in self.sentinels]

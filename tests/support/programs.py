@@ -12,6 +12,7 @@ TOOLS = Path(__file__).resolve().parents[2] / ".tools"
 
 # Program -> its conda-forge package.
 CONDA = {
+    "go": "go-nocgo",
     "grpcurl": "grpcurl",
     "helm": "kubernetes-helm",
     "mongod": "mongodb=8",

@@ -33,13 +33,18 @@ class Relay:
         for link in self._links:
             link.silent = True
 
-    def lose_replies(self, after):
+    def lose_replies(self, after=b""):
         """Requests still arrive, but from the first that holds these bytes, no reply does."""
         for link in self._links:
             link.trigger = after
+            link.deaf |= not after
 
     async def _serve(self, reader, writer):
-        upstream, downstream = await asyncio.open_connection(self._target.hostname, self._target.port)
+        try:
+            upstream, downstream = await asyncio.open_connection(self._target.hostname, self._target.port)
+        except OSError:
+            writer.transport.abort()
+            return
         self._links.append(link := _Link(writer, downstream))
         await asyncio.gather(
             link.pump(reader, downstream, lambda: link.silent),

@@ -21,6 +21,8 @@ def free_port():
 class ServerProcess:
     """Starts at once. After `kill` or `stop`, `start` brings it back on the same address."""
 
+    launcher = (CHECKPOINTD,)
+
     def __init__(self, store, *flags, env=None, wait=True):
         self.store, self.flags, self.env = store, flags, env
         self.address = "127.0.0.1:0"
@@ -28,7 +30,7 @@ class ServerProcess:
 
     def start(self, wait=True):
         self._log = tempfile.NamedTemporaryFile(prefix="checkpointd-", suffix=".log")  # noqa: SIM115
-        command = [CHECKPOINTD, "serve", "--store", self.store, "--listen", self.address, *self.flags]
+        command = [*self.launcher, "serve", "--store", self.store, "--listen", self.address, *self.flags]
         self.process = subprocess.Popen(command, stdout=self._log, stderr=self._log, env=self.env)
         if wait:
             self.wait_until_ready()
@@ -49,6 +51,12 @@ class ServerProcess:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+    def pause(self):
+        self.process.send_signal(signal.SIGSTOP)
+
+    def resume(self):
+        self.process.send_signal(signal.SIGCONT)
 
     def stop(self):
         self.process.send_signal(signal.SIGTERM)
