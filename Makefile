@@ -12,7 +12,7 @@ serve: .venv/.installed
 test: lint test-python
 
 test-python: .venv/.installed
-	$(BIN)/pytest -n 2 -m "not full"
+	$(BIN)/pytest -n 2 -m "not (full or robustness or soak)"
 
 # The Python tests on SQLite alone.
 test-quick: export CHECKPOINTD_TEST_STORES = sqlite
@@ -21,6 +21,13 @@ test-quick: test-python
 # What `make test` leaves out: database clusters, failovers and large stores.
 test-full: .venv/.installed
 	$(BIN)/pytest -m full
+
+.PHONY: robustness soak
+robustness: .venv/.installed
+	$(BIN)/pytest -s -m robustness tests/robustness $(ARGS)
+
+soak: .venv/.installed
+	$(BIN)/pytest -s -m soak tests/robustness
 
 lint: .venv/.installed
 	$(BIN)/ruff check
