@@ -39,13 +39,17 @@ test("threads are forked, labelled, listed, pruned, released and deleted", async
   ]);
   expect(await client.updateThread(id, { ttl: "1h30m", removeLabels: ["user"] })).toMatchObject({ ttl: 5400e3 });
   expect(await collect(client.listThreads({ labels: { user } }))).toHaveLength(1);
+  await client.fork(`${id}-b`, `${id}-c`);
+  await client.fork(id, `${id}-d`);
+  await expect(client.deleteThreads({ labels: {} })).rejects.toThrow(InvalidArgumentError);
+  expect(await client.deleteThreads({ labels: { user } })).toBe(2);
   expect(await client.prune(id, { keepLast: 1, dryRun: true })).toBe(1);
   expect(await client.prune(id, { keepLast: 1 })).toBe(1);
   expect(await client.release(id)).toBe(1);
   expect(await client.get(id)).toBeUndefined();
   expect((await client.get(id, { generation: -1 })).values).toEqual({ step: 2 });
   expect([await client.delete(id), await client.delete(id)]).toEqual([true, false]);
-  expect((await client.get(`${id}-b`)).values).toEqual({ step: 1 });
+  expect((await client.get(`${id}-d`)).values).toEqual({ step: 2 });
 });
 
 test("bad input is refused with its name, and stores nothing", async () => {

@@ -154,6 +154,20 @@ test("Approve on a stale page is refused before any node runs", async () => {
   expect((await graph.invoke(null, saver.expect(fresh.config))).ticket).toBe("friday");
 });
 
+test("an answer to one question is refused once the same node has moved on to the next", async () => {
+  const [saver, config] = [newSaver({ onConflict: "branch" }), newThread()];
+  const ask = () => ({ messages: [interrupt("refund 5?"), interrupt("refund 500?")] });
+  const { graph, ran } = chain({ ask }, { checkpointer: saver });
+  await graph.invoke({ ticket: "" }, config);
+  const shown = (await graph.getState(config)).config;
+  const [sentBack, revision] = [structuredClone(shown), saver.revision(shown)];
+  const approve = (...page) => graph.invoke(new Command({ resume: "yes" }), saver.expect(...page));
+  await approve(sentBack, { revision });
+  await expect(approve(sentBack, { revision })).rejects.toThrow(ConflictError);
+  await expect(approve(shown)).rejects.toThrow(ConflictError);
+  expect(ran).toHaveLength(2);
+});
+
 test("under a lease, another run in the same process is refused before any node runs", async () => {
   const [saver, config, held, done] = [newSaver(), newThread(), gate(), gate()];
   const { graph, ran } = chain({ a: null }, { checkpointer: saver });

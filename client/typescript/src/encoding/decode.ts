@@ -101,13 +101,13 @@ class Decoder extends Reader {
       case Extension.datetime:
         return datetime(this.#text(size));
       case Extension.date:
-        return new TypedText("date", this.#text(size));
+        return typed("date", this.#text(size));
       case Extension.decimal:
-        return new TypedText("decimal", this.#text(size));
+        return typed("decimal", this.#text(size));
       case Extension.uuid: {
         if (size !== 16) throw damaged("a UUID is not 16 bytes long");
         const hex = this.data.toString("hex", this.take(size), this.position);
-        return new TypedText("uuid", hex.replace(/^(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-"));
+        return typed("uuid", hex.replace(/^(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-"));
       }
       case Extension.json:
         return json(this.#text(size), depth);
@@ -180,9 +180,18 @@ function set(members: unknown[]): Set<unknown> {
   return result;
 }
 
+function typed(type: TypedText["type"], text: string): TypedText {
+  try {
+    return new TypedText(type, text);
+  } catch {
+    throw damaged(`a ${type} is not in its form`);
+  }
+}
+
 function datetime(text: string): Date | TypedText {
-  const date = new Date(/T.*(Z|[+-]\d\d:\d\d)$/.test(text.slice(0, 64)) ? text : Number.NaN);
-  if (Number.isNaN(date.getTime())) return new TypedText("datetime", text);
+  const checked = typed("datetime", text);
+  const date = new Date(/(Z|[+-]\d\d:\d\d)$/.test(text) ? text : Number.NaN);
+  if (Number.isNaN(date.getTime())) return checked;
   dateTexts.set(date, text);
   return date;
 }

@@ -194,10 +194,7 @@ class Encoder extends Writer {
 }
 
 function typedBytes({ type, text }: TypedText): Buffer {
-  if (type !== "uuid") return Buffer.from(text);
-  const hex = text.replaceAll("-", "");
-  if (!/^[0-9a-f]{32}$/i.test(hex)) throw new InvalidArgumentError("A UUID must have 32 hexadecimal digits.");
-  return Buffer.from(hex, "hex");
+  return type === "uuid" ? Buffer.from(text.replaceAll("-", ""), "hex") : Buffer.from(text);
 }
 
 function messageFields(message: Message): Record<string, unknown> {

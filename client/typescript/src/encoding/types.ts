@@ -1,4 +1,5 @@
 /** The values of docs/encoding.md that JavaScript has no type for. */
+import { InvalidArgumentError } from "../errors.js";
 
 export const MAX_DEPTH = 200;
 
@@ -14,12 +15,23 @@ export const Extension = {
   json: 9,
 } as const;
 
+const DAY = String.raw`[+-]?\d{4,9}-\d\d-\d\d`;
+const FORMS = {
+  uuid: /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i,
+  decimal: /^[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|infinity|s?nan\d*)$/i,
+  date: new RegExp(`^${DAY}$`),
+  datetime: new RegExp(String.raw`^${DAY}T\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-][\d:.]+)?$`),
+};
+
 /** A UUID, a decimal, a date, or a date and time with no offset. It keeps its type for other languages. */
 export class TypedText {
   constructor(
     readonly type: "uuid" | "decimal" | "date" | "datetime",
     readonly text: string,
-  ) {}
+  ) {
+    // No language could read a thread that held it.
+    if (!FORMS[type]?.test(text)) throw new InvalidArgumentError(`This text is not in the form of a ${type}.`);
+  }
 
   toString(): string {
     return this.text;

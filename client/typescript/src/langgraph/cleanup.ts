@@ -20,9 +20,8 @@ export class Cleanup extends GraphCallbackHandler {
   override awaitHandlers = true;
   readonly #onInterrupt: string;
   readonly #onFinish: string;
-  /** The chains that began outside any graph's loop. A stream that is dropped never reports its end. */
-  readonly #outermost = new LRUCache<string, true>({ max: 100_000 });
-  readonly #pauses = new WeakMap<Run, GraphInterruptEvent>();
+  /** The chains that began outside any graph's loop. Bounded, since a dropped stream never reports its end. */
+  readonly #outermost = new LRUCache<string, { end?: Run["end"]; pause?: GraphInterruptEvent }>({ max: 10_000 });
 
   constructor({ onInterrupt = "keep", onFinish = "keep" }: CleanupOptions = {}) {
     super();
@@ -33,13 +32,19 @@ export class Cleanup extends GraphCallbackHandler {
     this.#onFinish = onFinish;
   }
 
-  override handleChainStart(_chain: unknown, _inputs: unknown, chainId: string): void {
-    if (!currentLoop()) this.#outermost.set(chainId, true);
+  override handleChainStart(_chain: unknown, _inputs: unknown, chainId: string, parentId?: string): void {
+    if (currentLoop()) this.#note(parentId);
+    else this.#outermost.set(chainId, {});
   }
 
-  override handleInterrupt(event: GraphInterruptEvent): void {
-    const run = currentLoop();
-    if (run) this.#pauses.set(run, event);
+  override handleInterrupt(pause: GraphInterruptEvent): void {
+    this.#note(pause.runId, { pause });
+  }
+
+  /** A chain's end is reported in its reader's async context, so its run is noted from inside. */
+  #note(chainId = "", more = {}): void {
+    const [chain, run] = [this.#outermost.get(chainId), currentLoop()];
+    if (chain && run) Object.assign(chain, { end: run.end }, more);
   }
 
   override handleChainError(_error: unknown, chainId: string): void {
@@ -48,13 +53,12 @@ export class Cleanup extends GraphCallbackHandler {
 
   /** LangChain logs what this throws, and still gives the caller the run's result, which is saved. */
   override async handleChainEnd(_outputs: unknown, chainId: string): Promise<void> {
-    const run = currentLoop();
-    if (!this.#outermost.delete(chainId) || !run) return;
-    const pause = this.#pauses.get(run);
+    const { end, pause } = this.#outermost.get(chainId) ?? {};
+    this.#outermost.delete(chainId);
     // A breakpoint writes nothing, and its thread would look like one whose run had died.
     const breakpoint = pause?.interrupts.length === 0 ? pause.checkpointId : undefined;
     try {
-      await run.end?.((pause ? this.#onInterrupt : this.#onFinish) === "clear", breakpoint);
+      await end?.((pause ? this.#onInterrupt : this.#onFinish) === "clear", breakpoint);
     } catch (error) {
       if (!(error instanceof ConflictError)) throw error;
     }

@@ -78,6 +78,8 @@ interface Scope {
 }
 
 const scopes = new AsyncLocalStorage<Scope>();
+// Before Node.js 24, promises carry no context until a storage is first used. The first run's scope would be global.
+scopes.run({ loops: [] }, () => {});
 
 /** The innermost loop around the calling code. */
 export function currentLoop(): Run | undefined {
