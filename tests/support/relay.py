@@ -13,6 +13,8 @@ class Relay:
         self._target = urlsplit(url)
         self.url = with_option(url, "directConnection=true") if url.startswith("mongodb") else url
         self._links = []
+        self.refusing = False
+        """Whether new connections are cut too."""
 
     async def __aenter__(self):
         self._server = await asyncio.start_server(self._serve, "127.0.0.1", 0)
@@ -41,6 +43,8 @@ class Relay:
 
     async def _serve(self, reader, writer):
         try:
+            if self.refusing:
+                raise ConnectionRefusedError
             upstream, downstream = await asyncio.open_connection(self._target.hostname, self._target.port)
         except OSError:
             writer.transport.abort()

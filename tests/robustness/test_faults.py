@@ -1,0 +1,71 @@
+"""The promises under faults. `make robustness` runs the long ones; CHECKPOINTD_TEST_SEED picks another seed."""
+
+import os
+
+import pytest
+
+from tests.robustness import harness
+from tests.robustness.deployment import CLUSTERS, faults_of
+from tests.robustness.launcher import BUGS
+from tests.support.databases import kinds_under_test
+
+SEED = int(os.environ.get("CHECKPOINTD_TEST_SEED", "1"))
+
+
+async def survive(name, folder, **size):
+    report = await harness.run(name, folder, seed=SEED, **size)
+    print(f"\n{name}, seed {SEED}: {report}")
+    assert report.torn == []
+    assert report.rejected == []
+    assert [kind for kind in faults_of(name) if not report.hits[kind]] == []
+    assert report.outcomes["OK"] >= report.outcomes.total() / 2
+
+
+@pytest.mark.parametrize("kind", [kind for kind in kinds_under_test() if kind in ("sqlite", "redis")])
+async def test_a_short_history_under_each_kind_of_fault_is_linearizable(kind, tmp_path):
+    await survive(kind, tmp_path, operations=1500, faults=len(faults_of(kind)))
+
+
+@pytest.mark.robustness
+@pytest.mark.timeout(3600)
+@pytest.mark.parametrize("kind", kinds_under_test())
+async def test_no_acknowledged_write_is_lost_and_no_fork_is_half_made(kind, tmp_path):
+    await survive(kind, tmp_path, operations=50_000, faults=100)
+
+
+@pytest.mark.robustness
+@pytest.mark.timeout(3600)
+@pytest.mark.parametrize("cluster", [name for name in CLUSTERS if name.partition("-")[0] in kinds_under_test()])
+async def test_a_failover_tears_no_thread_and_only_redis_may_lose_writes(cluster, tmp_path):
+    await survive(cluster, tmp_path, operations=5000, faults=9)
+
+
+@pytest.mark.parametrize("bug", BUGS)
+async def test_the_harness_catches_a_planted_bug(bug, tmp_path):
+    for seed in range(SEED, SEED + 5):  # on a loaded machine, slow calls can leave an innocent explanation
+        seconds = 3 if bug.startswith("sweeper") else 0
+        report = await harness.run("sqlite", tmp_path, seed=seed, operations=500, seconds=seconds, bug=bug)
+        if report.torn if bug == "half_fork" else any("not linearizable" in line for line in report.rejected):
+            return
+    pytest.fail(f"the harness passed five runs of a server with {bug}")
+
+
+def put(number, call, returned, **answer):
+    return {"kind": "put", "thread": "t", "id": f"c{number}", "call": call, "return": returned, **answer}
+
+
+def get(call, head):
+    return {"kind": "get", "thread": "t", "call": call, "return": call + 1, "outcome": "OK", "head": head}
+
+
+@pytest.mark.parametrize(
+    ("heads", "is_allowed"), [(["", ""], True), (["", "c1"], True), (["c1", "c1"], True), (["c1", ""], False)]
+)
+def test_a_write_of_unknown_outcome_may_land_late_or_never_but_stays(heads, is_allowed, tmp_path):
+    history = [put(1, 0, 1, outcome="UNKNOWN"), get(10, heads[0]), get(20, heads[1])]
+    assert (harness.check(history, tmp_path) == []) == is_allowed
+
+
+def test_a_checker_that_times_out_is_a_failure(tmp_path):
+    history = [*(put(number, 0, 1, outcome="UNKNOWN") for number in range(40)), get(10, "never written")]
+    assert harness.check(history, tmp_path, timeout="100ms") == ["t: the checker timed out"]

@@ -1,0 +1,253 @@
+"""Concurrent clients that record what they asked and what they were told.
+
+They speak the bare contract, so that each retry can go to another replica and some can give up at once.
+"""
+
+import asyncio
+import itertools
+import random
+import time
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+import grpc
+from google.rpc import error_details_pb2, status_pb2
+
+from checkpointd._connection import SERVICE
+from checkpointd._v1 import checkpointd_pb2 as pb
+
+CLIENTS = 8
+THREADS = 5
+"""In use at a time. They are replaced often, as the checker's work is exponential in a thread's unknown writes."""
+ROUND = 600
+TTL_MS = 1500
+ATTEMPT_SECONDS = 3
+PATIENCE_SECONDS = 180
+READS = {"Get", "List"}
+REFUSALS = {"CONFLICT", "LEASE_HELD", "LEASE_LOST", "NOT_FOUND", "ALREADY_EXISTS"}
+MIX = {"put": 38, "get": 20, "list": 10, "fork": 6, "delete": 6, "prune": 6, "lease": 8}
+CHANNEL = [
+    ("grpc.enable_retries", 0),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 200),
+    ("grpc.max_receive_message_length", -1),
+    ("grpc.use_local_subchannel_pool", 1),
+]
+
+
+def content(checkpoint_id):
+    """Follows from the id. Most are stored inline, some in chunks, and a few in several commits."""
+    number = int(checkpoint_id[1:])
+    return checkpoint_id.encode() * (25_000 if number % 53 == 0 else 2_500 if number % 7 == 0 else 10)
+
+
+@dataclass(eq=False)
+class Attempt:
+    replica: int
+    ended: int | None = None
+    answered: bool = False
+
+
+class Traffic:
+    def __init__(self, addresses, seed):
+        self.history, self.outcomes, self.torn = [], Counter(), []
+        self.writing, self.written = set(), Counter()
+        """The attempts at a write that are in flight, and how many each replica has acknowledged."""
+        self.stopping = False
+        self.seen = defaultdict(int)
+        self._channels = [grpc.aio.insecure_channel(address, CHANNEL) for address in addresses]
+        self._seed, self._ids = seed, itertools.count(1)
+
+    async def run(self):
+        await asyncio.gather(*(_Client(self, number, self._seed).run() for number in range(CLIENTS)))
+
+    async def read_everything(self):
+        client = _Client(self, 0, self._seed)
+        for thread in sorted({op["thread"] for op in self.history}):
+            await client.list(thread)
+
+    async def close(self):
+        for channel in self._channels:
+            await channel.close()
+
+    def new_id(self, prefix):
+        return f"{prefix}{next(self._ids)}"
+
+    def threads(self):
+        """Those to fork between, and one that expires."""
+        current = self.outcomes.total() // ROUND
+        return [f"t{current}-{number}" for number in range(THREADS)], f"expiring{current // 2}"
+
+    async def attempt(self, chance, method, request):
+        """The outcome, and the response or the refusal's details. The outcome is None if there was no answer."""
+        ready = [n for n, one in enumerate(self._channels) if one.get_state(True) == grpc.ChannelConnectivity.READY]
+        attempt = Attempt(chance.choice(ready or range(len(self._channels))))
+        if method not in READS and ready:
+            self.writing.add(attempt)
+        try:
+            call = self._channels[attempt.replica].unary_unary(f"/{SERVICE}/{method}")
+            data = await call(request.SerializeToString(), timeout=ATTEMPT_SECONDS)
+        except grpc.aio.AioRpcError as error:
+            info = error_details_pb2.ErrorInfo()
+            if details := (error.trailing_metadata() or {}).get("grpc-status-details-bin"):
+                status_pb2.Status.FromString(details).details[0].Unpack(info)
+            if info.reason in ("", "UNAVAILABLE", "OVERLOADED"):
+                return None, None
+            if info.reason not in REFUSALS:
+                self.torn.append(f"{request.thread_id}: {method} gave {info.reason}: {error.details()}")
+                return "UNKNOWN", None
+            attempt.answered = True
+            return info.reason, info.metadata
+        else:
+            attempt.answered = True
+            self.written[attempt.replica] += method not in READS
+            return "OK", getattr(pb, f"{method}Response").FromString(data)
+        finally:
+            attempt.ended = time.monotonic_ns()
+            self.writing.discard(attempt)
+
+    def inspect(self, thread, checkpoints):
+        """Newest first. With the head and the count that the model checks, this pins down the whole history."""
+        for checkpoint, older in itertools.zip_longest(checkpoints, checkpoints[1:]):
+            if checkpoint.values["value"].data != content(checkpoint.id):
+                self.torn.append(f"{thread}: {checkpoint.id} has another value")
+            if older and older.id != checkpoint.parent_id:
+                self.torn.append(f"{thread}: {checkpoint.id} does not follow {older.id}")
+            if [write.value.data for task in checkpoint.writes for write in task.writes] != [checkpoint.id.encode()]:
+                self.torn.append(f"{thread}: {checkpoint.id} lacks the write that was committed with it")
+
+
+class _Client:
+    def __init__(self, traffic, number, seed):
+        self.traffic, self.number, self.chance = traffic, number, random.Random(f"{seed}/{number}")
+        self.lease_id = ""
+
+    async def run(self):
+        while not self.traffic.stopping:
+            plain, expiring = self.traffic.threads()
+            kind = self.chance.choices(list(MIX), MIX.values())[0]
+            if kind == "fork":
+                await self.fork(*self.chance.sample(plain, 2))
+            else:
+                await getattr(self, kind)(self.chance.choice(plain if kind == "delete" else [*plain, expiring]))
+
+    async def call(self, method, request, op):
+        """Records the operation, and gives the response if it succeeded."""
+        traffic, chance = self.traffic, self.chance
+        if hasattr(request, "request_id"):
+            request.request_id = op.setdefault("id", traffic.new_id("r"))
+        gives_up = method not in READS and chance.random() < 0.2
+        loses_reply = method not in READS and chance.random() < 0.03
+        op |= {"client": self.number, "call": time.monotonic_ns()}
+        doubt, deadline = False, time.monotonic() + PATIENCE_SECONDS
+        while True:
+            outcome, answer = await traffic.attempt(chance, method, request)
+            if outcome == "OK" and loses_reply:
+                loses_reply = False
+                continue
+            if outcome:
+                break
+            doubt = method not in READS
+            await asyncio.sleep(0.1)
+            if gives_up:
+                outcome = "UNKNOWN"
+                break
+            assert time.monotonic() < deadline, f"{method} got no answer for {PATIENCE_SECONDS} s"
+        op |= {"return": time.monotonic_ns(), "outcome": outcome}
+        traffic.outcomes[outcome] += 1
+        if doubt and outcome in REFUSALS - {"LEASE_LOST"}:
+            traffic.history.append(op | {"outcome": "UNKNOWN", "late": outcome != "NOT_FOUND"})
+            op["doubt"] = outcome != "NOT_FOUND"
+        if outcome == "CONFLICT":
+            op |= {"revision": int(answer["revision"]), "head": answer["head_id"]}
+        traffic.history.append(op)
+        if outcome == "OK" and hasattr(answer, "revision"):
+            op["revision"] = traffic.seen[op["thread"]] = answer.revision
+        return answer if outcome == "OK" else None
+
+    def condition(self, op, share, writer=""):
+        op["lease"] = self.lease_id
+        if self.chance.random() < share:
+            op["expected"] = self.traffic.seen[op["thread"]]
+        return pb.Condition(expected_revision=op.get("expected"), writer_id=writer, lease_id=self.lease_id)
+
+    async def put(self, thread):
+        op = {"kind": "put", "thread": thread, "id": self.traffic.new_id("c")}
+        op["writer"] = f"w{self.number}" if self.chance.random() < 0.2 else ""
+        request = pb.PutRequest(
+            thread_id=thread, condition=self.condition(op, 0.9 if op["writer"] else 0.4, op["writer"]), follow_head=True
+        )
+        request.checkpoint.id = op["id"]
+        request.checkpoint.values["value"].data = content(op["id"])
+        request.writes.add(checkpoint_id=op["id"], task_id="task").writes.add(key="key").value.data = op["id"].encode()
+        if thread.startswith("expiring"):
+            request.changes.retention.ttl.FromMilliseconds(TTL_MS)
+            op["ttl"] = TTL_MS * 10**6
+        if response := await self.call("Put", request, op):
+            op["head"] = response.parent_id
+
+    async def get(self, thread):
+        op = {"kind": "get", "thread": thread, "lease": self.lease_id}
+        if response := await self.call("Get", pb.GetRequest(thread_id=thread, lease_id=self.lease_id or None), op):
+            op["head"] = response.checkpoint.id
+            self.traffic.inspect(thread, [response.checkpoint] if response.HasField("checkpoint") else [])
+
+    async def list(self, thread):
+        op = {"kind": "list", "thread": thread}
+        if response := await self.call("List", pb.ListRequest(thread_id=thread, page_size=1000), op):
+            op["head"] = response.checkpoints[0].id if response.checkpoints else ""
+            op["count"] = None if response.next_page_token else len(response.checkpoints)
+            self.traffic.inspect(thread, response.checkpoints)
+
+    async def delete(self, thread):
+        op = {"kind": "delete", "thread": thread}
+        if response := await self.call(
+            "Delete", pb.DeleteRequest(thread_id=thread, condition=self.condition(op, 0.3)), op
+        ):
+            op["count"] = int(response.deleted)
+
+    async def prune(self, thread):
+        op = {"kind": "prune", "thread": thread, "keep": self.chance.randint(1, 6)}
+        request = pb.PruneRequest(thread_id=thread, condition=self.condition(op, 0.2), keep_last=op["keep"])
+        if response := await self.call("Prune", request, op):
+            op["count"] = response.removed_checkpoints
+
+    async def fork(self, source, target):
+        """It reads the source at one moment and creates the target at another, so each is checked on its own."""
+        if self.chance.random() < 0.5:
+            await self.delete(target)
+        op = {"kind": "fork", "thread": target}
+        scope = self.chance.choice([pb.FORK_SCOPE_UNSPECIFIED, pb.FORK_SCOPE_THREAD])
+        if response := await self.call(
+            "Fork", pb.ForkRequest(thread_id=source, target_thread_id=target, scope=scope), op
+        ):
+            op |= {"head": response.thread.head_id, "count": response.thread.checkpoint_count}
+            self.traffic.history.append(op | {"kind": "source", "thread": source})
+            op["revision"] = response.thread.revision
+        elif op["outcome"] == "NOT_FOUND":
+            op |= {"kind": "source", "thread": source}
+
+    async def lease(self, thread):
+        """A short run under a lease. A few holders stall until it has run out, and then go on."""
+        lease_id = self.traffic.new_id("l")
+
+        async def acquire(kind):
+            request = pb.AcquireLeaseRequest(thread_id=thread, lease_id=lease_id, renew=kind == "renew")
+            request.ttl.FromMilliseconds(TTL_MS)
+            op = {"kind": kind, "thread": thread, "lease": lease_id, "ttl": TTL_MS * 10**6}
+            return await self.call("AcquireLease", request, op)
+
+        if not await acquire("acquire"):
+            return
+        self.lease_id = lease_id
+        await self.get(thread)
+        if self.chance.random() < 0.02:
+            await asyncio.sleep(TTL_MS / 1000 * self.chance.uniform(0.8, 1.6))
+        if self.chance.random() < 0.3:
+            await acquire("renew")
+        await self.chance.choice([self.put, self.put, self.put, self.prune])(thread)
+        request = pb.ReleaseLeaseRequest(thread_id=thread, lease_id=lease_id)
+        await self.call("ReleaseLease", request, {"kind": "release", "thread": thread, "lease": lease_id})
+        if self.chance.random() < 0.2:
+            await self.put(thread)
+        self.lease_id = ""
