@@ -8,7 +8,7 @@ from typing import Any
 
 import ormsgpack
 
-from checkpointd._encoding import forms, nesting
+from checkpointd._encoding import forms, nesting, records
 from checkpointd._encoding.dialect import Dialect
 from checkpointd._encoding.forms import MAX_NESTING, Opaque
 from checkpointd._encoding.memo import MessageMemo
@@ -73,7 +73,7 @@ class Decoder:
             case forms.SET:
                 items = self._inner(payload)
                 try:
-                    return set(map(_hashable, items))
+                    return set(map(records.hashable, items))
                 except TypeError:  # another language's set of maps
                     return list(items)
             case forms.DATETIME:
@@ -104,7 +104,3 @@ def _text(value: Any) -> str:
     if not isinstance(value, str):
         raise TypeError
     return value
-
-
-def _hashable(value: Any) -> Any:
-    return tuple(map(_hashable, value)) if type(value) is list else value

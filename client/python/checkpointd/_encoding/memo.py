@@ -3,11 +3,14 @@
 It never trusts identity. Users change old messages in place, and change the ones that they read.
 """
 
+import marshal
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 _new, _set = object.__new__, object.__setattr__
+_NO_REFERENCES = 2
+"""The last version of marshal whose bytes do not depend on which objects are shared."""
 
 
 def instantiate(cls: type, fields: dict[str, Any]) -> Any:
@@ -21,47 +24,20 @@ def instantiate(cls: type, fields: dict[str, Any]) -> Any:
 
 
 class _Exactly:
-    """A number that equals only one of its own type, where Python has True == 1 == 1.0."""
+    """Plain data that equals only the very same, where Python has True == 1 and ignores the order of keys.
 
-    __slots__ = ("number",)
+    These bytes never leave the process.
+    """
 
-    def __init__(self, number: float) -> None:
-        self.number = number
+    __slots__ = ("data",)
 
-    def __eq__(self, other: object) -> bool:
-        return (
-            type(other) is type(self.number)
-            and other == self.number
-            and (bool(other) or repr(other) == repr(self.number))
-        )
+    def __init__(self, value: Any) -> None:
+        self.data = marshal.dumps(value, _NO_REFERENCES)
+        if marshal.loads(self.data) != value:  # it takes an array for bytes
+            raise ValueError
 
-
-class _NotPlainError(Exception):
-    pass
-
-
-def _snapshot(value: Any) -> Any:
-    kind = type(value)
-    if kind is str or value is None or kind is bytes:
-        return value
-    if kind is dict:
-        if value and not all(type(key) is str for key in value):
-            raise _NotPlainError
-        return {key: _snapshot(item) for key, item in value.items()}
-    if kind is list:
-        return [_snapshot(item) for item in value]
-    if kind is int or kind is bool or kind is float:
-        return _Exactly(value)
-    raise _NotPlainError
-
-
-def _thaw(value: Any) -> Any:
-    kind = type(value)
-    if kind is dict:
-        return {key: item if type(item) is str else _thaw(item) for key, item in value.items()}
-    if kind is list:
-        return [_thaw(item) for item in value]
-    return value.number if kind is _Exactly else value
+    def __eq__(self, other: Any) -> bool:
+        return marshal.dumps(other, _NO_REFERENCES) == self.data
 
 
 class _Template:
@@ -74,9 +50,13 @@ class _Template:
         self.makers: list[tuple[str, Callable[[], Any]]] = []
         """For the fields that each copy needs afresh."""
         for name, value in message.__dict__.items():
-            if type(value) is not str and value is not None:
-                value = _snapshot(value)
-                self.makers.append((name, type(value) if value in ({}, []) else partial(_thaw, value)))
+            kind = type(value)
+            if (kind is dict or kind is list) and not value:
+                value = kind()
+                self.makers.append((name, kind))
+            elif kind is not str and value is not None:
+                value = _Exactly(value)
+                self.makers.append((name, partial(marshal.loads, value.data)))
             self.snapshot[name] = value
 
 
@@ -112,7 +92,7 @@ class MessageMemo:
         try:
             template = _Template(message, encoded)
             self._by_name[template.snapshot["id"] or template.snapshot["content"]] = template
-        except (_NotPlainError, TypeError, RecursionError):
+        except Exception:  # it holds more than plain data
             return
         if payload:
             self._by_payload[hash(payload)] = template

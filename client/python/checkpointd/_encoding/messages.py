@@ -30,10 +30,15 @@ _FOREIGN = "checkpointd"
 """The key in `additional_kwargs` for what another runtime wrote and LangChain has no field for."""
 
 
+class _Kept(dict[str, Any]):
+    """What is under that key. Only a read makes one: a user's input must not pick its message's role or class."""
+
+
 @cache
 def _defaults(cls: type[BaseMessage]) -> dict[str, Any]:
     fields = cls.model_fields.items()
-    return {name: "" if f.is_required() else f.get_default(call_default_factory=True) for name, f in fields}
+    defaults = {name: "" if f.is_required() else f.get_default(call_default_factory=True) for name, f in fields}
+    return defaults | {"id": None}  # LangChain's own default is a random one, which all these messages would share
 
 
 def describe_message(message: BaseMessage) -> dict[str, Any]:
@@ -54,7 +59,7 @@ def describe_message(message: BaseMessage) -> dict[str, Any]:
         shape["type"] = [LANGUAGE, records.name_of(cls)]
     elif cls is ChatMessage:
         extras.pop("role", None)
-    if isinstance(foreign := extras.get("additional_kwargs", {}).get(_FOREIGN), dict) and is_core:
+    if isinstance(foreign := extras.get("additional_kwargs", {}).get(_FOREIGN), _Kept) and is_core:
         extras["additional_kwargs"] = {k: v for k, v in extras["additional_kwargs"].items() if k != _FOREIGN}
         if not extras["additional_kwargs"]:
             del extras["additional_kwargs"]
@@ -93,5 +98,5 @@ def build_message(shape: dict[str, Any], allowed: records.Allowed | None) -> Bas
     if fields["type"] != _defaults(cls)["type"]:  # that of a class that could not be built
         given["type"], fields["type"] = fields["type"], _defaults(cls)["type"]
     if given or shape:
-        fields["additional_kwargs"][_FOREIGN] = shape | {"extras": given} if given else shape
+        fields["additional_kwargs"][_FOREIGN] = _Kept(shape | {"extras": given} if given else shape)
     return cast(BaseMessage, instantiate(cls, fields))

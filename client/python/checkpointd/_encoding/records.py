@@ -52,7 +52,8 @@ def build(name: str, value: Any, allowed: Allowed | None) -> Any:
         if _is_model(cls):
             return build_model(cls, value)
         if issubclass(cls, enum.Enum):
-            return cls(value)
+            is_tuple = type(value) is list and any(type(member.value) is tuple for member in cls)
+            return cls(hashable(value) if is_tuple else value)
         if _is_named_tuple(cls):
             return cls(**value)
         if hasattr(cls, "__dataclass_fields__"):
@@ -66,7 +67,14 @@ def build(name: str, value: Any, allowed: Allowed | None) -> Any:
     raise LookupError(name)
 
 
-def build_model(cls: Any, fields: dict[str, Any]) -> Any:
+def hashable(value: Any) -> Any:
+    """Tuples are stored as lists."""
+    return tuple(map(hashable, value)) if type(value) is list else value
+
+
+def build_model(cls: Any, fields: Any) -> Any:
+    if cls.__pydantic_root_model__:
+        fields = {"root": fields}
     try:
         return cls(**fields)
     except Exception:  # the model has changed since, or reads its fields by alias
