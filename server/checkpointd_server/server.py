@@ -14,18 +14,19 @@ import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from checkpointd_server import logs
+from checkpointd_server import logs, telemetry
 from checkpointd_server.engine.runner import Runner
 from checkpointd_server.engine.settings import Settings
 from checkpointd_server.engine.sweeper import Sweeper
 from checkpointd_server.errors import StartupError
 from checkpointd_server.stores import open_store
-from checkpointd_server.telemetry import Telemetry
-from checkpointd_server.transport import addresses
+from checkpointd_server.telemetry.readings import readings
+from checkpointd_server.transport import addresses, archives
 from checkpointd_server.transport.access import Access
 from checkpointd_server.transport.addresses import Address
 from checkpointd_server.transport.admission import Admission
 from checkpointd_server.transport.health import Health
+from checkpointd_server.transport.pipeline import Pipelines
 from checkpointd_server.transport.reloading import Reloading
 from checkpointd_server.transport.service import SERVICE, Service
 from checkpointd_server.transport.tls import Tls
@@ -54,6 +55,8 @@ class Options:
     allow_anonymous: bool = False
     health: str | None = None
     metrics: str | None = None
+    otlp: bool = False
+    """Follow the OTEL_* variables. Inside another program they are meant for that program."""
     max_calls: int = 1024
     max_bytes: int = 512 << 20
     connection_seconds: float = 300.0
@@ -74,21 +77,25 @@ async def serving(options: Options) -> AsyncIterator[str]:
         log.warning("the token file is empty, so every call is refused: add a token with `checkpointd token`")
     admission = Admission(options.max_calls, options.max_bytes)
     async with AsyncExitStack() as stack:
+        recorder = _start_telemetry(options)
+        stack.push_async_callback(asyncio.to_thread, recorder.close)
         store = await open_store(options.store)
         stack.push_async_callback(store.close)
-        telemetry = Telemetry()
-        runner = Runner(store, options.settings)
-        monitor = Health(runner)
+        runner = Runner(recorder.watched(store), options.settings)
+        monitor, sweeper = Health(runner), Sweeper(runner)
+        recorder.expose(*readings(runner, sweeper, admission, monitor, files))
         await monitor.report(True)
-        service = Service(runner, Access(tokens), admission, telemetry)
-        server = _grpc_server(options, service, monitor)
+        service = Service(runner, Access(tokens), admission, recorder)
+        pipelines = Pipelines(service)
+        server = _grpc_server(options, service, pipelines, monitor)
         address = _bind(server, listen, tls)
         if options.health:
             await stack.enter_async_context(_probes(addresses.resolve("--health", options.health), monitor))
         await server.start()
         stack.push_async_callback(server.stop, _DRAIN_SECONDS)
+        stack.callback(pipelines.drain)
         stack.push_async_callback(monitor.drain)
-        for chore in (monitor.watch(), Sweeper(runner).run(options.sweep_seconds), *(one.watch() for one in files)):
+        for chore in (monitor.watch(), sweeper.run(options.sweep_seconds), *(one.watch() for one in files)):
             stack.push_async_callback(_cancel, asyncio.create_task(chore))
         yield address
 
@@ -109,8 +116,13 @@ def _check_exposure(options: Options, listen: Address) -> None:
         log.warning("calls and tokens cross the network unencrypted: give --tls-cert and --tls-key")
 
 
-def _grpc_server(options: Options, service: Service, monitor: Health) -> grpc.aio.Server:
-    handlers = service.handlers()
+def _start_telemetry(options: Options) -> telemetry.Telemetry:
+    address = addresses.resolve("--metrics", options.metrics) if options.metrics else None
+    return telemetry.start((address.host, address.port) if address else None, options.otlp)
+
+
+def _grpc_server(options: Options, service: Service, pipelines: Pipelines, monitor: Health) -> grpc.aio.Server:
+    handlers = service.handlers() | pipelines.handlers() | archives.handlers(service)
     server = grpc.aio.server(
         handlers=[grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)], options=_grpc_options(options)
     )

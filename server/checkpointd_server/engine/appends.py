@@ -34,10 +34,9 @@ class Appendix:
         self.upload = upload
         self.deliveries = [_writes_record(upload, task) for task in writes if task.writes or task.status]
         self.checkpoint = _checkpoint_record(upload, checkpoint) if checkpoint else None
-        for delivery in self.deliveries:
-            _check_size(delivery, stored.written_values([delivery]), max_bytes)
+        self.size = sum(_check_size(one, stored.written_values([one]), max_bytes) for one in self.deliveries)
         if self.checkpoint:
-            _check_size(self.checkpoint, Step(self.checkpoint).stored_values(), max_bytes)
+            self.size += _check_size(self.checkpoint, Step(self.checkpoint).stored_values(), max_bytes)
 
     def append(self, life: Life, now: int) -> list[Record]:
         """Gives each its place in commit order, and moves the thread's head and status."""
@@ -123,6 +122,7 @@ async def _append(
 
     thread = keys.thread(tenant, request.thread_id)
     response = await runner.write_once(thread, Once(request.request_id, kind), operation)
+    runner.offered_bytes += appendix.size if appendix else 0
     if trim:
         with suppress(ServiceError):  # the write stands, and the sweeper will trim
             await runner.write(thread, prune.tidy, frees=True)
@@ -181,12 +181,13 @@ def _writes_record(upload: Upload, task: pb.TaskWrites) -> WritesRecord:
     return WritesRecord(0, 0, *place, writes, task.status, task.run_id, task.runtime)
 
 
-def _check_size(record: object, values: Iterator[Stored | None], max_bytes: int) -> None:
+def _check_size(record: object, values: Iterator[Stored | None], max_bytes: int) -> int:
     size = sum(len(value) if isinstance(value, bytes) else value[1] for value in values if value)
     if size > max_bytes:
         raise LimitExceededError("checkpoint size", size, max_bytes)
     if (names := len(msgspec.msgpack.encode(record))) > _MAX_NAMES_BYTES:
         raise LimitExceededError("keys and names", names, _MAX_NAMES_BYTES)
+    return size
 
 
 def _declare_status(history: History, delivery: WritesRecord) -> None:

@@ -4,7 +4,7 @@ import asyncio
 from bisect import bisect_right
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator
 
-from checkpointd_server.engine import keys, layouts, records
+from checkpointd_server.engine import footprint, keys, layouts, records
 from checkpointd_server.engine.layouts import Extent, Group, Layout
 from checkpointd_server.engine.records import Stored
 from checkpointd_server.engine.settings import COMMIT_BYTES, COMMIT_RECORDS
@@ -109,7 +109,9 @@ class Chunks:
 
     @classmethod
     async def load(cls, txn: Transaction, space: bytes, extents: Iterable[Extent]) -> "Chunks":
-        chunks = cls()
+        chunks, extents = cls(), list(extents)
+        if reserve := footprint.reserve.get():
+            reserve(sum(length for _, length in extents))
         async for batch in chunk_records(txn, space, layouts.merge(extents)):
             if sum(len(sealed) for _, sealed in batch) < OFF_LOOP_BYTES:
                 chunks._add(batch)

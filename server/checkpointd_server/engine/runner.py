@@ -23,6 +23,8 @@ M = TypeVar("M", bound=Message)
 
 _GIVE_UP_SECONDS = 30.0
 _CLOCK_TRUSTED_SECONDS = 5.0
+_CLOCK_LAG_SECONDS = 0.5
+"""A slower read, such as across a pause, tells too little about the time to judge leases and expiry by."""
 
 
 class Once(NamedTuple, Generic[M]):
@@ -37,6 +39,8 @@ class Runner:
         self.store = store
         self.settings = settings
         self.chores = asyncio.Event()
+        self.offered_bytes = 0
+        """What the saves so far would have taken whole."""
         self._cache = ThreadCache()
         self._locks: WeakValueDictionary[bytes, asyncio.Lock] = WeakValueDictionary()
         self._clock = (0, float("-inf"))
@@ -118,8 +122,10 @@ class Runner:
         return await self.write(thread, remembering, frees=frees)
 
     async def _read(self, thread: bytes, spans: Sequence[Span] = ()) -> Snapshot:
+        asked_at = time.monotonic()
         snapshot = await self.store.read(thread, spans=spans)
-        self._clock = (snapshot.now, time.monotonic())
+        if (read_at := time.monotonic()) - asked_at < _CLOCK_LAG_SECONDS:
+            self._clock = (snapshot.now, read_at)
         return snapshot._replace(now=self._advance(snapshot.now))
 
     def _advance(self, now: int) -> int:

@@ -8,6 +8,7 @@ threads in random order, and one that loses a race finds the work done.
 import asyncio
 import logging
 import random
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -38,11 +39,19 @@ class Swept:
 class Sweeper:
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
+        self.freed_records = self.visited_threads = 0
+        self._behind_since: float | None = None
+
+    def lag(self) -> float:
+        """How overdue the chore at hand is, in seconds. It goes on growing while sweeps fail."""
+        since = self._behind_since
+        return 0.0 if since is None else time.monotonic() - since
 
     async def run(self, interval: float) -> None:
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._runner.chores.wait(), interval)
+                async with asyncio.timeout(interval):  # `wait_for` can swallow a cancellation
+                    await self._runner.chores.wait()
                 await asyncio.sleep(min(interval, 0.1))  # deletes come in bursts
             try:
                 await self.sweep()
@@ -56,11 +65,14 @@ class Sweeper:
         runner, swept = self._runner, Swept()
         freed = runner.chores.is_set()
         runner.chores.clear()
-        now = await runner.now()
+        self._behind_since = self._behind_since or time.monotonic()
+        now, began = await runner.now(), time.monotonic()
         start, end = keys.due_entry(0), keys.due_entry(now + 1)
         while hits := await runner.store.find(start, end, _BATCH):
+            overdue = (now - int.from_bytes(hits[0].entry[1:-THREAD_BYTES])) / SECOND
+            self._behind_since = began - overdue
             if not swept.threads:
-                swept.lag_seconds = (now - int.from_bytes(hits[0].entry[1:-THREAD_BYTES])) / SECOND
+                swept.lag_seconds = overdue
             start = hits[-1].entry + b"\x00"
             threads = random.sample([hit.entry[-THREAD_BYTES:] for hit in hits], len(hits))
             for first in range(0, len(threads), _AT_ONCE):
@@ -68,6 +80,7 @@ class Sweeper:
                 for outcome in await asyncio.gather(*visits, return_exceptions=True):
                     if outcome:
                         raise outcome
+        self._behind_since = None
         if freed or swept.threads:
             await runner.store.compact()
         if swept.records:
@@ -84,9 +97,11 @@ class Sweeper:
         try:
             while (count := await self._runner.write(thread, step, frees=True)) is not None:
                 swept.records += count
+                self.freed_records += count
         except DataLossError as error:
             log.error("a thread is damaged, and was not swept: %s", error, extra={"thread_key": thread.hex()})
         swept.threads += 1
+        self.visited_threads += 1
 
 
 async def _free_some(txn: Transaction) -> int | None:

@@ -23,6 +23,7 @@ class Health:
     def __init__(self, runner: Runner) -> None:
         self.servicer = health.aio.HealthServicer()
         self._runner = runner
+        self.database_answers = True
 
     async def report(self, serving: bool) -> None:
         await self.servicer.set(LIVENESS, _Status.SERVING)
@@ -33,16 +34,18 @@ class Health:
         await self.report(False)
 
     async def watch(self) -> None:
-        serving = True
         while True:
             await asyncio.sleep(_PROBE_EVERY)
             try:
-                await asyncio.wait_for(self._runner.now(), _PROBE_TIMEOUT)
+                async with asyncio.timeout(_PROBE_TIMEOUT):
+                    await self._runner.now()
             except (ServiceError, TimeoutError) as error:
-                if serving:
+                if self.database_answers:
                     log.error("the database does not answer: %s", str(error) or "timed out")
-                    await self.report(serving := False)
+                    self.database_answers = False
+                    await self.report(False)
             else:
-                if not serving:
+                if not self.database_answers:
                     log.info("the database answers again")
-                    await self.report(serving := True)
+                    self.database_answers = True
+                    await self.report(True)

@@ -8,12 +8,12 @@ import grpc
 from google.protobuf.message import DecodeError
 
 from checkpointd._v1 import checkpointd_pb2 as pb
-from checkpointd_server.engine import CALLS
+from checkpointd_server.engine import CALLS, footprint
 from checkpointd_server.engine.runner import Runner
 from checkpointd_server.errors import InvalidArgumentError, ServiceError
 from checkpointd_server.telemetry import Telemetry
 from checkpointd_server.transport import audit
-from checkpointd_server.transport.access import Access, Credentials
+from checkpointd_server.transport.access import READS, Access, Credentials
 from checkpointd_server.transport.admission import Admission
 from checkpointd_server.transport.statuses import Context, set_status
 from checkpointd_server.transport.validation import validate
@@ -50,7 +50,9 @@ class Service:
         return handle
 
     async def _answer(self, call: "Call", data: bytes) -> bytes:
+        call.received = len(data)
         call.hold(len(data))
+        footprint.reserve.set(call.hold if call.name in READS else None)
         try:
             request = getattr(pb, f"{call.name}Request").FromString(data)
         except DecodeError:
@@ -74,7 +76,18 @@ class Call:
             set_status(context, error)
     """
 
-    __slots__ = ("_credentials", "_held", "_service", "_watch", "_who", "name", "request", "response", "tenant")
+    __slots__ = (
+        "_credentials",
+        "_held",
+        "_service",
+        "_watch",
+        "_who",
+        "name",
+        "received",
+        "request",
+        "response",
+        "tenant",
+    )
 
     def __init__(self, service: Service, name: str, credentials: Credentials, traceparent: str = "") -> None:
         self.name, self._service, self._credentials = name, service, credentials
@@ -82,7 +95,7 @@ class Call:
         self.request: Any = None
         """Set once it is valid. For the audit log and the span it needs only a `thread_id`."""
         self.response: Any = None
-        self._held = 0
+        self.received = self._held = 0
         self._watch = service.telemetry.begin(name, traceparent or credentials.traceparent)
 
     def __enter__(self) -> "Call":
@@ -106,7 +119,7 @@ class Call:
     def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
         self._service.admission.leave(self._held)
         outcome = "OK" if error is None else _outcome(error)
-        self._watch.end(outcome, self.tenant, self.request, self.response, self._held)
+        self._watch.end(outcome, self.tenant, self.request, self.response, self.received)
         traced = {"trace_id": self._watch.trace_id} if self._watch.trace_id else {}
         if self.name in audit.AUDITED and self.request is not None:
             who = {"tenant": self.tenant, "token": self._who, **self._credentials.origin(), **traced}

@@ -9,7 +9,7 @@ from checkpointd_server.errors import ServiceError
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
-_CODES = {
+CODES = {
     "INVALID_ARGUMENT": grpc.StatusCode.INVALID_ARGUMENT,
     "LIMIT_EXCEEDED": grpc.StatusCode.INVALID_ARGUMENT,
     "NOT_FOUND": grpc.StatusCode.NOT_FOUND,
@@ -31,7 +31,7 @@ _MAX_TEXT = 600
 
 
 def code_of(error: ServiceError) -> grpc.StatusCode:
-    return _CODES[error.reason]
+    return CODES[error.reason]
 
 
 def status_of(error: ServiceError) -> status_pb2.Status:

@@ -30,6 +30,7 @@ _FILE: dict[str, Any] = {"type": click.Path(path_type=Path), "metavar": "FILE"}
 @option("--max-bytes", type=size, default="512MiB", help="Refuse calls beyond so many bytes in flight.")
 @option("--max-connection-age", type=duration, default="5m", help="Have clients reconnect this often; 0 for never.")
 @option("--health", metavar="HOST:PORT", help="Also serve gRPC health here, without TLS.")
+@option("--metrics", metavar="HOST:PORT", help="Serve Prometheus metrics here, at /metrics.")
 @option("--log-format", type=click.Choice(["text", "json"]), default="text", help="How to write the log, on stderr.")
 def serve(
     *,
@@ -61,7 +62,7 @@ def serve(
         "connection_seconds": max_connection_age.total_seconds(),
     }
     try:
-        server.run(server.Options(settings=settings, **options), log_format)
+        server.run(server.Options(settings=settings, otlp=True, **options), log_format)
     except StartupError as error:
         raise click.ClickException(str(error)) from None
 

@@ -1,0 +1,112 @@
+import asyncio
+import os
+import queue
+from contextlib import asynccontextmanager
+
+import grpc
+import pytest
+
+from checkpointd import AsyncClient, Client, LimitExceededError, UnavailableError
+from checkpointd._v1 import checkpointd_pb2 as pb
+from checkpointd_server import server as servers
+from checkpointd_server.stores import open_store
+from tests.operations.waiting import until
+from tests.support.servers import ServerProcess
+
+PATH = "/checkpointd.v1.CheckpointService/"
+
+
+@pytest.fixture
+def slow_server(monkeypatch):
+    """A real server whose commits report to `arrived`, and then wait for `gate`."""
+
+    @asynccontextmanager
+    async def start(**limits):
+        store, gate, arrived = await open_store("memory://"), asyncio.Event(), asyncio.Queue()
+        commit = store.commit
+
+        async def gated(change):
+            if not gate.is_set():
+                arrived.put_nowait(change)
+                await gate.wait()
+            return await commit(change)
+
+        store.commit = gated
+        monkeypatch.setattr(servers, "open_store", lambda _: asyncio.sleep(0, store))
+        async with servers.serving(servers.Options("", "127.0.0.1:0", **limits)) as address:
+            try:
+                yield address, gate, arrived
+            finally:
+                gate.set()
+
+    return start
+
+
+def answer(address, method, request):
+    """One attempt: the status code's name and text."""
+    with grpc.insecure_channel(address) as channel:
+        try:
+            channel.unary_unary(PATH + method)(request.SerializeToString(), timeout=60)
+        except grpc.RpcError as error:
+            return f"{error.code().name}: {error.details()}"
+    return "OK"
+
+
+async def test_calls_over_the_limit_are_refused_at_once_and_clients_get_through_later(slow_server):
+    async with slow_server(max_calls=2) as (address, gate, arrived), AsyncClient(address, timeout=120) as client:
+        saves = [asyncio.create_task(client.put(f"T{n}", {"n": n})) for n in range(6)]
+        await arrived.get(), await arrived.get()
+
+        refusal = await asyncio.to_thread(answer, address, "Get", pb.GetRequest(thread_id="T0"))
+        assert refusal.startswith("RESOURCE_EXHAUSTED: the server is at its limit of 2 calls")
+        async with AsyncClient(address, timeout=0.5) as impatient:
+            with pytest.raises(UnavailableError):
+                await impatient.put("late", {})
+        assert arrived.empty()
+
+        gate.set()
+        await asyncio.gather(*saves)
+        assert sorted([row.checkpoint_count async for row in client.list_threads()]) == [1] * 6
+
+
+async def test_bytes_in_flight_are_bounded_for_requests_and_for_answers(slow_server):
+    async with slow_server(max_bytes=1_000_000) as (address, gate, arrived), AsyncClient(address) as client:
+        gate.set()
+        await client.put("alone", {"data": os.urandom(1_500_000)})
+        await client.put("stored", {"data": os.urandom(600_000)})
+        gate.clear()
+        waiting = asyncio.create_task(client.put("waiting", {"data": os.urandom(600_000)}))
+        await arrived.get()
+
+        large = pb.PutRequest(thread_id="large", checkpoint={"values": {"text": {"json": f'"{"x" * 600_000}"'}}})
+        calls = [("Put", large), ("Get", pb.GetRequest(thread_id="stored")), ("Get", pb.GetRequest(thread_id="none"))]
+        answers = [await asyncio.to_thread(answer, address, *call) for call in calls]
+        assert ["1,000,000 bytes in flight" in one for one in answers] == [True, True, False]
+
+        gate.set()
+        await waiting
+        assert [await asyncio.to_thread(answer, address, *call) for call in calls] == ["OK"] * 3
+
+
+def test_abandoned_empty_and_oversized_calls_give_their_place_back():
+    with ServerProcess("memory://", "--max-calls", "1", "--max-checkpoint-size", "1kB") as server:
+
+        def probe():
+            return answer(server.address, "Get", pb.GetRequest(thread_id="T"))
+
+        def hold_the_place():
+            silent = channel.stream_unary(PATH + "Put").future(iter(never.get, None))
+            until(lambda: silent.done() or probe() != "OK")
+            return [] if silent.done() else [silent]
+
+        with grpc.insecure_channel(server.address) as channel:
+            with pytest.raises(grpc.RpcError, match="ended without a PutRequest"):
+                channel.stream_unary(PATH + "Put")(iter([]))
+            never = queue.Queue()
+            until(hold_the_place)[0].cancel()
+            never.put(None)
+            until(lambda: probe() == "OK")
+        with Client(server.address) as client:
+            with pytest.raises(LimitExceededError):
+                client.put("T", {"data": bytes(34 << 20)})
+            assert client.get("T") is None
