@@ -67,13 +67,13 @@ class Once:
 
         def blocking(*args: Any, **kwargs: Any) -> Any:
             receipt, attempt = run(begin(args, kwargs))
-            if attempt:
+            if attempt is not None:
                 receipt = run(self._finish(receipt, attempt(receipt.idempotency_key, *args, **kwargs)))
             return self._codec.decode(whole_bytes(receipt.result))
 
         async def awaiting(*args: Any, **kwargs: Any) -> Any:
             receipt, attempt = await run_async(begin(args, kwargs))
-            if attempt:
+            if attempt is not None:
                 result = attempt(receipt.idempotency_key, *args, **kwargs)
                 receipt = await run_async(
                     self._finish(receipt, await result if inspect.isawaitable(result) else result)
@@ -109,7 +109,7 @@ class Once:
             )
         if receipt.HasField("result"):
             return receipt, None
-        if not self._on_unknown:
+        if self._on_unknown is None:
             raise EffectUnknownError(
                 f"an earlier attempt began {self._key[:80]!r}, and its outcome is unknown: ask the other service"
                 f" about the idempotency key {receipt.idempotency_key}, in on_unknown",
