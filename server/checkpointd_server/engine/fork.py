@@ -11,18 +11,21 @@ from checkpointd_server.engine.records import History, WritesRecord
 from checkpointd_server.engine.runner import Once, Runner, answer_of
 from checkpointd_server.engine.threads import identify
 from checkpointd_server.engine.transaction import Transaction
-from checkpointd_server.errors import NotFoundError, quote
+from checkpointd_server.errors import AlreadyExistsError, LeaseHeldError, NotFoundError, quote
 
 
 async def fork(runner: Runner, tenant: str, request: pb.ForkRequest) -> pb.ForkResponse:
     once = Once(request.request_id, pb.ForkResponse)
 
-    async def look_at_target(txn: Transaction) -> pb.ForkResponse | None:
+    async def answered(txn: Transaction) -> pb.ForkResponse | None:
         if (answer := await answer_of(txn, once)) is not None:
             identify(answer.thread, request.target_thread_id, txn.life)
-            return answer
-        check_vacant(txn, request.target_thread_id)
-        return None
+        return answer
+
+    async def look_at_target(txn: Transaction) -> pb.ForkResponse | None:
+        if (answer := await answered(txn)) is None:
+            check_vacant(txn, request.target_thread_id)
+        return answer
 
     async def copy(txn: Transaction) -> pb.ForkResponse:
         history = await stored.open_generation(txn, request.generation)
@@ -50,8 +53,14 @@ async def fork(runner: Runner, tenant: str, request: pb.ForkRequest) -> pb.ForkR
         finally:
             await builder.abandon()
 
-    answer = await runner.read(keys.thread(tenant, request.target_thread_id), look_at_target)
-    return answer or await runner.read(keys.thread(tenant, request.thread_id), copy)
+    target = keys.thread(tenant, request.target_thread_id)
+    try:
+        answer = await runner.read(target, look_at_target)
+        return answer or await runner.read(keys.thread(tenant, request.thread_id), copy)
+    except (AlreadyExistsError, LeaseHeldError, NotFoundError):
+        if answer := await runner.read(target, answered):  # an earlier attempt has finished meanwhile
+            return answer
+        raise
 
 
 def _select(tree: Tree, point: Step, is_head: bool, minimal: bool) -> list[Step]:
