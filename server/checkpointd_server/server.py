@@ -136,6 +136,8 @@ def _grpc_options(options: Options) -> list[tuple[str, int]]:
         _OWN_PORT,
         ("grpc.max_receive_message_length", options.settings.max_checkpoint_bytes + _ENVELOPE_BYTES),
         ("grpc.max_send_message_length", -1),
+        # No compression: gRPC would inflate a small request a thousandfold before admission can count it.
+        ("grpc.compression_enabled_algorithms_bitset", 1),
         ("grpc.keepalive_permit_without_calls", 1),
         ("grpc.http2.min_ping_interval_without_data_ms", 4000),
         ("grpc.http2.max_ping_strikes", 0),

@@ -5,7 +5,6 @@ from types import TracebackType
 from typing import Any
 
 import grpc
-from google.protobuf.message import DecodeError
 
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd_server.engine import CALLS, footprint
@@ -15,6 +14,7 @@ from checkpointd_server.telemetry import Telemetry
 from checkpointd_server.transport import audit
 from checkpointd_server.transport.access import READS, Access, Credentials
 from checkpointd_server.transport.admission import Admission
+from checkpointd_server.transport.parsing import parse
 from checkpointd_server.transport.statuses import Context, set_status
 from checkpointd_server.transport.validation import validate
 
@@ -53,10 +53,7 @@ class Service:
         call.received = len(data)
         call.hold(len(data))
         footprint.reserve.set(call.hold if call.name in READS else None)
-        try:
-            request = getattr(pb, f"{call.name}Request").FromString(data)
-        except DecodeError:
-            raise InvalidArgumentError(f"the request is not a valid {call.name}Request") from None
+        request = parse(getattr(pb, f"{call.name}Request"), data)
         validate(request)
         call.request = request
         call.response = await CALLS[call.name](self.runner, call.tenant, request)
