@@ -135,7 +135,8 @@ public final class Codec {
         return new Ext(
             Ext.OPAQUE, Packing.pack(List.of(Ext.JAVA, SERIALIZED, allowed.serialize(value))));
       }
-      return Ext.record(Ext.JAVA, type.getName(), toTree(fields, depth + 1));
+      return Ext.record(
+          Ext.JAVA, type.getName(), toTree(fields, value instanceof Optional ? depth + 1 : depth));
     } catch (IOException | ReflectiveOperationException | InaccessibleObjectException e) {
       throw new InvalidArgumentException(
           "A %s cannot be stored (%s). Use a record or a bean, or make it Serializable and name it in allowTypes."

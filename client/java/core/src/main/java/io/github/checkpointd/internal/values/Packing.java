@@ -83,8 +83,12 @@ public final class Packing {
       }
     } else {
       Ext ext = (Ext) tree;
+      boolean hasFields =
+          ext.code() == Ext.RECORD && (ext.value() instanceof Map || ext.value() instanceof List);
       byte[] body =
-          Ext.holdsTree(ext.code()) ? pack(ext.body(), depth) : ext.payload().toByteArray();
+          Ext.holdsTree(ext.code())
+              ? pack(ext.body(), hasFields ? depth - 1 : depth)
+              : ext.payload().toByteArray();
       out.packExtensionTypeHeader((byte) ext.code(), body.length).writePayload(body);
     }
   }
@@ -173,15 +177,22 @@ public final class Packing {
       if (code == Ext.MESSAGE ? !kind.isMapType() : !kind.isArrayType()) {
         throw damaged("extension " + code + " holds the wrong kind of value");
       }
-      Object body = whole(in.getTotalReadBytes() + header.getLength(), depth);
-      if (code == Ext.RECORD
-          && !(body instanceof List<?> parts
-              && parts.size() == 3
-              && parts.get(0) instanceof String
-              && parts.get(1) instanceof String)) {
-        throw damaged("a record is not [language, type, value]");
+      long end = in.getTotalReadBytes() + header.getLength();
+      return new Ext(code, code == Ext.RECORD ? record(end, depth) : whole(end, depth));
+    }
+
+    /** A record and the list or map of its fields are one level. */
+    private Object record(long end, int depth) throws IOException {
+      int inner = deeper(depth);
+      if (in.unpackArrayHeader() == 3
+          && read(inner) instanceof String language
+          && read(inner) instanceof String type) {
+        var kind = in.getNextFormat().getValueType();
+        return Ext.record(
+                language, type, whole(end, kind.isMapType() || kind.isArrayType() ? depth : inner))
+            .body();
       }
-      return new Ext(code, body);
+      throw damaged("a record is not [language, type, value]");
     }
   }
 

@@ -97,13 +97,18 @@ final class Scalars {
             payload.toStringUtf8(), OffsetDateTime::from, LocalDateTime::from);
       } else if (ext.code() == Ext.DATE) {
         return LocalDate.parse(payload.toStringUtf8());
-      } else if (ext.code() == Ext.UUID && payload.size() == 16) {
+      } else if (ext.code() == Ext.UUID) {
+        if (payload.size() != 16) {
+          throw Packing.damaged("a UUID is not 16 bytes long");
+        }
         ByteBuffer bytes = payload.asReadOnlyByteBuffer();
         return new UUID(bytes.getLong(), bytes.getLong());
       } else if (ext.code() == Ext.DECIMAL && payload.size() <= MAX_DECIMAL_LENGTH) {
         return new BigDecimal(payload.toStringUtf8());
       }
-    } catch (DateTimeException | NumberFormatException e) {
+    } catch (DateTimeException e) {
+      throw Packing.damaged("a date or time is not ISO 8601");
+    } catch (NumberFormatException e) {
       return new Opaque(ext.code(), payload.toByteArray());
     }
     return new Opaque(ext.code(), payload.toByteArray());

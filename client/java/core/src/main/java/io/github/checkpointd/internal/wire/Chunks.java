@@ -5,6 +5,7 @@ import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.TreeSet;
 import org.msgpack.core.MessagePack;
 import org.msgpack.core.MessageUnpacker;
 import org.msgpack.value.ValueType;
@@ -12,7 +13,8 @@ import org.msgpack.value.ValueType;
 /** Cuts an encoded value at the borders of its items, as "Stored once" in docs/encoding.md says. */
 public final class Chunks {
   static final int SMALL = 128;
-  private static final int CONTAINER = 256;
+  private static final int CUT_FROM = 256;
+  private static final int CUT_NESTED_FROM = 4096;
   private static final int JOINED = 512;
   private static final int LARGEST = 64 * 1024;
   private static final int SET = 5;
@@ -22,9 +24,9 @@ public final class Chunks {
   private final ByteString value;
   private final byte[] bytes;
   private final List<ByteString> chunks = new ArrayList<>();
-  // The bytes before `done` are in chunks. Small items are being joined up to `joined`.
+  private final TreeSet<Integer> messageOffsets = new TreeSet<>();
+  // The bytes before this are in chunks.
   private int done;
-  private int joined;
 
   private Chunks(ByteString value) {
     this.value = value;
@@ -35,61 +37,80 @@ public final class Chunks {
   public static List<ByteString> cut(ByteString value) {
     var cutter = new Chunks(value);
     try {
-      cutter.item(0, 0, value.size());
+      cutter.findMessages();
+      if (value.size() >= CUT_FROM || !cutter.messageOffsets.isEmpty()) {
+        cutter.container(0, value.size());
+      }
     } catch (IOException e) {
       throw new UncheckedIOException(e);
     }
-    cutter.emit(cutter.joined);
+    cutter.emit(value.size());
     return cutter.chunks;
   }
 
-  /** The bytes from {@code lead} to {@code start} are a map's key, and go with the first chunk. */
-  private void item(int lead, int start, int end) throws IOException {
-    int first = bytes[start] & 0xff;
-    boolean extension = (first >= 0xc7 && first <= 0xc9) || (first >= 0xd4 && first <= 0xd8);
-    if (end - start < CONTAINER && !extension) {
-      piece(lead, end, false);
-      return;
+  /** Steps from header to header, into everything but messages. */
+  private void findMessages() throws IOException {
+    try (MessageUnpacker in = MessagePack.newDefaultUnpacker(bytes)) {
+      while (in.hasNext()) {
+        int offset = (int) in.getTotalReadBytes();
+        switch (in.getNextFormat().getValueType()) {
+          case ARRAY -> in.unpackArrayHeader();
+          case MAP -> in.unpackMapHeader();
+          case EXTENSION -> {
+            var header = in.unpackExtensionTypeHeader();
+            if (header.getType() == MESSAGE) {
+              messageOffsets.add(offset);
+            }
+            if (header.getType() != SET && header.getType() != RECORD) {
+              in.readPayloadAsReference(header.getLength());
+            }
+          }
+          default -> in.skipValue();
+        }
+      }
     }
+  }
+
+  /** Does nothing to a value that has no items. */
+  private void container(int start, int end) throws IOException {
     try (MessageUnpacker in = MessagePack.newDefaultUnpacker(bytes, start, end - start)) {
-      if (extension) {
+      if (in.getNextFormat().getValueType().isExtensionType()) {
         int code = in.unpackExtensionTypeHeader().getType();
-        if ((code != SET && code != RECORD) || end - start < CONTAINER) {
-          piece(lead, end, code == MESSAGE);
+        if (code != SET && code != RECORD) {
           return;
         }
+        emit(start + (int) in.getTotalReadBytes());
       }
       ValueType kind = in.getNextFormat().getValueType();
       if (!kind.isArrayType() && !kind.isMapType()) {
-        piece(lead, end, false);
         return;
       }
       int count = kind.isMapType() ? in.unpackMapHeader() : in.unpackArrayHeader();
-      int position = start + (int) in.getTotalReadBytes();
-      // The header holds the length, so it changes with each append and stays apart.
-      piece(lead, position, true);
+      emit(start + (int) in.getTotalReadBytes());
       for (int i = 0; i < count; i++) {
-        int key = position;
+        int key = start + (int) in.getTotalReadBytes();
         if (kind.isMapType()) {
           in.skipValue();
         }
         int from = start + (int) in.getTotalReadBytes();
         in.skipValue();
-        position = start + (int) in.getTotalReadBytes();
-        item(key, from, position);
+        item(key, from, start + (int) in.getTotalReadBytes());
       }
-      emit(joined);
     }
   }
 
-  private void piece(int start, int end, boolean alone) {
-    if (alone || end - start >= SMALL) {
+  /** The bytes from {@code key} to {@code start} are its key, if it is an entry of a map. */
+  private void item(int key, int start, int end) throws IOException {
+    if (end - start >= CUT_NESTED_FROM || !messageOffsets.subSet(start, end).isEmpty()) {
       emit(start);
+      container(start, end);
+      emit(end);
+    } else if (end - start >= SMALL) {
+      emit(key);
       emit(end);
     } else if (end - done >= JOINED) {
       emit(end);
     }
-    joined = end;
   }
 
   private void emit(int end) {

@@ -36,7 +36,8 @@ public record Endpoint(String address, Path tlsCa, Path tlsCert, Path tlsKey) {
         throw other;
       }
       throw new InvalidArgumentException(
-          "The TLS files cannot be used. They must be PEM, and the key PKCS #8: " + e.getMessage());
+          "The TLS files cannot be used. They must be PEM, and the key PKCS #8 (`openssl pkey` converts one): "
+              + e.getMessage());
     }
   }
 

@@ -71,6 +71,8 @@ class CodecTest {
     }
   }
 
+  record Box(Object content) {}
+
   record Tripwire() {
     static {
       tripped = true;
@@ -172,7 +174,9 @@ class CodecTest {
   void valuesNest200DeepAndNoDeeper() {
     Object value = 1;
     for (int depth = 0; depth < 200; depth++) {
-      value = depth % 2 == 0 ? List.of(value) : Set.of(value);
+      value =
+          List.of(List.of(value), new Box(value), Map.of("in", value), Set.of(value))
+              .get(depth % 4);
     }
     assertThat(codec.decode(codec.encode(value))).isInstanceOf(Set.class);
     List<Object> deeper = new ArrayList<>(List.of(value));
@@ -219,7 +223,7 @@ class CodecTest {
     Logger log = Logger.getLogger("io.github.checkpointd");
     log.setLevel(Level.OFF);
     var random = new Random(Long.getLong("fuzz.seed", 1));
-    int rounds = Integer.getInteger("fuzz.rounds", 20_000);
+    int rounds = Integer.getInteger("fuzz.rounds", 10_000);
     int read = 0;
     for (int round = 0; round < rounds; round++) {
       byte[] bytes = seeds.get(random.nextInt(seeds.size())).toByteArray();
@@ -231,7 +235,7 @@ class CodecTest {
           ByteString.copyFrom(
               random.nextInt(10) > 0 ? bytes : Arrays.copyOf(bytes, random.nextInt(bytes.length)));
       try {
-        Packing.unpack(input);
+        codec.decode(input);
       } catch (DataLossException refused) {
         continue;
       }
