@@ -39,7 +39,8 @@ def adopt(saved: CheckpointTuple, loaded: Loaded, *, has_bookkeeping: bool) -> C
         "v": 4,
         "ts": loaded.message.create_time.ToDatetime(UTC).isoformat(),
         "channel_versions": dict.fromkeys(checkpoint["channel_values"], _FIRST_VERSION),
-        "versions_seen": {},
+        # A resume marks only the graph's own keys as seen, so any other would make it pause again.
+        "versions_seen": {internals.INTERRUPT: dict.fromkeys(loaded.values, _FIRST_VERSION)},
         "updated_channels": None,
     }
     metadata: Any = {"source": "loop"} | saved.metadata | {"parents": {}}

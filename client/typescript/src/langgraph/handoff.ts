@@ -63,6 +63,9 @@ export function schedule(checkpoint: Checkpoint, next: string[]): string | undef
   else if (next.length && !isUuid(checkpoint.id)) obstacle = "its id is not a UUID, which LangGraph needs";
   else for (const node of next) checkpoint.channel_values[BRANCH + node] = null;
   for (const channel of Object.keys(checkpoint.channel_values)) checkpoint.channel_versions[channel] = FIRST_VERSION;
+  // A resume marks only the graph's own keys as seen, so any other would make it pause again.
+  const keys = Object.keys(checkpoint.channel_values).filter((channel) => !channel.startsWith(BRANCH));
+  checkpoint.versions_seen[INTERRUPT] = Object.fromEntries(keys.map((key) => [key, FIRST_VERSION]));
   return obstacle;
 }
 
