@@ -11,6 +11,7 @@ from google.protobuf.message import Message
 
 from checkpointd._channel import ConnectionOptions, Endpoint, check_not_forked
 from checkpointd._errors import CheckpointdError, InvalidArgumentError, OutcomeUnknownError, UnavailableError
+from checkpointd._pipeline import MAX_REQUEST_BYTES, Pipeline
 from checkpointd._statuses import error_of
 from checkpointd._tracing import trace_call
 from checkpointd._units import parse_duration
@@ -34,6 +35,7 @@ class Connection:
         self._lock = threading.Lock()
         self._channel: grpc.Channel | None = None
         self._methods: dict[str, Any] = {}
+        self._pipeline: Pipeline | None = None
         self._closed = False
 
     def call(self, method: str, request: Message, timeout: float | None = None, *, span: Any = None) -> Future[Any]:
@@ -41,7 +43,7 @@ class Connection:
         check_not_forked()
         call = _Call(self, method, request.SerializeToString(), timeout or self.timeout)
         call.traceparent = trace_call(f"{SERVICE}/{method}", request, call.future, span)
-        call.attempt()
+        call.attempt(pipelined=_is_brief(request))
         return call.future
 
     def channel(self) -> grpc.Channel:
@@ -50,6 +52,18 @@ class Connection:
                 raise CheckpointdError("the client is closed")
             self._channel = self._channel or self.endpoint.open()
             return self._channel
+
+    def pipe(self, method: str, data: bytes, timeout: float, call: "_Call") -> None:
+        """As `send`, on the open stream."""
+        while not ((pipeline := self._pipeline) and pipeline.send(method, data, timeout, call)):
+            channel = self.channel()
+            with self._lock:
+                if self._pipeline is not pipeline:
+                    continue
+                self._pipeline = fresh = Pipeline(channel, f"/{SERVICE}/Pipeline", self.endpoint.metadata)
+            if not fresh.send(method, data, timeout, call):  # it has failed already
+                self.send(method, data, timeout, call)
+            return
 
     def send(self, method: str, data: bytes, timeout: float, call: "_Call") -> None:
         """One attempt. It ends in `call.answered` or `call.failed`, on any thread."""
@@ -68,9 +82,16 @@ class Connection:
 
     def close(self) -> None:
         with self._lock:
-            self._closed, channel, self._channel = True, self._channel, None
+            self._closed, channel, self._channel, self._pipeline = True, self._channel, None, None
         if channel:
             channel.close()
+
+
+def _is_brief(request: Message) -> bool:
+    """Whether the answer is likely to be small. A caller that holds nothing may be about to read a lot."""
+    if isinstance(request, pb.GetRequest):
+        return bool(request.sharing.held_ids)
+    return isinstance(request, pb.PutRequest | pb.PutWritesRequest)
 
 
 class _Call:
@@ -82,9 +103,11 @@ class _Call:
         self._backoff = 0.02
         self._may_have_landed = False
 
-    def attempt(self) -> None:
+    def attempt(self, pipelined: bool = False) -> None:
+        """A retry is never pipelined, so that it can reach another replica."""
+        send = self._connection.pipe if pipelined and len(self._data) <= MAX_REQUEST_BYTES else self._connection.send
         try:
-            self._connection.send(self._method, self._data, max(0.001, self._deadline - time.monotonic()), self)
+            send(self._method, self._data, max(0.001, self._deadline - time.monotonic()), self)
         except (CheckpointdError, ValueError) as error:  # gRPC raises the latter for a closed channel
             self._give_up(error) if self._may_have_landed else self.future.set_exception(CheckpointdError(str(error)))
 

@@ -658,3 +658,37 @@ class ImportResponse(_message.Message):
     THREAD_FIELD_NUMBER: _ClassVar[int]
     thread: Thread
     def __init__(self, thread: _Optional[_Union[Thread, _Mapping]] = ...) -> None: ...
+
+class PipelinedCall(_message.Message):
+    __slots__ = ("id", "method", "request", "traceparent")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    METHOD_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_FIELD_NUMBER: _ClassVar[int]
+    TRACEPARENT_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    method: str
+    request: bytes
+    traceparent: str
+    def __init__(self, id: _Optional[int] = ..., method: _Optional[str] = ..., request: _Optional[bytes] = ..., traceparent: _Optional[str] = ...) -> None: ...
+
+class PipelinedAnswer(_message.Message):
+    __slots__ = ("id", "response", "status")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    RESPONSE_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    response: bytes
+    status: bytes
+    def __init__(self, id: _Optional[int] = ..., response: _Optional[bytes] = ..., status: _Optional[bytes] = ...) -> None: ...
+
+class PipelineRequest(_message.Message):
+    __slots__ = ("calls",)
+    CALLS_FIELD_NUMBER: _ClassVar[int]
+    calls: _containers.RepeatedCompositeFieldContainer[PipelinedCall]
+    def __init__(self, calls: _Optional[_Iterable[_Union[PipelinedCall, _Mapping]]] = ...) -> None: ...
+
+class PipelineResponse(_message.Message):
+    __slots__ = ("answers",)
+    ANSWERS_FIELD_NUMBER: _ClassVar[int]
+    answers: _containers.RepeatedCompositeFieldContainer[PipelinedAnswer]
+    def __init__(self, answers: _Optional[_Iterable[_Union[PipelinedAnswer, _Mapping]]] = ...) -> None: ...
