@@ -84,10 +84,10 @@ class Loop:
         """The future of the checkpoint that it has last handed to its background."""
         return getattr(self._loop, "_put_checkpoint_fut", None)
 
-    def interrupts(self) -> list[Any]:
-        """The values of the interrupt writes that it has handed to its background, or has loaded."""
-        writes = [] if self._loop.durability == "exit" else getattr(self._loop, "checkpoint_pending_writes", [])
-        return [value for _, channel, value in list(writes) if channel == INTERRUPT]
+    def pause(self) -> list[tuple[str, str, Any]]:
+        """If a task has been interrupted: the writes of that step, which it has loaded or handed to its background."""
+        writes = [] if self._loop.durability == "exit" else list(getattr(self._loop, "checkpoint_pending_writes", []))
+        return writes if any(channel == INTERRUPT for _, channel, _ in writes) else []
 
     def can_progress(self, blocking: bool) -> bool:
         """Whether its background can run while this caller waits."""

@@ -24,8 +24,10 @@ from checkpointd.langgraph import _internals as internals
 from checkpointd.langgraph import _layout as layout
 from checkpointd.langgraph import _transcripts as transcripts
 from checkpointd.langgraph._cleanup import Cleanup
+from checkpointd.langgraph._fallback import FallbackCore
 from checkpointd.langgraph._internals import Ending, Loop
 from checkpointd.langgraph._layout import Head
+from checkpointd.langgraph._migration import Rules
 from checkpointd.langgraph._namespaces import Namespaces
 from checkpointd.langgraph._runs import Run, Runs
 from checkpointd.langgraph._values import Values
@@ -80,6 +82,21 @@ class Operations:
     def settle(self, thread_id: str, blocking: bool) -> Steps[None]:
         yield from self.runs.settle(thread_id, blocking)
         yield from self.core.outbox.landed(thread_id)
+        yield from self.bring(thread_id)
+
+    def bring(self, thread: Id) -> Steps[None]:
+        """From the fallback, if there is one."""
+        if isinstance(self.core, FallbackCore):
+            policy = self.policy
+            changes = arguments.changes(None, policy.ttl, policy.keep_last)
+            label_keys = () if callable(policy.labels) else policy.labels
+            rules = Rules(label_keys, policy.exclude_metadata, changes.retention if changes else None)
+            yield from self.core.bring(arguments.thread(thread), self.serde, rules)
+
+    def copy_thread(self, source: Id, target: Id) -> Steps[None]:
+        yield from self.bring(source)
+        yield from self.bring(target)
+        yield from self.core.fork(source, target, None, "thread", None)
 
     def get_tuple(self, config: RunnableConfig, blocking: bool) -> Steps[CheckpointTuple | None]:
         thread_id, namespace, checkpoint_id = place_of(config)
@@ -110,10 +127,7 @@ class Operations:
                 self.runs.leave(active, caller.loop)
             raise
         if active and (loop := caller.loop):
-            writes = (saved.pending_writes or ()) if saved else ()
-            active.interrupts.update(
-                (id(value), value) for _, channel, value in writes if channel == internals.INTERRUPT
-            )
+            active.hand_over((saved.pending_writes or ()) if saved else ())
             end = partial(self._end, active, loop, starts and not loop.is_nested)
             loop.at_exit(lambda ending: run(end(ending)), lambda ending: run_async(end(ending)))
         return saved
@@ -220,9 +234,11 @@ class Operations:
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str
     ) -> Steps[None]:
         thread_id, namespace, checkpoint_id = self._place(config)
-        if not writes:
-            return
         active = self.runs.of_save(thread_id, config)
+        if not writes:
+            if active:  # LangGraph has left out all that the task wrote, as untracked
+                active.hand_over([(task_id, "", None)])
+            return
         task = pb.TaskWrites(
             namespace=namespace,
             checkpoint_id=checkpoint_id,
@@ -230,15 +246,14 @@ class Operations:
             task_path=arguments.text("task path", task_path),
             run_id=active.id if active else "",
         )
-        interrupts = {id(value): value for channel, value in writes if channel == internals.INTERRUPT}
         try:
             writer = active.writer if active else self._writer(thread_id, config)
             save = layout.writes_save(writer, task, writes, self.values(thread_id))
             sending = self.core.outbox.save(thread_id, save)
         finally:
             if active:
-                active.interrupts.update(interrupts)
-        if active and interrupts and not namespace:
+                active.hand_over((task_id, channel, value) for channel, value in writes)
+        if active and not namespace and any(channel == internals.INTERRUPT for channel, _ in writes):
             active.interrupted_at = checkpoint_id
         yield from sending
 
@@ -355,6 +370,8 @@ class Operations:
         if strategy not in ("keep_latest", "delete"):
             raise InvalidArgumentError(f'strategy must be "keep_latest" or "delete", not {strategy!r}')
         for thread_id in arguments.texts("thread id", thread_ids):
+            if strategy != "delete":
+                yield from self.bring(thread_id)
             yield from self.core.delete(thread_id) if strategy == "delete" else self.core.prune(thread_id, keep_last=1)
 
 

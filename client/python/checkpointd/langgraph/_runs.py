@@ -3,7 +3,7 @@
 import threading
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import Any
 from weakref import WeakSet
@@ -14,8 +14,9 @@ from checkpointd import _arguments as arguments
 from checkpointd._outbox import Writer
 from checkpointd._steps import Steps
 from checkpointd.langgraph import _internals as internals
-from checkpointd.langgraph._internals import RUN_KEY, Caller, Loop
+from checkpointd.langgraph._internals import INTERRUPT, RUN_KEY, Caller, Loop
 
+Write = tuple[str, str, Any]
 _SETTLE_SECONDS = 10.0
 
 _update: ContextVar["Run | None"] = ContextVar("checkpointd_update", default=None)
@@ -33,16 +34,33 @@ class Run:
         self.loops: list[Loop] = []
         self.has_ended = False
         self.loaded: int | None = None
-        self.interrupts: dict[int, Any] = {}
-        """By id, the interrupt values that have been loaded or given to the outbox."""
+        self._handed: dict[tuple[str, int], Any] = {}
         self.interrupted_at = ""
         """The root checkpoint on which it has stored an interrupt."""
+
+    def hand_over(self, writes: Iterable[Write]) -> None:
+        """Notes that these writes have been loaded, or given to the outbox."""
+        for task_id, channel, value in writes:
+            # An interrupt is kept so that its id stays its own.
+            self._handed[_mark(task_id, channel, value)] = value if channel == INTERRUPT else None
+
+    def has_handed_over(self, writes: Iterable[Write]) -> bool:
+        return all(_mark(*write) in self._handed for write in writes)
+
+    def end(self) -> None:
+        self.has_ended = True
+        self._handed.clear()
 
     def __repr__(self) -> str:
         return f"<run {self.id}>"
 
     def __deepcopy__(self, _: object) -> "Run":
         return self  # it lives in the config that nodes get, which they may copy
+
+
+def _mark(task_id: str, channel: str, value: Any) -> tuple[str, int]:
+    """A task can be interrupted again, and a subgraph's interrupt is written again by the task that encloses it."""
+    return task_id, id(value) if channel == INTERRUPT else 0
 
 
 class Runs:
@@ -83,8 +101,7 @@ class Runs:
         with self._lock:
             run.loops.remove(loop)
             if not run.loops:
-                run.has_ended = True
-                run.interrupts.clear()
+                run.end()
                 live = self._live.get(run.thread_id, WeakSet())
                 live.discard(run)
                 if not live:
@@ -109,11 +126,13 @@ class Runs:
             runs = list(self._live.get(thread_id, ()))
             if not runs:
                 self._live.pop(thread_id, None)
-            awaited = [(run, loop, loop.last_save(), loop.interrupts()) for run in runs for loop in run.loops]
+            awaited = [(run, loop, loop.last_save(), loop.pause()) for run in runs for loop in run.loops]
         deadline = time.monotonic() + _SETTLE_SECONDS
-        for run, loop, save, interrupts in awaited:
+        for run, loop, save, writes in awaited:
+            if run is self._in(internals.enclosing_configurable(), thread_id):
+                writes = []  # this node may hold the very worker that they wait for
             while loop in run.loops and loop.can_progress(blocking) and time.monotonic() < deadline:
-                if (not save or save.done()) and all(id(value) in run.interrupts for value in interrupts):
+                if (not save or save.done()) and run.has_handed_over(writes):
                     break
                 yield 0.001
 
