@@ -14,7 +14,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage, Too
 
 from tests.handoff.twins import GRAPHS, JavaScript, Python
 
-CONTINUED = [name for name in GRAPHS if name not in ("functional", "carry")]
+CONTINUED = [name for name in GRAPHS if name not in ("functional", "timed", "carry")]
 
 
 @pytest.fixture(scope="module")
@@ -82,6 +82,22 @@ def test_a_finished_functional_task_is_readable_but_only_its_own_language_contin
     assert (finished["ran"], finished["log"]) == (["ask"], ["start", "ask", "yes"])
 
 
+@pytest.mark.parametrize(("first", "second"), [("async py", "js"), ("js", "async py")])
+def test_a_send_with_a_timeout_is_continued(runtimes, first, second):
+    thread = str(uuid.uuid4())
+    runtimes[first]("timed", thread, input={"log": []})
+    assert seen(runtimes[second]("timed", thread, resume="yes")) == (["work", "yes"], [])
+
+
+def test_python_refuses_a_next_node_that_its_graph_lacks_but_takes_new_input(runtimes):
+    thread = str(uuid.uuid4())
+    runtimes["js"]("questions", thread, input={"log": []})
+    refused = runtimes["py"]("carry", thread, input=None)
+    assert re.match("HandoffError: .*ask, is not a node", refused["error"])
+    assert (refused["log"], refused["values"]["kept"]) == (["a"], [])
+    assert runtimes["py"]("carry", thread, input={"log": []})["values"]["kept"] == ["py"]
+
+
 class Size(enum.Enum):
     LARGE = "large"
 
@@ -112,7 +128,7 @@ def test_pythons_values_come_back_unchanged_from_a_list_that_javascript_appended
     values = runtimes["py"]("carry", thread)["values"]
     assert repr(values["kept"]) == repr([*kept, "py", "js"])
     assert repr(values["messages"][:4]) == repr(messages)
-    assert values["messages"][-1] == AIMessage("from js", response_metadata={"a": 1})
+    assert values["messages"][-1] == AIMessage("from js \ufffd", response_metadata={"a": 1})
 
 
 def test_javascripts_values_come_back_unchanged_from_a_list_that_python_appended_to(runtimes):

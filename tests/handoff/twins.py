@@ -80,6 +80,10 @@ def helper():
     return node("helper")({})
 
 
+async def timed(state):
+    return node("work", 1)(state)
+
+
 def add(_):
     return {"kept": ["py"], "messages": [AIMessage("from py")]}
 
@@ -105,6 +109,7 @@ GRAPHS = {
     "a subgraph with memory": lambda: graph({"sub": inner(checkpointer=True)}, line("sub")),
     "delta": lambda: graph({"a": 0, "b": 0, "ask": 2, "z": 1}, [*line("a", "b", "z"), ("a", "ask")], state=Delta),
     "functional": lambda: graph({"ask": lambda state: helper().result() and node("ask", 1)(state)}, line("ask")),
+    "timed": lambda: graph({"work": timed}, [(START, lambda _: Send("work", {}, timeout=600))]),
     "carry": lambda: graph({"add": add}, line("add")),
 }
 

@@ -54,13 +54,9 @@ export interface Conditional {
 }
 
 export interface PutOptions extends Conditional, ThreadChanges {
-  /** Default: a random UUID. */
-  checkpointId?: string;
   /** Default: the latest checkpoint. */
   parentId?: string;
-  namespace?: string;
   metadata?: Record<string, unknown>;
-  nodes?: string[];
   next?: string[];
   status?: Status;
 }
@@ -139,10 +135,10 @@ export class Client {
     const id = threadIdOf(threadId);
     if (!isPlainObject(values)) throw new InvalidArgumentError("The values of a checkpoint must be a plain object.");
     if (Object.hasOwn(values, "__proto__")) throw new InvalidArgumentError("A key of the state cannot be __proto__.");
-    const { checkpointId, parentId, namespace } = options;
-    const [nodes, next] = [names("nodes", options.nodes), names("next", options.next)];
     const checkpoint = {
-      ...{ id: checkpointId, parentId, namespace, nodes, next, status: wireStatus(options.status) },
+      parentId: options.parentId,
+      next: names("next", options.next),
+      status: wireStatus(options.status),
       values: new Map(Object.keys(values).map((key) => [key, encodeEntry(values, key, {})])),
       runtimeValues: new Map(),
       metadata: encode(options.metadata ?? {}),

@@ -20,7 +20,7 @@ export interface Fetched {
 /** The one rule for thread ids. UTF-8 would make two ids with different lone surrogates the same. */
 export function threadIdOf(value: unknown): string {
   if (typeof value === "bigint" || Number.isSafeInteger(value)) return String(value);
-  if (typeof value === "string" && value && !/\p{Surrogate}/u.test(value)) return value;
+  if (typeof value === "string" && value && value.isWellFormed()) return value;
   throw new InvalidArgumentError("A thread id must be an integer, or well-formed text that is not empty.");
 }
 

@@ -137,13 +137,13 @@ describe("a lease", () => {
   test("is renewed while its work runs, and given back when the work throws", async () => {
     const [client, other, id] = [newClient(), newClient(), randomUUID()];
     const work = async () => {
-      await sleep(3500);
+      await sleep(5500);
       await expect(other.put(id, {})).rejects.toMatchObject({ name: "LeaseHeldError", holder: "ann" });
       await expect(other.lease(id, () => {}, { wait: 50 })).rejects.toThrow(LeaseHeldError);
       await client.lease(id, () => client.put(id, { by: "ann" }));
       throw new Error("cancelled");
     };
-    await expect(client.lease(id, work, { ttl: "3s", holder: "ann" })).rejects.toThrow("cancelled");
+    await expect(client.lease(id, work, { ttl: "5s", holder: "ann" })).rejects.toThrow("cancelled");
     expect(await other.lease(id, async () => (await other.get(id)).values)).toEqual({ by: "ann" });
   });
 

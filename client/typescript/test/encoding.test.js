@@ -25,6 +25,7 @@ const anything = fc.anything({
     fc.date({ noInvalidDate: true }),
     fc.uint8Array({ maxLength: 300, size: "max" }),
     fc.string({ unit: "grapheme" }),
+    fc.string({ unit: fc.constantFrom("\ud83d", "\ude42", "\ufffd", "\0", "a") }),
     fc.string().map((content) => new Message({ role: "user", content })),
     fc.uuid().map((text) => new TypedText("uuid", text)),
   ],

@@ -15,7 +15,8 @@ import {
   task,
 } from "@langchain/langgraph";
 import { JsonPlusSerializer } from "@langchain/langgraph-checkpoint";
-import { describe, expect, test } from "vitest";
+import { describe, expect, inject, test } from "vitest";
+import { Connection } from "../dist/connection.js";
 import { HandoffError, InvalidArgumentError, UnavailableError } from "../dist/index.js";
 import { collect, idOf, newRelay, newSaver, newServer, newThread, node } from "./fixtures.js";
 import { appending, approval, chain } from "./graphs.js";
@@ -189,8 +190,10 @@ test("a message that is changed in place is saved, and what was read is the read
 
 test("with an encrypting serde no text leaves the client, and an item is encrypted once", async () => {
   const [key, plain, relay, config] = [randomBytes(32), new JsonPlusSerializer(), await newRelay(), newThread()];
+  let answersSealed = 0;
   const serde = {
     async dumpsTyped(value) {
+      if (value instanceof AIMessage) answersSealed++;
       const [[type, data], nonce] = [await plain.dumpsTyped(value), randomBytes(16)];
       return [`${type}+aes`, Buffer.concat([nonce, createCipheriv("aes-256-ctr", key, nonce).update(data)])];
     },
@@ -213,7 +216,8 @@ test("with an encrypting serde no text leaves the client, and an item is encrypt
   }
   const saver = newSaver({ serde }, relay.address);
   expect((await chat(saver).getState(long)).values.messages.at(-1)).toBeInstanceOf(AIMessage);
-  expect((await saver.client.getThread(idOf(long))).sizeBytes).toBeLessThan(3 * 20 * 3000);
+  // Once as a write, and once in the state, where the reducer has given it an id.
+  expect(answersSealed).toBe(2 * 20);
 });
 
 test("plain state with next nodes is continued, and one that names no node says why and runs none", async () => {
@@ -222,7 +226,12 @@ test("plain state with next nodes is continued, and one that names no node says 
   await saver.client.put(idOf(config), { ticket: "t", log: ["by hand"] }, { next: ["__PARALLEL__(prepare)"] });
   await expect(graph.invoke(null, config)).rejects.toThrow(HandoffError);
   expect((await graph.getState(config)).values.log).toEqual(["by hand"]);
-  await saver.client.put(idOf(config), { ticket: "t" }, { checkpointId: "first", next: ["review"] });
+  const [byHand, values] = [
+    new Connection(inject("address"), {}),
+    { ticket: { form: { case: "json", value: '"t"' } } },
+  ];
+  await byHand.call("put", { threadId: idOf(config), checkpoint: { id: "first", next: ["review"], values } });
+  byHand.close();
   await expect(graph.invoke(null, config)).rejects.toThrow("not a UUID");
   expect((await graph.getState(config)).values.ticket).toBe("t");
   expect(ran).toEqual([]);

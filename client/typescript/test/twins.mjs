@@ -69,10 +69,11 @@ const GRAPHS = {
     const helper = task("helper", () => node("helper")({}));
     return graph({ ask: async (state) => (await helper()) && node("ask", 1)(state) }, line("ask"));
   },
+  timed: () => graph({ work: 1 }, [[START, () => new Send("work", {}, { timeout: 600_000 })]]),
   carry: () => {
     const add = () => ({
       kept: ["js"],
-      messages: [new AIMessage({ content: "from js", response_metadata: { a: 1 } })],
+      messages: [new AIMessage({ content: "from js \ud83d", response_metadata: { a: 1 } })],
     });
     return graph({ add }, line("add"));
   },

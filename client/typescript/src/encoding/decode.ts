@@ -247,6 +247,11 @@ function message(fields: object): Message {
 function builtIn(record: Named): unknown {
   const { type, value } = record;
   if (type === "undefined") return undefined;
+  if (type.startsWith("text:") && typeof value === "string") {
+    const units = Buffer.from(type.slice("text:".length), "base64").toString("utf16le");
+    let next = 0;
+    return value.replaceAll("\ufffd", (replacement) => units[next++] ?? replacement);
+  }
   if (type === "Map" && isPlainObject(value)) return asMap(value);
   if (type === "Error" && isPlainObject(value) && typeof value.message === "string") {
     const error = new Error(value.message);

@@ -51,12 +51,23 @@ class Encoder extends Writer {
     }
     const spelling = spellings?.get(key);
     if (spelling && Object.is(spelling.value, value)) this.raw(spelling.bytes);
-    else if (typeof value === "string") this.text(value);
+    else if (typeof value === "string") this.#string(value);
     else if (typeof value === "number") this.number(value);
     else if (typeof value === "boolean") this.constant(value);
     else if (typeof value === "bigint") this.#bigint(value);
     else if (value === undefined) this.#record("js", "undefined", () => this.constant(null));
     else this.constant(null);
+  }
+
+  /** Text that was cut in the middle of an emoji is not UTF-8. Its record's type has what the replacement loses. */
+  #string(value: string): void {
+    if (value.isWellFormed()) {
+      this.text(value);
+      return;
+    }
+    const replaced = value.match(/[\p{Surrogate}\ufffd]/gu) ?? [];
+    const units = Buffer.from(replaced.join(""), "utf16le").toString("base64");
+    this.#record("js", `text:${units}`, () => this.text(value));
   }
 
   #bigint(value: bigint): void {

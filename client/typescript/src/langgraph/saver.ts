@@ -84,19 +84,18 @@ export class RemoteSaver extends BaseCheckpointSaver {
     if (!found) return undefined;
     const { tuple, obstacle } = await this.#reading.load(threadId, namespace, found);
     shown(tuple.config, revision);
+    // A run that names an older checkpoint then loads the latest too, only to compare their ids.
+    if (run.positions.has(namespace)) return tuple;
     if (run.isLoop && obstacle) {
       const writer = found.checkpoint.runtime || "a plain client";
       throw new HandoffError(
         `LangGraph.js cannot continue checkpoint ${tuple.checkpoint.id}, written by ${writer}: ${obstacle}. ` +
-          "No node ran. Continue it where it was written, or move it on with updateState.",
+          "No node has run. Continue it where it was written, or move it on with updateState.",
       );
     }
     // LangGraph.js drops the input of a run whose id the checkpoint has. With its own savers, none has.
     if (run.isLoop) delete (tuple.metadata as { run_id?: string }).run_id;
-    // A run that names an older checkpoint then loads the latest too, only to compare their ids.
-    if (!run.positions.has(namespace)) {
-      run.positions.set(namespace, { values: tuple.checkpoint.channel_values, next: nextNodes(tuple.checkpoint) });
-    }
+    run.positions.set(namespace, { values: tuple.checkpoint.channel_values, next: nextNodes(tuple.checkpoint) });
     return tuple;
   }
 

@@ -93,7 +93,7 @@ export function interruptId(taskNamespace: string, answered: number): Promise<st
   return hash(answered ? `${taskNamespace}|${answered}` : taskNamespace);
 }
 
-/** Loaded only when a thread changes language. */
+/** Loaded on demand: most processes never need it. */
 async function hash(data: string | Buffer): Promise<string> {
   const { xxhash128 } = await import("hash-wasm");
   return xxhash128(data);

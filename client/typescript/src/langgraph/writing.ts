@@ -25,6 +25,9 @@ export interface Destination {
   stored(namespace: string): string;
 }
 
+/** An answer that names its interrupt is filed under that id. */
+const INTERRUPT_ID = /^[0-9a-f]{32}$/;
+
 const isControl = (channel: string) => /^(branch:|join:|__)/.test(channel) && channel !== "__root__";
 
 export const nextNodes = (checkpoint: Checkpoint) => [...new Set(nextTasks(checkpoint).map((task) => task.name))];
@@ -75,7 +78,11 @@ export async function encodeCheckpoint(
     next,
     // Nothing runs an edited checkpoint until someone resumes it.
     status: metadata.source === "update" && next.length ? Status.INTERRUPTED : Status.UNSPECIFIED,
-    deltaKeys: Object.keys(metadata.counters_since_delta_snapshot ?? {}).filter((key) => !Object.hasOwn(channels, key)),
+    deltaKeys: Object.keys(metadata.counters_since_delta_snapshot ?? {}).filter(
+      (key) =>
+        !Object.hasOwn(channels, key) &&
+        (key in checkpoint.channel_versions || !("delta_writes_versioned" in metadata)),
+    ),
     owner: ownerOf(to, metadata.parents),
     runId: run.id,
   };
@@ -92,7 +99,7 @@ function statusOf(writes: PendingWrite[], taskId: string): Status {
   if (has(ERROR)) return Status.FAILED;
   if (has(INTERRUPT)) return Status.INTERRUPTED;
   // A task's own answers come with its results, and say nothing of tasks that still wait.
-  return has(RESUME) && (taskId === NULL_TASK || !taskId.includes("-")) ? Status.UNFINISHED : Status.UNSPECIFIED;
+  return has(RESUME) && (taskId === NULL_TASK || INTERRUPT_ID.test(taskId)) ? Status.UNFINISHED : Status.UNSPECIFIED;
 }
 
 export async function encodeTask(
