@@ -3,6 +3,7 @@ PYTHON ?= python3
 UV := .tools/uv/bin/uv
 BIN := .venv/bin
 STUBS := client/python/checkpointd/_v1
+BASELINE := tests/compatibility/contract.binpb
 
 .PHONY: serve test test-python test-quick test-full lint stubs pins
 
@@ -29,11 +30,20 @@ robustness: .venv/.installed
 soak: .venv/.installed
 	$(BIN)/pytest -s -m soak tests/robustness
 
+# Before a release: what later ones must stay compatible with.
+.PHONY: baseline fixtures
+baseline: .venv/.installed
+	$(BIN)/buf build --exclude-source-info -o $(BASELINE)
+
+fixtures: .venv/.installed
+	$(BIN)/python -m tests.compatibility.generate
+
 lint: .venv/.installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/buf lint
+	$(BIN)/buf breaking --against $(BASELINE)
 	$(BIN)/buf format --diff --exit-code
 	scripts/generate-stubs .tools/stubs
 	diff -r -x __pycache__ -x __init__.py .tools/stubs $(STUBS)
