@@ -23,6 +23,10 @@ KINDS = [*CHANNELS, "functional"]
 STAGES = ["say", "edit", "ask", "ask_twice", "fail", "parallel", "sends", "subgraph", "remembering", "breakpoint"]
 
 
+def state_with(channel, key="messages"):
+    return TypedDict("State", {key: Annotated[list, CHANNELS[channel]()], "last": Annotated[str, lambda _, new: new]})
+
+
 class NodeError(Exception):
     pass
 
@@ -52,15 +56,12 @@ class World:
         return node
 
     def _graph(self, rng):
-        def state(key):
-            last = Annotated[str, lambda _, new: new]
-            return TypedDict("State", {key: Annotated[list, CHANNELS[self.kind]()], "last": last})
-
-        builder, previous, breakpoints = StateGraph(state("messages")), START, []
+        builder, previous, breakpoints = StateGraph(state_with(self.kind)), START, []
         for stage in rng.sample(STAGES, 3):
             if stage in ("subgraph", "remembering"):
                 steps = [(one, self._node(f"{stage}.{one}", one, "notes")) for one in ("say", "ask")]
-                inner = StateGraph(state("notes")).add_sequence(steps[: rng.randint(1, 2)]).add_edge(START, "say")
+                inner = StateGraph(state_with(self.kind, "notes"))
+                inner.add_sequence(steps[: rng.randint(1, 2)]).add_edge(START, "say")
                 builder.add_node(stage, inner.compile(checkpointer=stage == "remembering" or None))
             else:
                 builder.add_node(stage, self._node(stage, stage))

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import NoneType
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
@@ -24,7 +25,7 @@ from tests.saver.graphs import (
     side_by_side,
     thread,
 )
-from tests.saver.random_graphs import told
+from tests.saver.random_graphs import CHANNELS, state_with, told
 
 
 class Starter(RemoteSaver):
@@ -110,6 +111,23 @@ def test_of_two_runs_that_start_together_one_conflicts_and_leaves_no_trace(addre
             assert everything(other, config) == everything(alone.checkpointer, config)
 
 
+@blocking_and_async
+@pytest.mark.parametrize("channel", CHANNELS)
+def test_of_two_updates_that_start_together_one_conflicts(address, config, channel, is_async):
+    state = state_with(channel, "log")
+    with Starter(address) as saver, ThreadPoolExecutor() as pool:
+        graph = chain(saver, state, node=says("a"))
+        graph.invoke(new_input("first"), config)
+        saver.barrier = threading.Barrier(2)
+        updates = {word: pool.submit(call, graph, "update_state", is_async, config, new_input(word)) for word in "xy"}
+        outcomes = {type(update.exception()): word for word, update in updates.items()}
+        saver.barrier = None
+
+        assert outcomes.keys() == {ConflictError, NoneType}
+        assert [one.content for one in graph.get_state(config).values["log"]] == ["first", "a", outcomes[NoneType]]
+        assert len(list(saver.list(config))) == 4
+
+
 class Gate:
     """A node that stops the first run to reach it, until the `with` block ends."""
 
@@ -152,15 +170,16 @@ def test_after_a_double_click_the_run_that_returned_is_in_the_state(saver, confi
 
 
 @blocking_and_async
-def test_with_branches_asked_for_both_runs_return(new_saver, config, is_async):
-    gate = Gate()
-    graph = chain(new_saver(on_conflict="branch"), slow=gate.node)
+@pytest.mark.parametrize("channel", CHANNELS)
+def test_with_branches_asked_for_both_runs_return(new_saver, config, channel, is_async):
+    gate, state = Gate(), state_with(channel, "log")
+    graph = chain(new_saver(on_conflict="branch"), state, slow=gate.node)
 
-    with gate.hold(graph, "invoke", is_async, new_input("first"), config) as first:
+    with gate.hold(graph, "invoke", is_async, new_input("first"), config, durability="sync") as first:
         second = call(graph, "invoke", is_async, new_input("second"), config)
 
-    latest, other, *_ = graph.get_state_history(config)
-    assert (latest.values, other.values) == (first.result(), second)
+    history = list(graph.get_state_history(config))
+    assert [told(one.values) for one in history[:2]] == told([first.result(), second])
 
 
 @every_store

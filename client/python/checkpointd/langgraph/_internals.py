@@ -8,6 +8,7 @@ import asyncio
 import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack
+from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 from langchain_core.runnables.config import var_child_runnable_config
@@ -138,6 +139,12 @@ def graph_nodes() -> Any:
 
 def subgraph_nodes(node: Any) -> Any:
     return next((getattr(graph, "nodes", None) for graph in getattr(node, "subgraphs", ())), None)
+
+
+def is_for_snapshot() -> bool:
+    """Whether `get_state` or the history is reading, which write nothing."""
+    names = (frame.f_code.co_name for frame in islice(_frames(), 2))
+    return any(name in ("_prepare_state_snapshot", "_aprepare_state_snapshot") for name in names)
 
 
 def is_run_config(configurable: dict[str, Any]) -> bool:

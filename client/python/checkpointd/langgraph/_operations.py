@@ -117,7 +117,8 @@ class Operations:
                 active.loaded, active.writer.loaded = response.revision, response.revision if conditional else None
             saved = None
             if loaded:
-                adapted = handoff.adapt(self._read(loaded, is_latest=not checkpoint_id)[0], loaded, self.namespaces)
+                read = self._read(loaded, is_latest=_is_latest(request, response))[0]
+                adapted = handoff.adapt(read, loaded, self.namespaces)
                 yield from handoff.descend(adapted, partial(self._subgraph, thread_id))
                 if caller.loop and caller.loop.continues:
                     adapted.check(loaded.message.runtime)
@@ -164,8 +165,8 @@ class Operations:
 
     def _head(self, thread_id: str, namespace: str, checkpoint_id: str) -> Steps[Head | None]:
         request = pb.GetRequest(thread_id=thread_id, namespace=namespace, checkpoint_id=checkpoint_id)
-        _, loaded = yield from self.core.get(request)
-        return self._read(loaded, is_latest=not checkpoint_id)[1] if loaded else None
+        response, loaded = yield from self.core.get(request)
+        return self._read(loaded, is_latest=_is_latest(request, response))[1] if loaded else None
 
     def _end(self, active: Run, loop: Loop, is_root: bool, ending: Ending) -> Steps[None]:
         self.runs.leave(active, loop)
@@ -206,7 +207,7 @@ class Operations:
                 search = partial(self._search, thread_id, namespace)
                 for channel, write in pointers.items():
                     lists[channel] = yield from transcripts.extend(
-                        channel, write, parent, channel in changed, search, values
+                        channel, write, parent, channel in changed, search, values, from_run=active is not None
                     )
             save, head = layout.checkpoint_save(
                 writer, namespace, parent_id, checkpoint, stored, changed, parent, lists, values
@@ -330,13 +331,15 @@ class Operations:
         thread_id, namespace, checkpoint_id = self._place(config)
         search = partial(self._search, thread_id, namespace)
         head: Head | None = self.core.memory.of(thread_id).heads.get((namespace, checkpoint_id))
-        if not (head and self.runs.of_save(thread_id, config)):  # else the run has only just read it
+        only_reads = internals.is_for_snapshot()
+        if not (head and (only_reads or self.runs.of_save(thread_id, config))):  # else it has only just been read
             head = yield from self._head(thread_id, namespace, checkpoint_id)
         if not transcripts.find(head, ref.transcript_id, ref.head):
             head = yield from search(lambda one: transcripts.find(one, ref.transcript_id, ref.head) is not None, None)
         if not head or not (found := transcripts.find(head, ref.transcript_id, ref.head)):
             raise ValueError(f"transcript {ref.transcript_id} is not stored up to {ref.head}")
-        later = yield from transcripts.goes_on(head, ref.transcript_id, ref.head, search)
+        # Only a writer asks whether it goes on, and finding that out can take the whole history.
+        later = only_reads or (yield from transcripts.goes_on(head, ref.transcript_id, ref.head, search))
         return internals.Transcript(
             ref.transcript_id, transcripts.entries_of(found, ref.head, self.values(thread_id)), later
         )
@@ -373,6 +376,10 @@ class Operations:
             if strategy != "delete":
                 yield from self.bring(thread_id)
             yield from self.core.delete(thread_id) if strategy == "delete" else self.core.prune(thread_id, keep_last=1)
+
+
+def _is_latest(request: pb.GetRequest, response: pb.GetResponse) -> bool:
+    return not request.checkpoint_id or (not request.namespace and request.checkpoint_id == response.head_id)
 
 
 def _is_replay(stored: Head, checkpoint: Checkpoint, pointers: Mapping[str, Any], values: Values) -> bool:

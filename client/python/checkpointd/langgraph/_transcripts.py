@@ -60,7 +60,7 @@ def entries_of(found: Found, through: int, values: Values) -> list[Any]:
 
 
 def extend(
-    channel: str, write: Any, parent: Head | None, is_versioned: bool, search: Search, values: Values
+    channel: str, write: Any, parent: Head | None, is_versioned: bool, search: Search, values: Values, *, from_run: bool
 ) -> Steps[Found]:
     """The list and the pointer that a write leads to."""
     name = f"transcript {write.transcript_id}"
@@ -75,7 +75,8 @@ def extend(
         raise ValueError(f"{name}: {channel} has entries, but no new version")
 
     holder = parent if find(parent, write.transcript_id, 0 if is_versioned else write.head) else None
-    if not holder:
+    # A run gives each transcript that it creates a random id, so no history has to be searched for that.
+    if not holder and not (from_run and is_versioned and write.base == (write.fork_seq or 0)):
         wanted = 0 if is_versioned else write.head
         holder = yield from search(lambda other: find(other, write.transcript_id, wanted) is not None, None)
         if holder and is_versioned:

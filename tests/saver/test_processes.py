@@ -1,0 +1,113 @@
+"""One saver among threads, event loops and processes."""
+
+import asyncio
+import subprocess
+import sys
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from checkpointd import UnavailableError
+from checkpointd._connection import Connection
+from checkpointd.langgraph import RemoteSaver
+from tests.saver.graphs import PATIENCE, blocking_and_async, call, chain, put, says, thread
+from tests.support.servers import free_port
+
+PRE_FORKING = """
+import os, sys
+from checkpointd import CheckpointdError
+from checkpointd.langgraph import RemoteSaver
+from tests.saver.graphs import chain, says, thread
+
+graph = chain(RemoteSaver(sys.argv[1]), node=says("a"))
+
+def serve():
+    try:
+        print(len(graph.invoke({"log": []}, thread(sys.argv[2]))["log"]), flush=True)
+    except CheckpointdError as error:
+        print(error, flush=True)
+
+def worker():
+    if pid := os.fork():
+        return os.waitpid(pid, 0)
+    serve()
+    os._exit(0)
+
+worker(), worker(), serve(), worker(), serve()
+"""
+
+
+def test_one_saver_serves_blocking_calls_and_any_loop(saver, config):
+    graph = chain(saver, node=says("a"))
+
+    async def blocking_call_inside_a_loop():
+        return graph.get_state(config)
+
+    graph.invoke({"log": []}, config)
+    for _ in range(2):
+        asyncio.run(graph.ainvoke({"log": []}, config))
+
+    assert asyncio.run(blocking_call_inside_a_loop()).values["log"] == ["a"] * 3
+
+
+def test_a_saver_made_before_a_fork_works_and_one_used_before_it_says_why_not(address, thread_id):
+    command = [sys.executable, "-c", PRE_FORKING, address, thread_id]
+    output = subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True, timeout=2 * PATIENCE)
+
+    *before, refusal, after = output.splitlines()
+
+    assert (before, after) == (["1", "2", "3"], "4")
+    assert "forked after its parent had used checkpointd" in refusal
+
+
+async def test_a_half_read_history_holds_nothing_up(saver, config):
+    head = config
+    for number in range(120):  # more than a page
+        head = put(saver, head, {"x": number})
+    blocking, awaiting = saver.list(config), saver.alist(config)
+    next(blocking), await anext(awaiting)
+
+    put(saver, head, {"x": "later"})
+
+    assert [one.checkpoint["channel_values"]["x"] for one in blocking] == list(range(118, -1, -1))
+    await saver.adelete_thread(config["configurable"]["thread_id"])
+    assert await saver.aget_tuple(config) is None
+
+
+def test_a_stalled_save_holds_up_no_other_thread(saver, config, thread_id, monkeypatch):
+    stalled, go_on, send = threading.Event(), Future(), Connection.call
+
+    def stall(connection, method, request, *rest, **options):
+        if method == "Get" or request.thread_id != thread_id or go_on.done():
+            return send(connection, method, request, *rest, **options)
+        answer = Future()
+        go_on.add_done_callback(
+            lambda _: send(connection, method, request).add_done_callback(lambda sent: answer.set_result(sent.result()))
+        )
+        stalled.set()
+        return answer
+
+    monkeypatch.setattr(Connection, "call", stall)
+    graph = chain(saver, node=says("a"))
+
+    with ThreadPoolExecutor() as pool:
+        slow = pool.submit(graph.invoke, {"log": []}, config)
+        try:
+            assert stalled.wait(PATIENCE)
+            others = asyncio.run(graph.abatch([{"log": []}] * 50, [thread(f"{thread_id}-{n}") for n in range(50)]))
+            assert not slow.done()
+        finally:
+            go_on.set_result(None)
+
+    assert [slow.result(), *others] == [{"log": ["a"]}] * 51
+
+
+@blocking_and_async
+def test_an_unreachable_server_is_an_error_and_never_an_empty_thread(config, is_async):
+    ran = []
+    with RemoteSaver(f"127.0.0.1:{free_port()}", timeout=0.2) as saver, pytest.raises(UnavailableError):
+        call(chain(saver, node=ran.append), "invoke", is_async, {"log": []}, config)
+
+    assert ran == []
