@@ -20,10 +20,11 @@ Response = TypeVar("Response", pb.ForkResponse, pb.ImportResponse)
 class Builder:
     """Until it is published, what it has committed is a scrap, which the sweeper frees if it stands still."""
 
-    def __init__(self, runner: Runner, tenant: str, thread_id: str) -> None:
+    def __init__(self, runner: Runner, tenant: str, thread_id: str, condition: pb.Condition | None = None) -> None:
         self.thread = keys.thread(tenant, thread_id)
         self.life = new_life(Header(), tenant, thread_id)
         self._runner = runner
+        self._condition = condition
         self._records: dict[bytes, bytes] = {}
         self._bytes = 0
         self._started = False
@@ -49,7 +50,7 @@ class Builder:
 
         async def operation(txn: Transaction) -> Life:
             self._put(txn)
-            txn.erase()  # what a large write that never finished may have left
+            txn.erase()  # the thread that it replaces, or what a large write that never finished has left
             txn.header.life = self.life
             self.life.revision = 0
             revisions.advance(txn, self.life)
@@ -76,18 +77,23 @@ class Builder:
         return next((one for one in txn.header.scraps if one.first == self.life.prefix and one.building), None)
 
     def _put(self, txn: Transaction) -> None:
-        check_vacant(txn, self.life.thread_id)
+        check_vacant(txn, self.life.thread_id, self._condition)
         if self._started:
             if not (scrap := self._scrap(txn)):
                 raise UnavailableError("the new thread took too long to build: try again")
             txn.header.scraps.remove(scrap)
-        elif any(scrap.first.startswith(self.life.prefix) for scrap in txn.header.scraps):
+        elif any(scrap.first.startswith(self.life.prefix) for scrap in txn.header.scraps) or (
+            txn.header.life and txn.header.life.prefix == self.life.prefix
+        ):
             raise UnavailableError("the new thread drew a place that is being freed: try again")
         for key, sealed in self._records.items():
             txn.put(key, sealed)
 
 
-def check_vacant(txn: Transaction, thread_id: str) -> None:
-    if txn.life:
+def check_vacant(txn: Transaction, thread_id: str, condition: pb.Condition | None = None) -> None:
+    """A condition that names the thread's revision gives its place up."""
+    if condition and condition.expected_revision:
+        revisions.check_revision(txn, condition)
+    elif txn.life:
         raise AlreadyExistsError(f"the thread {quote(thread_id)} exists: pick another id, or delete it first")
-    revisions.check_lease(txn, "")
+    revisions.check_lease(txn, condition.lease_id if condition else "")

@@ -1,6 +1,6 @@
 """Puts stored values into a response: whole, or in terms of what the caller holds."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator
 
 from checkpointd._v1 import checkpointd_pb2 as pb
@@ -55,10 +55,28 @@ class _Known:
                     self._places.insert(at, (offset + length, value_id, position - extent[0]))
 
 
+class _Recent(_Known):
+    """The last to be added wins. When values come oldest first, each is then one copy of the one before."""
+
+    def add(self, value_id: bytes, layout: Layout) -> None:
+        for (offset, length), position in layout.extents():
+            end = offset + length
+            first, last = bisect_left(self._starts, offset), bisect_left(self._starts, end)
+            starts, places = [offset], [(end, value_id, position - offset)]
+            if last and self._places[last - 1][0] > end:
+                starts.append(end)
+                places.append(self._places[last - 1])
+            if first and self._places[first - 1][0] > offset:
+                self._places[first - 1] = (offset, *self._places[first - 1][1:])
+            self._starts[first:last], self._places[first:last] = starts, places
+
+
 class Download:
     """Call `prepare` with the values that may be needed, `add` for each that is, and then `finish`."""
 
-    def __init__(self, txn: Transaction, space: bytes, sharing: pb.Sharing | None = None) -> None:
+    def __init__(
+        self, txn: Transaction, space: bytes, sharing: pb.Sharing | None = None, *, oldest_first: bool = False
+    ) -> None:
         self.bytes = 0
         """About how much the values added so far take in the response."""
         self._txn = txn
@@ -66,7 +84,7 @@ class Download:
         self._shares = sharing is not None
         self._unread_held = list(sharing.held_ids) if sharing else []
         self._held = set(self._unread_held)
-        self._known = _Known()
+        self._known = _Recent() if oldest_first else _Known()
         self._layouts: dict[bytes, Layout] = {}
         self._wholes: list[tuple[pb.Value, Layout]] = []
         self._plans: list[tuple[bytes, list[Piece | _Copy]]] = []
@@ -137,3 +155,7 @@ class Download:
                     part = part or definition.parts.add()
                     part.chunks.extend([step] if isinstance(step, bytes) else chunks.of(step))
         self._wholes, self._plans, self._needed = [], [], []
+
+    def next_response(self) -> None:
+        """For a stream, after `finish`. The caller still holds all that it was sent; `prepare` starts afresh."""
+        self.bytes, self._layouts = 0, {}

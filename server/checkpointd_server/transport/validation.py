@@ -5,9 +5,11 @@ from typing import Any
 
 import msgspec
 from google.protobuf.duration_pb2 import Duration
+from google.protobuf.timestamp_pb2 import Timestamp
 
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd_server.engine import metadata
+from checkpointd_server.engine.appends import values_of
 from checkpointd_server.engine.revisions import MAX_LABELS
 from checkpointd_server.engine.upload import LABEL_BYTES
 from checkpointd_server.errors import InvalidArgumentError, LimitExceededError
@@ -20,6 +22,7 @@ _VALUE_ID_BYTES = 13
 _HELD_IDS = 256
 _LIST_ITEMS = 10_000
 _MAX_TTL_SECONDS = 100 * 366 * 86400
+_YEAR_3000 = 32_503_680_000
 _STATUSES = frozenset(pb.Status.values())
 
 
@@ -282,6 +285,61 @@ def _record_result(request: pb.RecordResultRequest) -> None:
     _small_value("receipt result", request.result)
 
 
+def _time(name: str, time: Timestamp) -> None:
+    if not (0 <= time.seconds < _YEAR_3000 and 0 <= time.nanos < 10**9):
+        raise InvalidArgumentError(f"{name} must be between the years 1970 and 3000")
+
+
+def _export(request: pb.ExportRequest) -> None:
+    _required("thread id", request.thread_id)
+
+
+def _import(request: pb.ImportRequest) -> None:
+    _text("request id", request.request_id)
+    _text("lease id", request.condition.lease_id)
+    _natural("expected_revision", request.condition.expected_revision)
+    if request.condition.writer_id:
+        raise InvalidArgumentError("an import takes no writer id")
+    for part in request.parts:
+        check_definitions(part.definitions)
+        names = [value.id for value in values_of(part.checkpoint, [part.writes])]
+        names += (piece.source_id for definition in part.definitions for piece in definition.parts)
+        if any(len(name) > LABEL_BYTES for name in names):
+            raise InvalidArgumentError("an import names values only by the labels that it defines")
+        if part.definitions and part.WhichOneof("part") not in ("checkpoint", "writes"):
+            raise InvalidArgumentError("only a checkpoint or writes can bring definitions")
+        _part(part)
+
+
+def _part(part: pb.ThreadPart) -> None:
+    match part.WhichOneof("part"):
+        case "thread":
+            row = part.thread
+            _required("thread id", row.thread_id)
+            _texts("origin", (row.forked_from.thread_id, row.forked_from.checkpoint_id))
+            check_labels(row.labels)
+            check_retention(row.retention)
+            if not 0 <= row.generation <= 2**30:
+                raise InvalidArgumentError("the generation must be between 0 and 2^30")
+            for name in ("create_time", "update_time", "expire_time"):
+                _time(name, getattr(row, name))
+        case "checkpoint":
+            _required("checkpoint id", part.checkpoint.id)
+            _time("create_time", part.checkpoint.create_time)
+            check_checkpoint(part.checkpoint)
+        case "writes":
+            check_writes(part.writes)
+        case "receipt":
+            _required("receipt key", part.receipt.key)
+            _required("idempotency key", part.receipt.idempotency_key)
+            _time("create_time", part.receipt.create_time)
+            for name in ("arguments", "result"):
+                if part.receipt.HasField(name):
+                    _small_value(f"receipt {name}", getattr(part.receipt, name))
+        case _ if not (part.release or part.end):
+            raise InvalidArgumentError("a part is empty, or of a kind that this release lacks: upgrade checkpointd")
+
+
 _CHECKS: dict[type, Callable[[Any], None]] = {
     pb.PutRequest: _put,
     pb.PutWritesRequest: _put_writes,
@@ -298,4 +356,6 @@ _CHECKS: dict[type, Callable[[Any], None]] = {
     pb.ReleaseLeaseRequest: _release_lease,
     pb.RecordIntentRequest: _record_intent,
     pb.RecordResultRequest: _record_result,
+    pb.ExportRequest: _export,
+    pb.ImportRequest: _import,
 }
