@@ -3,7 +3,7 @@
 import threading
 from bisect import bisect_right
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, count, islice, repeat
 from typing import Any
 
@@ -159,7 +159,11 @@ class Memory:
 class Outgoing:
     """Spells out the values of one write. Use it under the memory's lock."""
 
-    def __init__(self, memory: ThreadMemory, new_definition: Callable[[], pb.Definition]) -> None:
+    def __init__(
+        self, memory: ThreadMemory, new_definition: Callable[[], pb.Definition], numbers: Iterator[int] | None = None
+    ) -> None:
+        """`numbers` gives the labels, where they must differ from those of other writes."""
+        self._numbers = numbers or count(1)
         self._memory = memory
         self._new_definition = new_definition
         self._labels: dict[Blob, bytes] = {}
@@ -195,7 +199,7 @@ class Outgoing:
 
     def _define(self, blob: Blob) -> Blob:
         definition, chunks = self._new_definition(), blob.chunks
-        number = len(self._labels) + 1
+        number = next(self._numbers)
         definition.id = number.to_bytes((number.bit_length() + 7) // 8)
         part, at, fresh = None, 0, list[int]()
         while at < len(chunks):
@@ -237,6 +241,9 @@ class Incoming:
     def __init__(self, definitions: Sequence[pb.Definition], offered: Mapping[bytes, Blob]) -> None:
         self.blobs = dict(offered)
         self.new_bytes = 0
+        self.define(definitions)
+
+    def define(self, definitions: Sequence[pb.Definition]) -> None:
         for definition in definitions:
             chunks: list[bytes] = []
             for part in definition.parts:

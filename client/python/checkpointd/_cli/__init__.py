@@ -2,7 +2,12 @@
 
 import click
 
+from checkpointd._cli.directory import fork, stats, threads
+from checkpointd._cli.history import history
+from checkpointd._cli.moving import export, import_
+from checkpointd._cli.removal import delete, prune
 from checkpointd._cli.serve import serve, token
+from checkpointd._cli.state import diff, show
 
 
 @click.group(context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})
@@ -11,5 +16,5 @@ def main() -> None:
     """A checkpoint store for agent graphs."""
 
 
-main.add_command(serve)
-main.add_command(token)
+for command in (serve, token, threads, history, show, diff, fork, delete, prune, stats, export, import_):
+    main.add_command(command)

@@ -156,7 +156,8 @@ class Encoder:
         if kind is decimal.Decimal:
             return Extension(forms.DECIMAL, str(value).encode())
         if kind is set:
-            return Extension(forms.SET, list(value))
+            # Text hashes differently in each process, and the same set should give the same bytes.
+            return Extension(forms.SET, sorted(value) if all(type(item) is str for item in value) else list(value))
         if kind is forms.PlainMessage:
             return Extension(forms.MESSAGE, dict(value))
         if isinstance(value, Typed):

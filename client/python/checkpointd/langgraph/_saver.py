@@ -26,6 +26,7 @@ from checkpointd._steps import Steps, iterate, iterate_async, run, run_async
 from checkpointd._units import Duration
 from checkpointd.langgraph._cleanup import Cleanup
 from checkpointd.langgraph._expect import expecting, revision_of
+from checkpointd.langgraph._fallback import FallbackCore
 from checkpointd.langgraph._namespaces import Namespaces
 from checkpointd.langgraph._operations import Labels, Operations, Policy, place_of
 from checkpointd.langgraph._runs import Runs
@@ -43,6 +44,7 @@ class RemoteSaver(BaseCheckpointSaver[str]):
         keep_last: How many checkpoints a thread keeps. Zero keeps all; None leaves it as it is.
         cleanup: Whether to clear a thread when a run pauses or finishes.
         exclude_metadata: Keys to keep out of stored metadata, into which LangGraph copies `configurable`.
+        fallback: The saver that this one replaces. A thread comes over when it is used, and a delete reaches both.
     """
 
     def __init__(
@@ -56,6 +58,7 @@ class RemoteSaver(BaseCheckpointSaver[str]):
         keep_last: int | None = None,
         cleanup: Cleanup | None = None,
         exclude_metadata: Collection[str] = (),
+        fallback: BaseCheckpointSaver[Any] | None = None,
         **options: Unpack[ConnectionOptions],
     ) -> None:
         super().__init__(serde=serde)
@@ -67,7 +70,7 @@ class RemoteSaver(BaseCheckpointSaver[str]):
         names = labels if callable(labels) else arguments.texts("label name", labels)
         excluded = frozenset(arguments.texts("metadata key", exclude_metadata))
         self._policy = Policy(on_conflict == "error", names, ttl, keep_last, cleanup or Cleanup(), excluded)
-        self._core = Core(address, options)
+        self._core = Core(address, options) if fallback is None else FallbackCore(address, options, fallback)
         self._runs = Runs()
         self._namespaces = Namespaces(self._core)
 
@@ -107,6 +110,7 @@ class RemoteSaver(BaseCheckpointSaver[str]):
         if namespace:
             raise InvalidArgumentError("fork takes a config of the root graph, and brings its subgraphs along")
         yield from self._do.settle(thread_id, blocking)
+        yield from self._do.bring(target)  # its id may be taken in the old saver
         row = yield from self._core.fork(thread_id, target, checkpoint_id, scope, arguments.changes(labels, None, None))
         return {"configurable": {"thread_id": row.id}}
 
@@ -214,10 +218,10 @@ class RemoteSaver(BaseCheckpointSaver[str]):
         await run_async(self._do.delete_for_runs(run_ids))
 
     def copy_thread(self, source_thread_id: Id, target_thread_id: Id) -> None:
-        run(self._core.fork(source_thread_id, target_thread_id, None, "thread", None))
+        run(self._do.copy_thread(source_thread_id, target_thread_id))
 
     async def acopy_thread(self, source_thread_id: Id, target_thread_id: Id) -> None:
-        await run_async(self._core.fork(source_thread_id, target_thread_id, None, "thread", None))
+        await run_async(self._do.copy_thread(source_thread_id, target_thread_id))
 
     def prune(self, thread_ids: Sequence[Id], *, strategy: str = "keep_latest") -> None:
         run(self._do.prune(thread_ids, strategy))

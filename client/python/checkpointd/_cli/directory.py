@@ -1,0 +1,113 @@
+"""`threads`, `stats` and `fork`: commands that read no state."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any, get_args
+
+import click
+
+from checkpointd._cli import terminal
+from checkpointd._cli.session import Choice, choosing, connected, label_pairs
+from checkpointd._client import Client
+from checkpointd._core import ForkScope
+from checkpointd._model import STATUSES, Thread
+
+
+def thread_json(row: Thread) -> dict[str, Any]:
+    fields = asdict(row)
+    origin = row.forked_from and dict(zip(("thread_id", "checkpoint_id"), row.forked_from, strict=True))
+    return {"thread_id": fields.pop("id"), **fields, "forked_from": origin}
+
+
+def thread_table(rows: Sequence[Thread]) -> None:
+    terminal.table(
+        ("THREAD", "STATUS", "NEXT", "CHECKPOINTS", "SIZE", "UPDATED", "LABELS"),
+        (
+            (
+                row.id,
+                row.status or "-",
+                ",".join(row.next) or "-",
+                row.checkpoint_count,
+                terminal.size(row.size_bytes),
+                terminal.time(row.updated_at),
+                " ".join(f"{name}={value}" for name, value in row.labels.items()),
+            )
+            for row in rows
+        ),
+    )
+
+
+@click.command()
+@choosing
+@click.option("--largest", is_flag=True, help="Sort by size instead of by the last write.")
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="At most so many.")
+@connected
+def threads(client: Client, choice: Choice, largest: bool, limit: int | None, as_json: bool) -> None:
+    """List threads, the most recently written first."""
+    rows = list(choice.listed(client, limit)) if limit and not largest else choice.threads(client)
+    if largest:
+        rows = sorted(rows, key=lambda row: -row.size_bytes)[:limit]
+    if as_json:
+        terminal.say_json([thread_json(row) for row in rows])
+    elif rows:
+        thread_table(rows)
+    else:
+        terminal.say("No threads match." if choice else "There are no threads.", err=True)
+
+
+@click.command()
+@choosing
+@connected
+def stats(client: Client, choice: Choice, as_json: bool) -> None:
+    """Count threads, checkpoints and bytes."""
+    rows = choice.threads(client)
+    counts, largest = Counter(row.status for row in rows), max(rows, key=lambda row: row.size_bytes, default=None)
+    facts: dict[str, Any] = {
+        "threads": len(rows),
+        "by_status": {status: counts[status] for status in STATUSES.values()},
+        "without_expiry": sum(not row.expires_at for row in rows),
+        "checkpoints": sum(row.checkpoint_count for row in rows),
+        "size_bytes": sum(row.size_bytes for row in rows),
+        "largest": largest and {"thread_id": largest.id, "size_bytes": largest.size_bytes},
+        "idle_since": rows[-1].updated_at if rows else None,
+    }
+    if as_json:
+        terminal.say_json(facts)
+        return
+    lines = [
+        ("Threads", f"{len(rows):,}"),
+        *((f"  {name}", f"{count:,}") for name, count in facts["by_status"].items()),
+    ]
+    lines += [("Without expiry", f"{facts['without_expiry']:,}"), ("Checkpoints", f"{facts['checkpoints']:,}")]
+    lines.append(("Size", terminal.size(facts["size_bytes"])))
+    if largest:
+        lines.append(("Largest", f"{largest.id} ({terminal.size(largest.size_bytes)})"))
+        lines.append(("Longest idle", f"{rows[-1].id} (since {terminal.time(rows[-1].updated_at)})"))
+    terminal.table(("", ""), lines)
+
+
+@click.command()
+@click.argument("thread_id")
+@click.argument("target")
+@click.option("--checkpoint", metavar="ID", help="Fork from here instead of from the latest.")
+@click.option("--scope", type=click.Choice(get_args(ForkScope)), default="ancestors", help="How much history to take.")
+@click.option("--label", multiple=True, metavar="NAME=VALUE", callback=label_pairs, help="Label the new thread.")
+@click.option("--generation", type=int, default=0, metavar="N", help="A released generation; -1 is the last.")
+@connected
+def fork(
+    client: Client,
+    thread_id: str,
+    target: str,
+    checkpoint: str | None,
+    scope: ForkScope,
+    label: dict[str, str],
+    generation: int,
+    as_json: bool,
+) -> None:
+    """Make the independent thread TARGET from a checkpoint."""
+    row = client.fork(thread_id, target, checkpoint_id=checkpoint, scope=scope, labels=label, generation=generation)
+    if as_json:
+        terminal.say_json(thread_json(row))
+    else:
+        terminal.say(f"Forked {thread_id} to {row.id}, with {terminal.counted(row.checkpoint_count, 'checkpoint')}.")

@@ -1,0 +1,143 @@
+"""`delete` and `prune`. Each shows what it would remove, and asks before it does so in bulk."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from checkpointd._cli import terminal
+from checkpointd._cli.directory import thread_table
+from checkpointd._cli.session import Choice, Command, choosing, connected, each
+from checkpointd._client import Client
+from checkpointd._errors import ConflictError
+from checkpointd._model import Thread
+
+_PREVIEW_ROWS = 20
+
+
+def _removing(command: Command) -> Command:
+    for decorate in (
+        connected,
+        click.option("--yes", "-y", is_flag=True, help="Do not ask."),
+        click.option("--dry-run", is_flag=True, help="Only show what would go."),
+        click.option("--all", "everything", is_flag=True, help="Every thread."),
+        choosing,
+        click.argument("thread_ids", nargs=-1),
+    ):
+        command = decorate(command)
+    return command
+
+
+def _chosen(client: Client, thread_ids: Sequence[str], choice: Choice, everything: bool) -> list[Thread]:
+    if bool(thread_ids) + bool(choice) + everything != 1:
+        raise click.UsageError("say which threads: by id, or by --label, --status and --idle, or --all")
+    return choice.threads(client, thread_ids)
+
+
+def _preview(rows: Sequence[Thread], *, whole: bool) -> None:
+    if rows:
+        thread_table(rows if whole else rows[:_PREVIEW_ROWS])
+    if not whole and len(rows) > _PREVIEW_ROWS:
+        terminal.say(f"... and {len(rows) - _PREVIEW_ROWS:,} more, which --dry-run lists")
+
+
+def _confirm(question: str, rows: Sequence[Thread], as_json: bool) -> None:
+    if as_json:
+        raise click.UsageError("with --json there is no question: add --yes or --dry-run")
+    _preview(rows, whole=False)
+    try:
+        click.confirm(question, abort=True, err=True)
+    except click.Abort:
+        raise click.ClickException("nothing was removed. To go ahead without the question, add --yes") from None
+
+
+@click.command()
+@click.option("--include-exempt", is_flag=True, help="With --idle: also threads that are exempt from expiry.")
+@_removing
+def delete(
+    client: Client,
+    thread_ids: Sequence[str],
+    choice: Choice,
+    everything: bool,
+    include_exempt: bool,
+    dry_run: bool,
+    yes: bool,
+    as_json: bool,
+) -> None:
+    """Erase threads. `--idle 30d` removes those that a new TTL does not reach."""
+    rows = matching = _chosen(client, thread_ids, choice, everything)
+    if choice.idle_for is not None and not include_exempt:
+        rows = [row for row in matching if row.ttl is None or row.ttl]
+    exempt = len(matching) - len(rows)
+    if exempt and not as_json:
+        terminal.say(f"Leaving {terminal.counted(exempt, 'thread')} exempt from expiry: see --include-exempt.")
+    if rows and not (dry_run or yes or len(thread_ids) == 1):
+        _confirm(f"Delete {_amount(rows)}?", rows, as_json)
+    # A label stays true of a thread that is written after the preview. Its status and idle time may not.
+    guarded, changed = bool(choice.status) or choice.idle_for is not None, list[str]()
+
+    def erase(row: Thread) -> Thread | None:
+        try:
+            return row if client.delete(row.id, expected_revision=row.revision if guarded else None) else None
+        except ConflictError:
+            changed.append(row.id)
+            return None
+
+    if not dry_run:
+        rows = [row for row in each(rows, erase, "Deleting") if row]
+    if as_json:
+        facts = {"dry_run": dry_run, "deleted": sorted(row.id for row in rows), "changed": sorted(changed)}
+        terminal.say_json(facts | {"exempt": exempt, "size_bytes": sum(row.size_bytes for row in rows)})
+        return
+    if dry_run:
+        _preview(rows, whole=True)
+    terminal.say(f"{'Would delete' if dry_run else 'Deleted'} {_amount(rows)}.")
+    if changed:
+        terminal.say(f"Left {terminal.counted(len(changed), 'thread')} that changed meanwhile.")
+
+
+def _amount(rows: Sequence[Thread]) -> str:
+    return f"{terminal.counted(len(rows), 'thread')} ({terminal.size(sum(row.size_bytes for row in rows))})"
+
+
+@click.command()
+@click.option(
+    "--keep-last", type=click.IntRange(1, 2**31 - 1), metavar="N", help="Keep the latest, and what they need."
+)
+@click.option("--run", "run_ids", multiple=True, metavar="ID", help="Remove what this run wrote.")
+@click.option("--released", is_flag=True, help="Remove released generations.")
+@_removing
+def prune(
+    client: Client,
+    thread_ids: Sequence[str],
+    choice: Choice,
+    everything: bool,
+    dry_run: bool,
+    yes: bool,
+    as_json: bool,
+    **what: Any,
+) -> None:
+    """Remove part of the history of threads."""
+    if sum(map(bool, what.values())) != 1:
+        raise click.UsageError("give one of --keep-last, --run and --released")
+    rows = _chosen(client, thread_ids, choice, everything)
+
+    def removed(only_count: bool) -> dict[str, int]:
+        label = "Counting" if only_count else "Pruning"
+        counts = each(rows, lambda row: (row.id, client.prune(row.id, dry_run=only_count, **what)), label)
+        return {thread_id: count for thread_id, count in sorted(counts) if count}
+
+    def amount(counts: dict[str, int]) -> str:
+        return f"{terminal.counted(sum(counts.values()), 'checkpoint')} from {terminal.counted(len(counts), 'thread')}"
+
+    if not (dry_run or yes or len(thread_ids) == 1):
+        planned = removed(only_count=True)
+        if rows := [row for row in rows if row.id in planned]:
+            _confirm(f"Remove {amount(planned)}?", rows, as_json)
+    counts = removed(only_count=dry_run)
+    if as_json:
+        terminal.say_json({"dry_run": dry_run, "removed": counts})
+        return
+    if dry_run and counts:
+        terminal.table(("THREAD", "TO REMOVE"), counts.items())
+    terminal.say(f"{'Would remove' if dry_run else 'Removed'} {amount(counts)}.")

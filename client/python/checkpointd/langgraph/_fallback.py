@@ -1,0 +1,115 @@
+"""The saver that is being replaced: threads come over from it when they are used, and deletes reach it."""
+
+import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
+from langgraph.checkpoint.serde.base import SerializerProtocol
+
+from checkpointd import _arguments as arguments
+from checkpointd import _transfer as transfer
+from checkpointd._arguments import Id
+from checkpointd._channel import ConnectionOptions
+from checkpointd._core import Core
+from checkpointd._errors import InvalidArgumentError, LeaseHeldError
+from checkpointd._held import ThreadMemory
+from checkpointd._steps import Steps, iterate, run
+from checkpointd._v1 import checkpointd_pb2 as pb
+from checkpointd.langgraph import _migration as migration
+from checkpointd.langgraph._values import Values
+
+log = logging.getLogger("checkpointd")
+
+
+class _Blocking(Future[None]):
+    """Work that runs on the thread of a caller who blocks for it, and on its own for one who awaits it."""
+
+    def __init__(self, work: Callable[[], None]) -> None:
+        super().__init__()
+        self._work = work
+
+    def result(self, timeout: float | None = None) -> None:
+        return super().result(timeout) if self.done() else self._work()
+
+    def add_done_callback(self, fn: Callable[[Future[None]], object]) -> None:
+        super().add_done_callback(fn)
+        threading.Thread(target=self._run, name="checkpointd-fallback", daemon=True).start()
+
+    def _run(self) -> None:
+        try:
+            self._work()
+        except BaseException as error:
+            self.set_exception(error)
+        else:
+            self.set_result(None)
+
+
+class FallbackCore(Core):
+    """It uses the old saver's blocking methods, which the stock async savers also have for other threads."""
+
+    def __init__(self, address: str | None, options: ConnectionOptions, old: BaseCheckpointSaver[Any]) -> None:
+        if not isinstance(old, BaseCheckpointSaver):
+            raise InvalidArgumentError(f"fallback must be a LangGraph saver, not {type(old).__name__}")
+        super().__init__(address, options)
+        self._old = old
+
+    def delete(self, thread: Id, expected_revision: int | None = None) -> Steps[bool]:
+        # The old copy goes first: while it is there, any reader would bring it back.
+        yield _Blocking(partial(self._old.delete_thread, arguments.thread(thread)))
+        return (yield from super().delete(thread, expected_revision))
+
+    def bring(self, thread_id: str, serde: SerializerProtocol, rules: migration.Rules) -> Steps[None]:
+        """It looks at the old saver each time, since a process that has not moved yet may have written there."""
+        yield _Blocking(partial(self._bring, thread_id, serde, rules, self.lease_id(thread_id)))
+
+    def _bring(self, thread_id: str, serde: SerializerProtocol, rules: migration.Rules, lease_id: str) -> None:
+        everywhere: RunnableConfig = {"configurable": {"thread_id": thread_id}}
+        root: RunnableConfig = {"configurable": {"thread_id": thread_id, "checkpoint_ns": ""}}
+        if not (head := self._old.get_tuple(root)) or self._is_current(thread_id, head, everywhere, serde):
+            return
+        source = migration.Source(thread_id, self._old.list(everywhere), serde, rules)
+        try:
+            moved = migration.copy_thread(self.connection, source, transfer.import_thread, lease_id)
+        except LeaseHeldError:
+            if transfer.find_thread(self.connection, thread_id):
+                return  # its holder has brought it, or will bring it up to date
+            raise
+        if moved.outcome == "conflict":
+            log.warning("the thread %r went on in both savers; what the old one added stays only there", thread_id)
+        if moved.thread and not self._old.get_tuple(root):  # a delete has overtaken the copy
+            transfer.delete_imported(self.connection, moved.thread, lease_id)
+
+    def _is_current(
+        self, thread_id: str, head: CheckpointTuple, everywhere: RunnableConfig, serde: SerializerProtocol
+    ) -> bool:
+        """The usual cases, decided without reading the old history."""
+        if not (row := transfer.find_thread(self.connection, thread_id)):
+            return False
+        if row.head_id == head.checkpoint["id"]:
+            # A paused run can have gone on without a new checkpoint of the root graph.
+            latest = [head, *self._old.list(everywhere, limit=1)] if head.pending_writes or row.next else []
+            return all(self._holds(thread_id, saved, serde) for saved in latest)
+        request = pb.ListRequest(thread_id=thread_id, namespace="", omit_state=True)
+        for one in iterate(self.list_checkpoints(request, None, lambda loaded: loaded.message)):
+            if one.id <= head.checkpoint["id"]:
+                return bool(one.id == head.checkpoint["id"])
+        return bool(row.head_id)  # all that is here is newer: the rest has been pruned
+
+    def _holds(self, thread_id: str, saved: CheckpointTuple, serde: SerializerProtocol) -> bool:
+        namespace = saved.config["configurable"].get("checkpoint_ns", "")
+        _, ours = run(
+            self.get(pb.GetRequest(thread_id=thread_id, namespace=namespace, checkpoint_id=saved.checkpoint["id"]))
+        )
+        if not ours:
+            return False
+        decode = Values(serde, ThreadMemory()).decode
+        writes = [(task.task_id, write.key, decode(blob)) for task, write, blob in ours.writes]
+        try:
+            return all(tuple(write) in writes for write in saved.pending_writes or ())
+        except ValueError:  # such as arrays, which are neither equal nor unequal
+            return False

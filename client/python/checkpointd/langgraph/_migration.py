@@ -1,0 +1,204 @@
+"""Copies one thread from another LangGraph saver, in the form in which a live run would have stored it."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import count
+from typing import Any, NamedTuple, cast
+
+from google.protobuf.timestamp_pb2 import Timestamp
+from langgraph.checkpoint.base import WRITES_IDX_MAP, CheckpointMetadata, CheckpointTuple
+from langgraph.checkpoint.serde.base import SerializerProtocol
+
+from checkpointd import _transfer as transfer
+from checkpointd._connection import Connection
+from checkpointd._errors import AlreadyExistsError, ConflictError, InvalidArgumentError, NotFoundError
+from checkpointd._held import Blob, Outgoing, ThreadMemory
+from checkpointd._outbox import Save, Writer
+from checkpointd._transfer import Moved
+from checkpointd._v1 import checkpointd_pb2 as pb
+from checkpointd.langgraph import _internals as internals
+from checkpointd.langgraph import _layout as layout
+from checkpointd.langgraph import _tasks as tasks
+from checkpointd.langgraph._values import Values
+
+_Mark = tuple[str, str, str, int, bytes]
+"""A checkpoint id and a namespace; for a write also its task, its index and what can change of it."""
+
+
+class Rules(NamedTuple):
+    label_keys: Collection[str] = ()
+    """The metadata that labels a thread. The latest value stands."""
+    exclude_metadata: Collection[str] = ()
+    retention: pb.Retention | None = None
+
+
+class _Step(NamedTuple):
+    message: pb.Checkpoint
+    save: Save
+    writes: list[Save]
+    number: Any
+    follows_nodes: bool
+
+
+class Source:
+    """A thread as the old saver has it. Each distinct chunk is in memory once, however many checkpoints repeat it."""
+
+    def __init__(
+        self,
+        thread_id: str,
+        checkpoints: Iterable[CheckpointTuple],
+        serde: SerializerProtocol,
+        rules: Rules,
+    ) -> None:
+        """`checkpoints` come newest first within each namespace."""
+        self.row = pb.Thread(thread_id=thread_id, retention=rules.retention)
+        self._values = Values(serde, ThreadMemory())
+        self._chunks: dict[bytes, bytes] = {}
+        self._excluded = rules.exclude_metadata
+        self._parents: set[tuple[str, str]] = set()
+        self.steps: list[_Step] = []
+        for saved in checkpoints:
+            self.steps.append(self._step(saved))
+            for key in rules.label_keys:
+                if not self.steps[-1].message.namespace and isinstance(value := saved.metadata.get(key), str | int):
+                    self.row.labels.setdefault(key, str(value))
+        # The stock savers have no commit order. To them, the latest checkpoint is the one with the highest id.
+        self.steps.sort(key=lambda step: (step.message.id, step.message.namespace))
+        self._link()
+        self.times = {step.message.create_time.ToMicroseconds() for step in self.steps}
+        if self.times:
+            self.row.create_time.FromMicroseconds(min(self.times))
+            self.row.update_time.FromMicroseconds(max(self.times))
+
+    def _step(self, saved: CheckpointTuple) -> _Step:
+        namespace = saved.config["configurable"].get("checkpoint_ns", "")
+        parent_id = saved.parent_config["configurable"]["checkpoint_id"] if saved.parent_config else ""
+        if any(isinstance(value, internals.TranscriptRef) for value in saved.checkpoint["channel_values"].values()):
+            raise InvalidArgumentError("a thread with a TranscriptChannel cannot be copied from another saver")
+        metadata = cast(CheckpointMetadata, {k: v for k, v in saved.metadata.items() if k not in self._excluded})
+        save, head = layout.checkpoint_save(
+            Writer(), namespace, parent_id, saved.checkpoint, metadata, {}, None, {}, self._values
+        )
+        message = cast(pb.Checkpoint, save.message)
+        message.create_time.CopyFrom(_time_of(saved))
+        message.status = message.status or (pb.STATUS_UNFINISHED if message.next else pb.STATUS_FINISHED)
+        by_task: dict[str, list[tuple[str, Any]]] = {}
+        for task_id, channel, value in saved.pending_writes or ():
+            by_task.setdefault(task_id, []).append((channel, value))
+        paths = _task_paths(saved, message, list(by_task), (namespace, message.id) in self._parents)
+        self._parents.add((namespace, parent_id))
+        writes = []
+        for task_id, written in by_task.items():
+            task = pb.TaskWrites(
+                namespace=namespace, checkpoint_id=message.id, task_id=task_id, task_path=paths[task_id]
+            )
+            written.sort(key=lambda write: write[0] in WRITES_IDX_MAP)  # the ordinary ones count from 0
+            writes.append(layout.writes_save(Writer(), task, written, self._values))
+        # The last status to be declared stands, and an answer says nothing of a question that is still open.
+        writes.sort(key=lambda one: cast(pb.TaskWrites, one.message).task_id != internals.NULL_TASK)
+        for blob in (*save.values.values(), *save.runtime_values.values(), *(b for one in writes for b in one.written)):
+            blob.chunks = list(map(self._chunks.setdefault, blob.chunks, blob.chunks))
+        return _Step(message, save, writes, head.step, metadata.get("source") == "loop")
+
+    def _link(self) -> None:
+        """The nodes that made a checkpoint are those that its parent had next."""
+        by_id = {(step.message.namespace, step.message.id): step for step in self.steps}
+        for step in self.steps:
+            parent = by_id.get((step.message.namespace, step.message.parent_id))
+            if step.follows_nodes and parent and isinstance(step.number, int) and parent.number == step.number - 1:
+                step.message.nodes[:] = parent.message.next
+
+    def parts(self) -> Iterator[pb.ThreadPart]:
+        """Writes come right after their checkpoint, so that they count for the deltas of all its children."""
+        memory, labels = ThreadMemory(), count(1)
+
+        def spelled(part: pb.ThreadPart, values: Iterable[tuple[pb.Value, Blob]]) -> pb.ThreadPart:
+            outgoing = Outgoing(memory, part.definitions.add, labels)
+            for value, blob in values:
+                outgoing.fill(value, Blob(blob.chunks))
+            outgoing.acknowledged(b"", is_checkpoint=part.HasField("checkpoint"))
+            return part
+
+        yield pb.ThreadPart(thread=self.row)
+        for step in self.steps:
+            part = pb.ThreadPart(checkpoint=step.message)
+            maps = (
+                (part.checkpoint.values, step.save.values),
+                (part.checkpoint.runtime_values, step.save.runtime_values),
+            )
+            yield spelled(part, [(views[key], blobs[key]) for views, blobs in maps for key in sorted(blobs)])
+            for save in step.writes:
+                part = pb.ThreadPart(writes=cast(pb.TaskWrites, save.message))
+                yield spelled(part, zip((write.value for write in part.writes.writes), save.written, strict=True))
+        yield pb.ThreadPart(end=True)
+
+
+def _time_of(saved: CheckpointTuple) -> Timestamp:
+    time = Timestamp()
+    try:
+        written = datetime.fromisoformat(saved.checkpoint["ts"])
+    except (KeyError, TypeError, ValueError):
+        raise InvalidArgumentError(f"the checkpoint {saved.checkpoint['id']!r} has no time in its `ts`") from None
+    time.FromDatetime(written if written.tzinfo else written.replace(tzinfo=UTC))
+    return time
+
+
+def _task_paths(saved: CheckpointTuple, message: pb.Checkpoint, task_ids: list[str], has_child: bool) -> dict[str, str]:
+    """A saver does not give the paths back, but a task's id is a hash of its path, so they can be recognised.
+
+    The order of tasks decides that of a delta channel's items. Where the paths would change what
+    the old saver has shown, made-up ones keep it.
+    """
+    paths, step = dict.fromkeys(task_ids, ""), saved.metadata.get("step")
+    if task_ids and isinstance(step, int) and tasks.is_uuid(message.id):
+        versions = saved.checkpoint["channel_versions"]
+        nodes = [
+            *message.next,
+            *(name.removeprefix(tasks.BRANCH) for name in versions if name.startswith(tasks.BRANCH)),
+        ]
+        for path, task in tasks.scheduled(saved, step + 1, nodes, (), None).items():
+            if (task_id := task.python_id(message.namespace)) in paths:
+                paths[task_id] = path
+    if has_child and sorted(task_ids, key=lambda task_id: (paths[task_id], task_id)) != task_ids:
+        return {task_id: f"~imported, {position:010}" for position, task_id in enumerate(task_ids)}
+    return paths
+
+
+def _marks(parts: transfer.Parts) -> set[_Mark]:
+    """Not the bytes of values, which depend on who encoded them. But each answer to an interrupt replaces a write."""
+    marks: set[_Mark] = set()
+    for part, blobs in transfer.resolved(parts):
+        if part.HasField("checkpoint"):
+            marks.add((part.checkpoint.id, part.checkpoint.namespace, "", 0, b""))
+        task = part.writes
+        for write, blob in zip(task.writes, blobs, strict=False):
+            answers = blob.data() if write.key == internals.RESUME else b""
+            marks.add((task.checkpoint_id, task.namespace, task.task_id, write.index, answers))
+    return marks
+
+
+def copy_thread(connection: Connection, source: Source, send: Callable[..., pb.Thread], lease_id: str = "") -> Moved:
+    """Never replaces a thread that has been written since it was copied. `send` is one of transfer's imports."""
+    if not source.steps:
+        return Moved("gone")
+    row = source.row
+    while True:
+        with suppress(AlreadyExistsError, ConflictError, NotFoundError):  # it changed meanwhile: look again
+            condition = pb.Condition(lease_id=lease_id)
+            if not (ours := transfer.find_thread(connection, row.thread_id)):
+                return Moved("copied", send(connection, source.parts, condition))
+            held, offered = transfer.export_thread(connection, row.thread_id, _marks), _marks(source.parts())
+            if not held & offered and ours.create_time != row.create_time:
+                return Moved("conflict")
+            oldest = min(held, default=("",))[0]  # what is older has been pruned
+            lacking = {mark for mark in offered - held if mark[0] >= oldest}
+            # An import keeps the source's time, and any write since has left the database's.
+            if ours.update_time.ToMicroseconds() not in source.times:
+                return Moved("conflict" if any(not task_id for _, _, task_id, _, _ in lacking) else "present")
+            if not lacking:
+                return Moved("present")
+            row.labels.update({**ours.labels, **row.labels})
+            row.retention.MergeFrom(ours.retention)
+            condition.expected_revision = ours.revision
+            return Moved("updated", send(connection, source.parts, condition))
