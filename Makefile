@@ -23,6 +23,10 @@ test-quick: test-python
 test-full: .venv/.installed
 	$(BIN)/pytest -m full
 
+.PHONY: bench
+bench: .venv/.installed
+	$(BIN)/python -m benchmarks $(ARGS)
+
 .PHONY: robustness soak
 robustness: .venv/.installed
 	$(BIN)/pytest -s -m robustness tests/robustness $(ARGS)

@@ -1,0 +1,67 @@
+"""The savers that are compared. Each function gives a way to open one, again and again, on the same data."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from typing import Any
+
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
+from langgraph.checkpoint.mongodb import MongoDBSaver
+from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from psycopg.rows import dict_row
+from psycopg_pool import AsyncConnectionPool
+
+from checkpointd.langgraph import RemoteSaver
+
+Opener = Callable[[], AbstractAsyncContextManager[BaseCheckpointSaver[Any]]]
+
+
+class _Floor(BaseCheckpointSaver[int]):
+    """Keeps each thread's last checkpoint as it is: what a run costs with no saving at all."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._last: dict[str, CheckpointTuple] = {}
+
+    async def aget_tuple(self, config: Any) -> CheckpointTuple | None:
+        return self._last.get(config["configurable"]["thread_id"])
+
+    async def aput(self, config: Any, checkpoint: Any, metadata: Any, new_versions: Any) -> Any:
+        thread_id = config["configurable"]["thread_id"]
+        saved: Any = {"configurable": {"thread_id": thread_id, "checkpoint_ns": "", "checkpoint_id": checkpoint["id"]}}
+        self._last[thread_id] = CheckpointTuple(saved, checkpoint, metadata, pending_writes=[])
+        return saved
+
+    async def aput_writes(self, config: Any, writes: Any, task_id: str, task_path: str = "") -> None:
+        return None
+
+
+def floor() -> Opener:
+    saver = _Floor()
+    return lambda: nullcontext(saver)
+
+
+def ours(address: str) -> Opener:
+    return lambda: RemoteSaver(address)
+
+
+def stock(url: str) -> Opener:
+    @asynccontextmanager
+    async def opened() -> AsyncIterator[BaseCheckpointSaver[Any]]:
+        if url.startswith("sqlite"):
+            async with AsyncSqliteSaver.from_conn_string(url.removeprefix("sqlite:///")) as on_sqlite:
+                await on_sqlite.setup()
+                yield on_sqlite
+        elif url.startswith("mongodb"):
+            with MongoDBSaver.from_conn_string(url) as on_mongo:
+                yield on_mongo
+        else:
+            connection = {"row_factory": dict_row, "autocommit": True, "prepare_threshold": 0}
+            async with AsyncConnectionPool(url, open=False, min_size=10, kwargs=connection) as pool:
+                await pool.wait()
+                on_postgres = AsyncPostgresSaver(pool)
+                on_postgres.lock = nullcontext()  # its lock would let it use only one connection of the pool
+                await on_postgres.setup()
+                yield on_postgres
+
+    return opened
