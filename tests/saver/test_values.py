@@ -24,6 +24,9 @@ from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Command, Interrupt, Overwrite, Send
 
+from checkpointd import LimitExceededError
+from checkpointd._held import ThreadMemory
+from checkpointd.langgraph._values import Values
 from tests.saver.graphs import every_store, put, values_at
 
 STOCK = JsonPlusSerializer()
@@ -314,3 +317,17 @@ def test_large_values_and_long_lists_of_them_come_back_exactly(new_saver, config
 
     exact = [one.checkpoint["channel_values"]["value"] for one in (first, *reversed(rest))] == [value, *smaller]
     assert exact and first.pending_writes == [("task", "value", written)]
+
+
+def test_messages_in_a_send_are_cut_as_in_their_list_and_nesting_is_still_limited():
+    values, messages = Values(STOCK, ThreadMemory()), [m.HumanMessage("hi", id="h"), m.AIMessage("so", id="a")]
+    state = {"before": 1, "messages": messages, "after": [2]}
+    sends = [Send("tools", {"call": CALL, "state": state})]
+
+    blob = values.encode("key", sends)
+
+    assert exactly(values.decode(blob)) == exactly(sends)
+    assert set(values.encode("key", messages).chunks) <= set(blob.chunks)
+    state["itself"] = state
+    with pytest.raises(LimitExceededError, match="nesting"):
+        values.encode("key", sends)

@@ -13,6 +13,8 @@ class Dialect:
     allowed: records.Allowed | None = None
     message_classes: frozenset[type] = frozenset()
     """Those that a `MessageMemo` can compare and copy."""
+    envelope_classes: frozenset[type] = frozenset()
+    """Those that `describe` makes records of, and that can hold the whole state."""
 
     def describe(self, value: Any) -> Extension | None:
         """The first say on a value that is not plain."""

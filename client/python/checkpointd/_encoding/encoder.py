@@ -3,7 +3,7 @@
 import datetime
 import decimal
 import uuid
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any
 
 import ormsgpack
@@ -24,6 +24,7 @@ _OPTIONS = (
     | ormsgpack.OPT_REPLACE_SURROGATES
 )
 _PLAIN_BASES: tuple[Any, ...] = (dict, list, float)
+_FEW = 32
 _CUT_FROM = 256
 _CUT_NESTED_FROM = 4 << 10
 _JOIN_UNDER = 128
@@ -54,13 +55,28 @@ class Encoder:
     def chunks(self, value: Any) -> list[bytes]:
         if type(value) is bytearray:  # which MessagePack would turn into bytes
             value = Extension(forms.RECORD, [forms.LANGUAGE, "bytearray", bytes(value)])
-        if type(value) is list and len(value) > 1:  # the usual large value: not worth packing twice
+        if (type(value) is list and len(value) > 1) or self._leads_to_messages(value):  # not worth packing twice
             chunks = self._cut(value, MAX_NESTING)
         else:
             before, data = self._messages, self.whole(value)
             cut = len(data) >= _CUT_FROM or self._messages > before
             chunks = self._cut(value, MAX_NESTING) if cut and self._is_container(value) else [data]
         return split_large(chunks)
+
+    def _leads_to_messages(self, value: Any, levels: int = 5) -> bool:
+        """A quick look for a list of messages, as in a `Send` of the whole state. What holds one is always cut."""
+        kind = type(value)
+        if not levels or kind is str:
+            return False
+        if kind is list:
+            return bool(value) and (
+                type(value[0]) in self._dialect.message_classes or self._leads_to_messages(value[0], levels - 1)
+            )
+        if kind is dict:
+            return len(value) <= _FEW and any(self._leads_to_messages(item, levels - 1) for item in value.values())
+        if kind in self._dialect.envelope_classes:
+            return self._leads_to_messages(self._stand_in_once(value).payload[2], levels - 1)
+        return False
 
     def _is_container(self, value: Any) -> bool:
         if type(value) in (list, dict, tuple):
@@ -81,18 +97,22 @@ class Encoder:
         chunks = self._cut(stand_in.payload, room + (stand_in.code == forms.RECORD))
         return [forms.extension_header(stand_in.code, sum(map(len, chunks))), *chunks]
 
-    def _entries(self, entries: Iterable[Any], keyed: bool, room: int) -> list[bytes]:
+    def _entries(self, entries: Collection[Any], keyed: bool, room: int) -> list[bytes]:
         chunks: list[bytes] = []
         small = key = b""
         memo, message_classes = self._memo, self._dialect.message_classes
+        looks_ahead = len(entries) <= _FEW and room > _MESSAGE_NESTING + _FEW
         for item in entries:
             if keyed:
                 key, item = self._key(item[0]), item[1]
             if memo and not keyed and not small and type(item) in message_classes and (known := memo.encoded(item)):
                 chunks.append(known)
                 continue
-            before, data = self._messages, self.whole(item, room)
-            alone = len(data) >= _CUT_NESTED_FROM or self._messages > before
+            if looks_ahead and self._leads_to_messages(item):
+                data, alone = b"", True
+            else:
+                before, data = self._messages, self.whole(item, room)
+                alone = len(data) >= _CUT_NESTED_FROM or self._messages > before
             if not alone and len(data) < _JOIN_UNDER:
                 small += key + data
                 if len(small) >= _JOIN_UP_TO:
@@ -122,9 +142,7 @@ class Encoder:
 
     def _default(self, value: Any) -> Any:
         try:
-            if id(value) not in self._extensions:
-                self._extensions[id(value)] = (value, self._stand_in(value))
-            stand_in = self._extensions[id(value)][1]
+            stand_in = self._stand_in_once(value)
             if not isinstance(stand_in, Extension):
                 self._inside[id(value)] = stand_in
                 return stand_in
@@ -139,6 +157,11 @@ class Encoder:
         except BaseException as error:
             self._failure = error
             raise
+
+    def _stand_in_once(self, value: Any) -> Any:
+        if id(value) not in self._extensions:
+            self._extensions[id(value)] = (value, self._stand_in(value))
+        return self._extensions[id(value)][1]
 
     def _stand_in(self, value: Any) -> Any:
         """An extension, or a plain value."""

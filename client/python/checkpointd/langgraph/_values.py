@@ -30,6 +30,7 @@ def is_signal(channel: str) -> bool:
 
 class _GraphDialect(Dialect):
     message_classes = frozenset(messages.ROLES)
+    envelope_classes = frozenset({Send, internals.DeltaSnapshot, internals.Overwrite})
 
     def __init__(self, serde: SerializerProtocol, learner: ThreadMemory | None) -> None:
         self.allowed = partial(internals.allows, serde)
