@@ -75,6 +75,14 @@ def test_a_run_pauses_in_one_runtime_and_finishes_in_another(sqlite_server, thre
     assert without(shown(finished)[2:], private) == without(shown(paused), private)
 
 
+def test_langgraph_does_not_start_a_jvms_paused_subgraph_over(sqlite_server, thread_id):
+    [paused] = drive("langgraph4j", sqlite_server, [thread_id], "nest")
+    assert (paused["ran"], paused["next"]) == (["prepare", "a"], ["review"])
+    for runtime in ("langgraph-py", "langgraph-js"):
+        with pytest.raises(AssertionError, match="stopped inside the subgraph review"):
+            drive(runtime, sqlite_server, [thread_id], "resume")
+
+
 def without(history, keys):
     return [(one, {k: v for k, v in values.items() if k not in keys}, after) for one, values, after in history]
 

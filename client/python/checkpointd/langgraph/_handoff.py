@@ -22,6 +22,7 @@ from checkpointd.langgraph._tasks import BRANCH, Task, interrupt_id, is_uuid, sc
 
 RUNTIME = "langgraph-py"
 _JAVASCRIPT = "langgraph-js"
+_JVM = ("spring-ai-alibaba", "langgraph4j")
 _FIRST_VERSION = f"{1:032}.0"
 
 Writes = list[tuple[str, Any]]
@@ -58,6 +59,10 @@ class Adapted:
     """JavaScript's, and ours for them."""
     nested: list[tuple[str, Any]] = field(default_factory=list)
     """The namespace and node of each task whose interrupts come from a subgraph."""
+    jvm_next: str = ""
+    """The next node of a JVM's checkpoint, which is also its namespace if it is a subgraph."""
+    unfinished_under: str = ""
+    """For a subgraph that has not ended: the checkpoint of the enclosing graph."""
 
     def check(self, runtime: str) -> None:
         if self.obstacle:
@@ -85,6 +90,8 @@ def adapt(saved: CheckpointTuple, loaded: Loaded, namespaces: Namespaces, nodes:
     nodes = nodes or internals.graph_nodes()
     if message.runtime != RUNTIME:
         result.obstacle = _obstacle(saved, list(message.next), nodes)
+    if message.runtime in _JVM and message.next:
+        result.jvm_next, result.unfinished_under = "" if namespace else message.next[0], message.owner.checkpoint_id
     if not is_uuid(message.id):
         return result
     tasks = scheduled(saved, step + 1, message.next, theirs.values(), nodes)
@@ -128,6 +135,9 @@ def adapt(saved: CheckpointTuple, loaded: Loaded, namespaces: Namespaces, nodes:
 
 def descend(adapted: Adapted, latest: Callable[[str, Any], Steps[Adapted | None]]) -> Steps[None]:
     """An interrupt's id is a hash of the namespace of the task that asked, which only its subgraph tells."""
+    inner = (yield from latest(adapted.jvm_next, None)) if adapted.jvm_next else None
+    if inner and inner.unfinished_under == adapted.saved.checkpoint["id"]:
+        adapted.obstacle = f"it stopped inside the subgraph {adapted.jvm_next}"
     for namespace, node in adapted.nested:
         nodes, calls = internals.subgraph_nodes(node), 0
         while inner := (yield from latest(f"{namespace}|{calls}" if calls else namespace, nodes)):

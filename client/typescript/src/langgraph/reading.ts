@@ -58,7 +58,7 @@ export class Reading {
     const [checkpoint, isLangGraphs] = await this.#checkpoint(threadId, fetched);
     let obstacle: string | undefined;
     if (!isLangGraphs) {
-      obstacle = schedule(checkpoint, fetched.checkpoint.next);
+      obstacle = schedule(checkpoint, fetched.checkpoint.next) ?? (await this.#jvmSubgraph(threadId, fetched));
       metadata.source ??= "loop";
       if (!Number.isInteger(metadata.step)) metadata.step = 0;
       metadata.parents = {};
@@ -102,6 +102,15 @@ export class Reading {
   #decode(threadId: string, { incoming }: Fetched, value: Value | undefined, channel = "value"): Promise<unknown> {
     if (!value) throw damaged("the answer leaves it out");
     return this.values.decode(threadId, {}, channel, incoming.bytes(value));
+  }
+
+  /** A JVM runtime names a subgraph's namespace after its node. LangGraph would start that subgraph over. */
+  async #jvmSubgraph(threadId: string, { checkpoint }: Fetched): Promise<string | undefined> {
+    const [node] = checkpoint.next;
+    if (!node || checkpoint.namespace || !["spring-ai-alibaba", "langgraph4j"].includes(checkpoint.runtime)) return;
+    const inner = (await this.session.get(threadId, { namespace: node })).found?.checkpoint;
+    const isLive = inner?.next.length && inner.owner?.checkpointId === checkpoint.id;
+    return isLive ? `it stopped inside the subgraph ${node}` : undefined;
   }
 
   async #checkpoint(threadId: string, fetched: Fetched): Promise<[Checkpoint, boolean]> {

@@ -41,6 +41,14 @@ public final class Driver {
         case "start" -> graph.start(Map.of("ticket", "ticket-42"), config);
         case "resume" -> graph.resume(config);
         case "read" -> {}
+        // Leaves a run that has stopped half way through "review", here a subgraph.
+        case "nest" ->
+            graphs
+                .chain()
+                .then("prepare")
+                .subgraph("review", graphs.chain().then("a", "b").pauseBefore("b"))
+                .compile()
+                .start(Map.of("ticket", "ticket-42"), config);
         default -> throw new IllegalArgumentException(command);
       }
     } catch (HandoffException e) {
