@@ -89,6 +89,12 @@ def read(loaded: Loaded, values: Values) -> tuple[CheckpointTuple, Head]:
     return saved, Head(message.id, versions, loaded.values, runtime_values, message.next[:], step, transcripts)
 
 
+def spell_versions(checkpoint: Checkpoint) -> None:
+    """For a run, which compares them with the text ones that it makes. The stock MongoDB saver counts in integers."""
+    for versions in (checkpoint["channel_versions"], *checkpoint["versions_seen"].values()):
+        versions.update({channel: f"{one:032}.0" for channel, one in versions.items() if isinstance(one, int)})
+
+
 def checkpoint_save(
     writer: Writer,
     namespace: str,

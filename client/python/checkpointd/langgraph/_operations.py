@@ -123,6 +123,8 @@ class Operations:
                 if caller.loop and caller.loop.continues:
                     adapted.check(loaded.message.runtime)
                 saved = adapted.saved
+                if active:
+                    layout.spell_versions(saved.checkpoint)
         except BaseException:
             if active and caller.loop:
                 self.runs.leave(active, caller.loop)
