@@ -5,12 +5,12 @@ from functools import partial
 from typing import Any, TypeVar
 
 import grpc
-from google.protobuf.message import DecodeError
 
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd_server.engine import archives
 from checkpointd_server.errors import InvalidArgumentError, ServiceError
 from checkpointd_server.transport.access import Credentials
+from checkpointd_server.transport.parsing import parse
 from checkpointd_server.transport.service import Call, Service
 from checkpointd_server.transport.statuses import Context, set_status
 from checkpointd_server.transport.validation import validate
@@ -36,10 +36,7 @@ class _Stream:
         if not isinstance(data := await self._context.read(), bytes):
             return None
         self._admit(data)
-        try:
-            request = kind.FromString(data)
-        except DecodeError:
-            raise InvalidArgumentError(f"the request is not a valid {kind.__name__}") from None
+        request = parse(kind, data)
         validate(request)
         return request
 

@@ -4,12 +4,12 @@ import asyncio
 from typing import Any
 
 import grpc
-from google.protobuf.message import DecodeError
 
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd_server.engine import CALLS
 from checkpointd_server.errors import InvalidArgumentError, LimitExceededError, ServiceError, quote
 from checkpointd_server.transport.access import Credentials
+from checkpointd_server.transport.parsing import parse
 from checkpointd_server.transport.service import Service
 from checkpointd_server.transport.statuses import Context, set_status, status_of
 
@@ -103,10 +103,7 @@ class _Stream:
 def _parse(data: bytes) -> pb.PipelineRequest:
     if len(data) > _MESSAGE_BYTES:
         raise LimitExceededError("pipeline message", len(data), _MESSAGE_BYTES)
-    try:
-        request = pb.PipelineRequest.FromString(data)
-    except DecodeError:
-        raise InvalidArgumentError("the message is not a valid PipelineRequest") from None
+    request = parse(pb.PipelineRequest, data)
     if len(request.calls) > _CALLS_IN_A_MESSAGE:
         raise LimitExceededError("pipeline message", len(request.calls), _CALLS_IN_A_MESSAGE, "calls")
     return request

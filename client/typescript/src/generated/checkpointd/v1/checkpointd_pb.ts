@@ -2181,7 +2181,8 @@ export const ForkScopeSchema: GenEnum<ForkScope> = /*@__PURE__*/
  * LIMITS. Ids, keys, node names and labels: 1 KiB of UTF-8 each. Labels: 64 for a thread. Namespace:
  * 16 KiB. Metadata: 1 MiB. A receipt's arguments and result: 1 MiB each. One chunk: 1 MiB. All the
  * keys and names of one checkpoint, or of one task's writes: 4 MiB. The values of one checkpoint,
- * or of one task's writes: 256 MiB, unless the server is started with another limit.
+ * or of one task's writes: 256 MiB, unless the server is started with another limit. One request:
+ * 2,000,000 fields, where a message counts as four. A compressed request is UNIMPLEMENTED.
  *
  * @generated from service checkpointd.v1.CheckpointService
  */
