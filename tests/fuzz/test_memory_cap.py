@@ -83,11 +83,11 @@ HOSTILE = {
 }
 
 
-def refusal(capped, data, compression=None):
+def refusal(capped, data, compression=None, method="Put"):
     server, process, client = capped
     before = sum(process.cpu_times()[:2])
     with grpc.insecure_channel(server.address) as channel, pytest.raises(grpc.RpcError) as refused:
-        channel.unary_unary(f"/{SERVICE}/Put")(data, timeout=120, compression=compression)
+        channel.unary_unary(f"/{SERVICE}/{method}")(data, timeout=120, compression=compression)
     assert sum(process.cpu_times()[:2]) - before < CPU_SECONDS
     assert client.get("victim") is None
     assert client.put("bystander", client.get("bystander").values).values == {"kept": True}
@@ -99,6 +99,13 @@ def test_a_hostile_request_is_refused(capped, name):
     request = HOSTILE[name]()
     error = refusal(capped, request if isinstance(request, bytes) else request.SerializeToString())
     assert error.code() == grpc.StatusCode.INVALID_ARGUMENT, error.details()
+
+
+@pytest.mark.parametrize("method", ["Import", "Pipeline"])
+def test_a_stream_counts_the_fields_of_its_messages_too(capped, method):
+    fields = getattr(pb, f"{method}Request").DESCRIPTOR.fields
+    number = next(one.number for one in fields if one.message_type)
+    assert "fields in one request" in refusal(capped, field(number, b"") * (2 << 20), method=method).details()
 
 
 def test_a_compressed_request_is_refused_and_not_inflated(capped):

@@ -1,0 +1,37 @@
+"""Orders of events that are too rare for the harness to meet by chance."""
+
+import asyncio
+import time
+
+import pytest
+
+from checkpointd_server.engine import history
+from checkpointd_server.errors import LeaseLostError
+from tests.support.stores import Engine, opened
+
+
+async def test_a_slow_clock_does_not_revive_a_lease_that_was_written_past():
+    async with opened("memory://") as store:
+        engine = Engine(store)
+        before = await engine.runner.now()
+        await engine.call("AcquireLease", thread_id="thread", lease_id="old", ttl={"nanos": 10**8})
+        await asyncio.sleep(0.2)
+        await engine.put("thread", b"of another caller")
+        engine.runner._clock = (before - 60 * 10**6, time.monotonic())
+        with pytest.raises(LeaseLostError):
+            await engine.put("thread", condition={"lease_id": "old"})
+
+
+async def test_a_retried_fork_gets_the_answer_of_a_first_attempt_that_overtakes_it(monkeypatch):
+    request, answers = {"thread_id": "source", "target_thread_id": "target", "request_id": "same"}, []
+
+    async def overtaken(txn, generation):
+        monkeypatch.undo()
+        answers.append(await Engine(store).call("Fork", **request))
+        await Engine(store).delete("source")
+        return await history.open_generation(txn, generation)
+
+    async with opened("memory://") as store:
+        await Engine(store).put("source")
+        monkeypatch.setattr(history, "open_generation", overtaken)
+        assert [await Engine(store).call("Fork", **request)] == answers
