@@ -35,6 +35,7 @@ class _Stream:
     async def receive(self, kind: type[Request]) -> Request | None:
         if not isinstance(data := await self._context.read(), bytes):
             return None
+        self._call.received += len(data)
         self._admit(data)
         request = parse(kind, data)
         validate(request)
