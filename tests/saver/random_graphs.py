@@ -127,7 +127,10 @@ class World:
     def finish(self, config):
         """Runs on from there to the end, and tells the pauses, the nodes that ran and the last state."""
         self.calls, self.failing = [], False
-        outcomes = [self.graph.invoke(None, config)]
+        try:
+            outcomes = [self.graph.invoke(None, config)]
+        except EmptyInputError:  # the empty checkpoint on which durability="exit" hangs a first run's deltas
+            return "nothing to go on from"
         while (snapshot := self.graph.get_state(self.config)).tasks and len(outcomes) < 12:
             outcomes.append(self.graph.invoke(self.answer(snapshot, "again"), self.config))
         return told(outcomes), sorted(self.calls), told(snapshot.values)
