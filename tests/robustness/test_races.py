@@ -2,11 +2,12 @@
 
 import asyncio
 import time
+from contextlib import suppress
 
 import pytest
 
 from checkpointd_server.engine import history
-from checkpointd_server.errors import LeaseLostError
+from checkpointd_server.errors import ConflictError, LeaseLostError
 from tests.support.stores import Engine, opened
 
 
@@ -35,3 +36,35 @@ async def test_a_retried_fork_gets_the_answer_of_a_first_attempt_that_overtakes_
         await Engine(store).put("source")
         monkeypatch.setattr(history, "open_generation", overtaken)
         assert [await Engine(store).call("Fork", **request)] == answers
+
+
+@pytest.mark.parametrize("lapses", ["lease", "thread"])
+async def test_a_write_that_was_refused_for_a_lapse_does_not_land_through_its_earlier_attempt(lapses, monkeypatch):
+    async with opened("memory://") as store:
+        read, commit, elapsed = store.read, store.commit, 0
+
+        async def read_later(*args, **kwargs):
+            snapshot = await read(*args, **kwargs)
+            return snapshot._replace(now=snapshot.now + elapsed)
+
+        async def stalled(change):
+            """The first attempt has passed its checks. Time runs out, and the retry is refused elsewhere."""
+            nonlocal elapsed
+            monkeypatch.setattr(store, "commit", commit)
+            elapsed = 3600 * 10**6
+            with pytest.raises((LeaseLostError, ConflictError)):
+                await Engine(store).put("thread", b"refused", **request)
+            return await commit(change)
+
+        if lapses == "lease":
+            await Engine(store).call("AcquireLease", thread_id="thread", lease_id="old", ttl={"seconds": 600})
+            condition = {"lease_id": "old"}
+        else:
+            first = await Engine(store).put("thread", changes={"retention": {"ttl": {"seconds": 600}}})
+            condition = {"expected_revision": first.revision}
+        request = {"request_id": "same", "condition": condition, "changes": {"retention": {"ttl": {}}}}
+        monkeypatch.setattr(store, "read", read_later)
+        monkeypatch.setattr(store, "commit", stalled)
+        with suppress(LeaseLostError, ConflictError):
+            await Engine(store).put("thread", b"refused", **request)
+        assert await Engine(store).get("thread") is None

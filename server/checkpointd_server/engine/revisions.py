@@ -14,8 +14,7 @@ def live_lease(txn: Transaction) -> Lease | None:
 
 
 def check_lease(txn: Transaction, lease_id: str) -> None:
-    # Once another caller has written past a lease, no replica's slow clock may bring it back.
-    lease = txn.header.lease = live_lease(txn)
+    lease = live_lease(txn)
     if lease_id and (not lease or lease.id != lease_id):
         raise LeaseLostError("the lease on this thread has run out or passed on: stop, and load the thread again")
     if lease and not lease_id:

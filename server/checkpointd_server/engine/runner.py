@@ -85,8 +85,10 @@ class Runner:
             while True:
                 txn = (attempts.first and self._begin_cached(thread)) or await self._begin(thread, (), writing=True)
                 txn.optimistic, txn.frees = attempts.first, frees
-                txn.erase_if_expired()
                 try:
+                    if txn.end_lapsed() and not txn.optimistic:
+                        # Committed before it can refuse this write, whose earlier attempt may still be in flight.
+                        await txn.commit()
                     result = await operation(txn)
                     await txn.commit()
                 except StaleError:

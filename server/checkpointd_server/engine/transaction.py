@@ -101,6 +101,14 @@ class Transaction:
             self.on_commit(lambda _: log.info("thread expired", extra=details))
             self.erase()
 
+    def end_lapsed(self) -> bool:
+        """Ends the life and the lease if their time is up, and tells whether one was."""
+        lapsed = is_expired(self.header, self.now)
+        self.erase_if_expired()
+        if self.header.lease and self.header.lease.expires <= self.now:
+            self.header.lease, lapsed = None, True
+        return lapsed
+
     def on_commit(self, action: "Callable[[Transaction], None]") -> None:
         self._on_commit.append(action)
 
