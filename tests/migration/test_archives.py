@@ -2,10 +2,12 @@
 
 import dataclasses
 import io
+import json
 import random
 import struct
 import zlib
 from contextlib import ExitStack
+from unittest import mock
 
 import pytest
 from langgraph.types import Command
@@ -17,7 +19,9 @@ from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd.langgraph import RemoteSaver
 from tests.cli.command import ask, run
 from tests.migration.application import config, echo, heard, say, shop, stored
+from tests.support.daemons import wait_for
 from tests.support.databases import kinds_under_test
+from tests.support.servers import ServerProcess
 
 MAGIC = b"checkpointd archive 1\n"
 
@@ -246,3 +250,20 @@ def test_a_thread_that_is_written_while_threads_are_listed_is_exported_too(addre
             client.put(f"T{number}", {"a": 1})
         monkeypatch.setattr(Client, "list_threads", interrupted)
         assert ask(address, "export", tmp_path / "backup")["exported"] == 12
+
+
+def test_a_server_that_keeps_only_the_last_checkpoints_takes_an_archive(small, tmp_path):
+    flags = ("--keep-last", "1", "--sweep-interval", "10ms")
+    with ServerProcess(f"sqlite:///{tmp_path}/store.db", *flags) as server, Client(server.address) as client:
+        export = transfer.export_thread
+
+        def after_the_trim(connection, thread_id, consume):
+            wait_for(lambda: client.get_thread(thread_id).checkpoint_count == 1, "keep-last")
+            return export(connection, thread_id, consume)
+
+        with mock.patch.object(transfer, "export_thread", after_the_trim):
+            assert [ask_about(server.address, small)[outcome] for outcome in ("copied", "present")] == [2, 2]
+
+
+def ask_about(address, archive):
+    return json.loads(run(address, "import", "-", "--json", answer=archive).stdout)

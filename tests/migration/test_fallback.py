@@ -35,6 +35,16 @@ def test_a_paused_thread_comes_over_when_it_is_first_used_and_resumes(stock, add
         assert stored(saver, "T") == stored(stock.saver, "T") == {}
 
 
+def test_a_thread_with_integer_versions_can_be_updated_and_continued(stock_sqlite, address):
+    """The stock MongoDB saver has them."""
+    stock_sqlite.saver.get_next_version = lambda current, _: (current or 0) + 1
+    for name in "AB":
+        say(echo(stock_sqlite.saver), name, "1")
+    with RemoteSaver(address, fallback=stock_sqlite.saver) as saver:
+        echo(saver).update_state(config("A"), {"verdict": "no"})
+        assert [say(echo(saver), name, "2").get("verdict") for name in "AB"] == ["no", None]
+
+
 def test_a_move_under_live_traffic_loses_no_turn(stock, address):
     """Each conversation moves at another turn, while imports run over and over."""
     turns, finished = [str(turn) for turn in range(8)], threading.Event()

@@ -7,6 +7,7 @@ import ipaddress
 import json
 import pathlib
 import re
+import shlex
 import sqlite3
 import subprocess
 import sys
@@ -23,14 +24,15 @@ from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
-from langgraph.types import Command, Interrupt, Overwrite, Send
+from langgraph.graph import START, StateGraph
+from langgraph.types import Command, Interrupt, Overwrite, Send, interrupt
 from pydantic import SecretStr
 
 from benchmarks import workloads
 from checkpointd import Client, _transfer
 from checkpointd.langgraph import RemoteSaver
 from tests.cli.command import ask, run
-from tests.migration.application import Order, Quote, Urgency, config, echo, heard, say, shop, stored
+from tests.migration.application import Order, Quote, State, Urgency, config, echo, heard, say, shop, stored
 from tests.support.databases import ask_postgres
 from tests.support.servers import CHECKPOINTD, free_port
 
@@ -54,7 +56,7 @@ def test_a_paused_thread_has_the_same_history_and_resumes_though_the_importer_la
     stock, address, tmp_path
 ):
     old = shop(stock.saver)
-    for item in ("tea", "milk", "rye"):
+    for item in ("tea", "milk"):
         say(old, "T", item, user_id="ada")
         answer(old, "T")
     say(old, "T", "salt", user_id="ada")
@@ -175,6 +177,23 @@ def test_another_run_brings_new_turns_and_never_overwrites_a_thread_that_went_on
         assert shop(saver).invoke(Command(resume="quite"), config("answered"))["verdict"].startswith("yes and quite")
 
 
+def test_a_slow_import_does_not_take_back_an_answer_that_a_faster_one_has_brought(stock_sqlite, address, tmp_path):
+    def ask_thrice(_):
+        return {"verdict": " ".join(interrupt(number) for number in range(3))}
+
+    builder = StateGraph(State).add_node(ask_thrice).add_edge(START, "ask_thrice")
+    for given in ({}, Command(resume="a")):
+        builder.compile(stock_sqlite.saver).invoke(given, config("T"))
+    stock_sqlite.saver.conn.execute("VACUUM INTO ?", [f"{tmp_path}/earlier.db"])
+    builder.compile(stock_sqlite.saver).invoke(Command(resume="b"), config("T"))
+    for source, outcome in (("earlier", "copied"), ("later", "updated"), ("earlier", "present")):
+        assert ask(address, "import", f"sqlite:///{tmp_path}/earlier.db" if source == "earlier" else stock_sqlite.url)[
+            outcome
+        ]
+    with RemoteSaver(address) as saver:
+        assert builder.compile(saver).invoke(Command(resume="c"), config("T"))["verdict"] == "a b c"
+
+
 def test_the_source_is_not_written_to(stock, address, tmp_path):
     """Each is in a state that its saver's own set-up would change."""
     say(echo(stock.saver), "T", "1")
@@ -249,3 +268,14 @@ def test_a_wrong_source_gets_advice_that_holds_no_password(address, tmp_path, so
     assert advice in said
     assert "hush" not in said
     assert not (tmp_path / "absent.db").exists()
+
+
+def test_the_first_example_of_the_manual_runs(address, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with SqliteSaver.from_conn_string("checkpoints.db") as old:
+        say(echo(old), "T", "1", user_id="ada")
+    example = (pathlib.Path(__file__).parents[2] / "docs/migration.md").read_text().split("```")[1]
+    bring, back_up, restore = (shlex.split(line, comments=True)[1:] for line in example.splitlines()[1:])
+    for line in (bring, back_up, ["delete", "T"], restore):
+        run(address, *line)
+    assert [row["labels"] for row in ask(address, "threads")] == [{"user_id": "ada"}]

@@ -5,7 +5,15 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from checkpointd import AlreadyExistsError, Client, ConflictError, InvalidArgumentError, LeaseHeldError, NotFoundError
+from checkpointd import (
+    AlreadyExistsError,
+    Client,
+    ConflictError,
+    InvalidArgumentError,
+    LeaseHeldError,
+    NotFoundError,
+    _channel,
+)
 from checkpointd import _transfer as transfer
 from checkpointd._archive import Archive, ArchiveWriter
 from checkpointd._connection import SERVICE
@@ -126,7 +134,9 @@ def test_an_import_survives_a_server_that_is_killed_under_it(tmp_path):
         assert [one.values["a"] for one in client.list("T")] == [bytes([n]) * 900_000 for n in (3, 2, 1, 0)]
 
 
-def test_an_export_is_of_one_moment_and_starts_again_after_a_prune(client, thread_id, tmp_path):
+def test_an_export_is_of_one_moment_and_starts_again_after_a_prune(client, thread_id, tmp_path, monkeypatch):
+    # With a fixed window, the server cannot run far ahead of this reader.
+    monkeypatch.setattr(_channel, "_OPTIONS", [*_channel._OPTIONS, ("grpc.http2.bdp_probe", 0)])
     noise = random.Random(5)
     for _ in range(30):
         client.put(thread_id, {"file": noise.randbytes(1 << 20)})

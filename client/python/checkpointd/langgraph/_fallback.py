@@ -94,10 +94,12 @@ class FallbackCore(Core):
             # A paused run can have gone on without a new checkpoint of the root graph.
             latest = [head, *self._old.list(everywhere, limit=1)] if head.pending_writes or row.next else []
             return all(self._holds(thread_id, saved, serde) for saved in latest)
-        request = pb.ListRequest(thread_id=thread_id, namespace="", omit_state=True)
-        for one in iterate(self.list_checkpoints(request, None, lambda loaded: loaded.message)):
-            if one.id <= head.checkpoint["id"]:
-                return bool(one.id == head.checkpoint["id"])
+        # No checkpoint has this id, so the server gives the latest whose id is at most the old head's.
+        request = pb.ListRequest(
+            thread_id=thread_id, namespace="", omit_state=True, before_id=head.checkpoint["id"] + " "
+        )
+        if nearest := next(iterate(self.list_checkpoints(request, 1, lambda loaded: loaded.message.id)), None):
+            return bool(nearest == head.checkpoint["id"])
         return bool(row.head_id)  # all that is here is newer: the rest has been pruned
 
     def _holds(self, thread_id: str, saved: CheckpointTuple, serde: SerializerProtocol) -> bool:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from itertools import count
 from typing import Any, NamedTuple, cast
 
+import ormsgpack
 from google.protobuf.timestamp_pb2 import Timestamp
 from langgraph.checkpoint.base import WRITES_IDX_MAP, CheckpointMetadata, CheckpointTuple
 from langgraph.checkpoint.serde.base import SerializerProtocol
@@ -22,8 +23,8 @@ from checkpointd.langgraph import _layout as layout
 from checkpointd.langgraph import _tasks as tasks
 from checkpointd.langgraph._values import Values
 
-_Mark = tuple[str, str, str, int, bytes]
-"""A checkpoint id and a namespace; for a write also its task, its index and what can change of it."""
+_Mark = tuple[str, str, str, int, int]
+"""A checkpoint id and a namespace; for a write also its task, its index, and which of a task's answers it is."""
 
 
 class Rules(NamedTuple):
@@ -166,15 +167,21 @@ def _task_paths(saved: CheckpointTuple, message: pb.Checkpoint, task_ids: list[s
 
 
 def _marks(parts: transfer.Parts) -> set[_Mark]:
-    """Not the bytes of values, which depend on who encoded them. But each answer to an interrupt replaces a write."""
+    """Not the bytes of values, which depend on who encoded them. But each answer to an interrupt extends one write."""
     marks: set[_Mark] = set()
     for part, blobs in transfer.resolved(parts):
         if part.HasField("checkpoint"):
-            marks.add((part.checkpoint.id, part.checkpoint.namespace, "", 0, b""))
+            marks.add((part.checkpoint.id, part.checkpoint.namespace, "", 0, 0))
         task = part.writes
         for write, blob in zip(task.writes, blobs, strict=False):
-            answers = blob.data() if write.key == internals.RESUME else b""
-            marks.add((task.checkpoint_id, task.namespace, task.task_id, write.index, answers))
+            is_answers = write.key == internals.RESUME and task.task_id != internals.NULL_TASK
+            answers = (
+                ormsgpack.unpackb(blob.data(), ext_hook=lambda *_: None, option=ormsgpack.OPT_NON_STR_KEYS)
+                if is_answers
+                else ()
+            )
+            for answer in range(len(answers) if isinstance(answers, list) else 1):
+                marks.add((task.checkpoint_id, task.namespace, task.task_id, write.index, answer))
     return marks
 
 
