@@ -43,7 +43,10 @@ class ReplicaPromises:
                 server.wait_until_ready()
             yield servers
 
-    @pytest.mark.parametrize("total", [320, pytest.param(2000, marks=pytest.mark.full)])
+    @pytest.fixture
+    def total(self):
+        return 320
+
     async def test_sixteen_clients_on_three_replicas_lose_no_increment(self, replicas, thread_id, total):
         conflicts = await asyncio.gather(
             *(increment(replicas[number % 3], thread_id, total // 16) for number in range(16))

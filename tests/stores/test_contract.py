@@ -1,3 +1,5 @@
+import pytest
+
 from tests.stores.contract import StoreContract
 from tests.stores.replicas import ReplicaPromises
 
@@ -7,4 +9,6 @@ class TestStore(StoreContract):
 
 
 class TestReplicas(ReplicaPromises):
-    pass
+    @pytest.fixture(params=[320, pytest.param(2000, marks=[pytest.mark.full, pytest.mark.timeout(1200)])])
+    def total(self, request):
+        return request.param

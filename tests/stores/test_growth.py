@@ -1,9 +1,31 @@
 import asyncio
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from tests.stores.meters import WORK
-from tests.support.stores import Engine, opened
+from tests.support.stores import Engine, new_thread, opened
+
+BATCH = 200
+
+
+async def put(engine, thread_id, user):
+    await engine.put(thread_id, b"state", changes={"labels": {"user": user}, "retention": {"ttl": {"seconds": 9999}}})
+
+
+async def add_batch(store, name):
+    """Stores what the engine would commit for one thread, under many keys. That is several times quicker."""
+
+    async def commit_copies(commit):
+        def copy(thread):
+            entries = [entry.removesuffix(commit.thread) + thread for entry in commit.add_entries]
+            return replace(commit, thread=thread, add_entries=entries)
+
+        assert all(await asyncio.gather(*(store.commit(copy(new_thread())) for _ in range(BATCH))))
+        return True
+
+    await put(Engine(SimpleNamespace(read=store.read, commit=commit_copies)), name, name)
 
 
 @pytest.mark.parametrize(
@@ -14,15 +36,6 @@ from tests.support.stores import Engine, opened
 async def test_ten_times_the_threads_cost_a_get_a_page_and_a_sweep_no_more(database, store_url, sizes):
     async with opened(store_url) as store:
         engine = Engine(store)
-
-        async def load(numbers):
-            for number in numbers:
-                # The oldest few have the label that is looked for, so a walk from the newest would be long.
-                changes = {
-                    "labels": {"user": "first" if number < 30 else f"u{number}"},
-                    "retention": {"ttl": {"seconds": 9999}},
-                }
-                await engine.put(f"thread-{number}", b"state", changes=changes)
 
         async def get():
             assert await Engine(store).get("thread-7") == b"state"
@@ -35,9 +48,11 @@ async def test_ten_times_the_threads_cost_a_get_a_page_and_a_sweep_no_more(datab
 
         calls = {"get": get, "page": page, "label": lambda: page(labels={"user": "first"}), "sweep": sweep}
         work = {name: [] for name in calls}
+        # The oldest few have the label that is looked for, so a walk from the newest would be long.
+        await asyncio.gather(*(put(engine, f"thread-{number}", "first") for number in range(30)))
         for first, last in zip((0, *sizes), sizes, strict=False):
-            numbers = iter(range(first, last))
-            await asyncio.gather(*(load(numbers) for _ in range(200)))
+            for number in range(first, last, BATCH):
+                await add_batch(store, f"batch-{number}")
             for name, call in calls.items():
                 await call()  # planning reads a little by itself
                 async with WORK[database.kind](store, store_url) as counted:

@@ -12,7 +12,7 @@ Outcome = bool | Exception
 
 _GROUP_BYTES = 1 << 20
 _CHANGE_BYTES = 256  # a record costs the database more than its bytes
-_WAIT_SECONDS = 15.0
+_WAIT_SECONDS = 30.0
 
 
 class _Waiting(NamedTuple):

@@ -35,6 +35,7 @@ _RECORDS, _ENTRIES = 0, 1  # their places in a bulk write's list of collections
 _SPANS_PER_QUERY = 200  # a pipeline has at most 1,000 stages
 _ONE_BATCH = 1 << 20
 _ABANDONED_SECONDS = 2
+_RETIRE_SECONDS = 30
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _WIRE_VERSION_8_0 = 25
 _UNAUTHORIZED, _NAMESPACE_EXISTS, _WRITE_CONFLICT, _DUPLICATE_KEY, _OUT_OF_DISK = 13, 48, 112, 11000, 14031
@@ -91,7 +92,7 @@ class MongoStore(NetworkStore):
         else:
             await self._make_collections()
         # A group of threads would span shards, and so need a two-phase commit.
-        lanes, most = (32, 1) if self._sharded else (2, 128)
+        lanes, most = (32, 1) if self._sharded else (2, 32)
         self._queues = [CommitQueue(self._commit_group, lanes, most)]
 
     async def _make_collections(self) -> None:
@@ -299,13 +300,23 @@ class MongoStore(NetworkStore):
         # The driver clears its pool when a connection is cut, but not when one goes silent.
         silent = isinstance(error, TimeoutError) or (isinstance(error, PyMongoError) and error.timeout)
         if silent and not isinstance(error, NoServerError) and time.monotonic() - self._connected_at > ANSWER_SECONDS:
-            closing = asyncio.create_task(self._client.close())
+            closing = asyncio.create_task(_retire(self._client))
             self._closing.add(closing)
             closing.add_done_callback(self._closing.discard)
             self._connect()
 
     async def _close(self) -> None:
-        await asyncio.gather(self._client.close(), *self._closing)
+        for closing in self._closing:
+            closing.cancel()
+        await asyncio.gather(self._client.close(), *self._closing, return_exceptions=True)
+
+
+async def _retire(client: AsyncMongoClient[Document]) -> None:
+    """The database may only be slow, so the calls that are under way get time to finish."""
+    try:
+        await asyncio.sleep(_RETIRE_SECONDS)
+    finally:
+        await client.close()
 
 
 def _record_id(thread: bytes, key: bytes) -> str:

@@ -17,7 +17,7 @@ ANSWER_SECONDS = 4.0
 """How long a driver waits for one answer, before its connection counts as dead."""
 
 # The first try ends before a health probe gives up, so that the probe too replaces dead connections.
-_FIRST_TRY, _SECOND_TRY = ANSWER_SECONDS + 0.5, 10.0
+_FIRST_TRY, _SECOND_TRY = ANSWER_SECONDS + 0.5, 20.0
 START_SECONDS = 60.0
 
 
