@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import time
 import uuid
 from contextlib import ExitStack
 
@@ -18,6 +19,7 @@ async def increment(server, thread_id, times):
     conflicts = done = 0
     async with Remote(server) as client:
         while done < times:
+            started = time.monotonic()
             seen = await client.call("Get", thread_id=thread_id)
             count = msgpack.unpackb(seen.checkpoint.values["value"].data) if seen.revision else 0
             try:
@@ -27,7 +29,8 @@ async def increment(server, thread_id, times):
                 if error.code() != grpc.StatusCode.ABORTED:
                     raise
                 conflicts += 1
-                await asyncio.sleep(random.uniform(0, 0.5))
+                # In step with the machine: a fixed pause is too short on a slow one, where nearly all then collide.
+                await asyncio.sleep(random.uniform(0, min(10, 20 * (time.monotonic() - started))))
     return conflicts
 
 

@@ -1,9 +1,11 @@
 import asyncio
+from contextlib import suppress
 from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
+from checkpointd_server.errors import UnavailableError
 from tests.stores.meters import WORK
 from tests.support.stores import Engine, new_thread, opened
 
@@ -17,12 +19,18 @@ async def put(engine, thread_id, user):
 async def add_batch(store, name):
     """Stores what the engine would commit for one thread, under many keys. That is several times quicker."""
 
+    async def insist(commit):
+        for _ in range(5):
+            with suppress(UnavailableError):  # the load can stall a small machine
+                return await store.commit(commit)
+        return await store.commit(commit)
+
     async def commit_copies(commit):
         def copy(thread):
             entries = [entry.removesuffix(commit.thread) + thread for entry in commit.add_entries]
             return replace(commit, thread=thread, add_entries=entries)
 
-        assert all(await asyncio.gather(*(store.commit(copy(new_thread())) for _ in range(BATCH))))
+        assert all(await asyncio.gather(*(insist(copy(new_thread())) for _ in range(BATCH))))
         return True
 
     await put(Engine(SimpleNamespace(read=store.read, commit=commit_copies)), name, name)
