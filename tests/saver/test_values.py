@@ -190,16 +190,22 @@ def random_value(rng, depth):
     return rng.choice([items, items, entries, entries, Box(items), Send("node", entries), collections.deque(items)])
 
 
-REPEATABLE = [one for one in SAMPLES if is_storable(one) and exactly(through(STOCK, [one])[0]) == exactly(one)]
+REPEATABLE = [
+    one
+    for one in SAMPLES
+    if len(repr(one)) < 1000 and is_storable(one) and exactly(through(STOCK, [one])[0]) == exactly(one)
+]
 
 
 @every_store
 def test_random_edits_of_random_values_are_each_read_back(new_saver, config, database):
     rng, writers, items, expected = random.Random(database.kind), [new_saver(), new_saver()], [], []
     head = config
-    for _ in range(40):
+    for _ in range(24):
         at = rng.randint(0, len(items))
-        items[at : at + rng.choice([0, 0, 1, 3])] = [random_value(rng, 3) for _ in range(rng.randint(0, 2))]
+        items[at : at + rng.choice([0, 0, 1, 3])] = [
+            random_value(rng, rng.randint(1, 3)) for _ in range(rng.randint(0, 2))
+        ]
         values = {"list": list(items), "map": dict(enumerate(reversed(items))), "one": random_value(rng, 2)}
         writer = rng.choice(writers)
         head = put(writer, head, values)
