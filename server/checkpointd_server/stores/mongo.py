@@ -111,7 +111,7 @@ class MongoStore(NetworkStore):
                 await self._records.insert_one({"_id": "format", "t": 0, "n": FORMAT})
 
     async def _read(self, thread: bytes, keys: Sequence[bytes], spans: Sequence[Span]) -> Snapshot:
-        head_id = thread.hex()
+        head_id, election = thread.hex(), self._election
         if self._sharded:
             # A router takes its snapshots at the last time that it has heard of. This makes it hear the shard's.
             await self._records.find_one(self._on_shard(thread, {"_id": head_id}), {"_id": 1})
@@ -122,7 +122,7 @@ class MongoStore(NetworkStore):
                 pipeline = self._query(thread, [] if first else ids, spans[first : first + _SPANS_PER_QUERY])
                 cursor = await self._records.aggregate(pipeline, session, batchSize=_ONE_BATCH)
                 documents += await cursor.to_list()
-        if await self._has_new_primary():
+        if await self._has_new_primary(election):
             return await self._read(thread, keys, spans)
 
         head: Document = {}
@@ -159,20 +159,23 @@ class MongoStore(NetworkStore):
             unions.append({"coll": self._records.name, "pipeline": stages})
         return [{"$match": self._on_shard(thread, {"$or": wanted})}, *({"$unionWith": union} for union in unions)]
 
-    async def _has_new_primary(self) -> bool:
-        """A new primary's snapshots lack the last acknowledged writes until it has committed one of its own."""
+    async def _has_new_primary(self, settled: object) -> bool:
+        """A new primary's snapshots lack the last acknowledged writes until it has committed one of its own.
+
+        `settled` is `_election` from before the read: another call may have waited for that commit since.
+        """
         election = self._client.topology_description.max_election_id
-        if election == self._election:
+        if election == settled:
             return False
         await self._records.with_options(read_concern=ReadConcern("linearizable")).find_one({"_id": "format"})
         self._election = election
         return True
 
     async def _find(self, start: bytes, end: bytes, limit: int) -> list[Hit]:
-        within = {"_id": {"$gte": start.hex(), "$lt": end.hex()}}
+        within, election = {"_id": {"$gte": start.hex(), "$lt": end.hex()}}, self._election
         cursor = self._entries.find(within, {"_id": 1}, sort=[("_id", 1)], limit=limit, batch_size=_ONE_BATCH)
         entries = [bytes.fromhex(document["_id"]) for document in await cursor.to_list()]
-        if await self._has_new_primary():
+        if await self._has_new_primary(election):
             return await self._find(start, end, limit)
         heads = await self._fetch([entry[-THREAD_BYTES:].hex() for entry in entries], "v") if entries else {}
         return [Hit(entry, heads.get(entry[-THREAD_BYTES:].hex(), b"")) for entry in entries]
@@ -188,8 +191,9 @@ class MongoStore(NetworkStore):
         while commits and not await self._transact(commits):
             ids = [commit.thread.hex() for commit in commits]
             ids += [_record_id(commit.thread, key) for commit in commits for key in commit.if_absent]
+            election = self._election
             stored = await self._fetch(ids, "n")
-            if await self._has_new_primary():
+            if await self._has_new_primary(election):
                 continue
             possible = []
             for commit in commits:
