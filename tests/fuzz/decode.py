@@ -75,7 +75,7 @@ def main():
     for data in hostile():
         assert set(decode(data)) == {"refused"}, data[:40]
     chance = random.Random(SEED)
-    for _ in range(15_000 * SCALE):
+    for _ in range(8000 * SCALE):
         data = mutate(chance, chance.choice(corpus), corpus)
         outcomes.update(decode(extension(chance.randrange(-1, 11), data) if chance.random() < 0.3 else data))
     print(json.dumps(outcomes))

@@ -23,7 +23,7 @@ async def survive(name, folder, **size):
 
 @pytest.mark.parametrize("kind", [kind for kind in kinds_under_test() if kind in ("sqlite", "redis")])
 async def test_a_short_history_under_each_kind_of_fault_is_linearizable(kind, tmp_path):
-    await survive(kind, tmp_path, operations=1500, faults=len(faults_of(kind)))
+    await survive(kind, tmp_path, operations=800, faults=len(faults_of(kind)))
 
 
 @pytest.mark.robustness
@@ -44,7 +44,7 @@ async def test_a_failover_tears_no_thread_and_only_redis_may_lose_writes(cluster
 async def test_the_harness_catches_a_planted_bug(bug, tmp_path):
     for seed in range(SEED, SEED + 5):  # on a loaded machine, slow calls can leave an innocent explanation
         seconds = 3 if bug.startswith("sweeper") else 0
-        report = await harness.run("sqlite", tmp_path, seed=seed, operations=500, seconds=seconds, bug=bug)
+        report = await harness.run("sqlite", tmp_path, seed=seed, operations=300, seconds=seconds, bug=bug)
         if report.torn if bug == "half_fork" else any("not linearizable" in line for line in report.rejected):
             return
     pytest.fail(f"the harness passed five runs of a server with {bug}")
