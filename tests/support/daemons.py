@@ -7,6 +7,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import suppress
@@ -15,6 +16,12 @@ from pathlib import Path
 import psutil
 
 from tests.support.servers import free_port
+
+# Popen's own `user=` forks, which runs gRPC's fork handlers in the child. With calls in flight that is not safe.
+_AS_USER = (
+    "import os, sys; os.setgroups([]); os.setgid({0.pw_gid}); os.setuid({0.pw_uid});"
+    " os.execvp(sys.argv[1], sys.argv[1:])"
+)
 
 
 def wait_for(condition, what, seconds=90, errors=()):
@@ -36,11 +43,11 @@ class Daemon:
     def __init__(self, unprivileged=False, parent=None):
         self.port = free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="checkpointd-db-", dir=parent))
-        self.command, self.process, self._user = [], None, {}
+        self.command, self.process, self._user = [], None, []
         if unprivileged and os.geteuid() == 0:
             nobody = pwd.getpwnam("nobody")
             os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
-            self._user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            self._user = [sys.executable, "-IS", "-c", _AS_USER.format(nobody)]
         atexit.register(self.close)
 
     @property
@@ -57,15 +64,15 @@ class Daemon:
 
     def run(self, *command):
         """Runs a tool to its end, as the daemon's user."""
-        done = subprocess.run(list(map(str, command)), cwd=self.folder, capture_output=True, text=True, **self._user)
+        done = subprocess.run([*self._user, *map(str, command)], cwd=self.folder, capture_output=True, text=True)
         if done.returncode:
             raise RuntimeError(f"{command[0]} failed:\n{done.stdout}{done.stderr}")
 
     def start(self, wait=True):
         if not self.running:
             with open(self.folder / "log", "ab") as log:
-                command = list(map(str, self.command))
-                self.process = subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log, **self._user)
+                command = [*self._user, *map(str, self.command)]
+                self.process = subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log)
         if wait:
             wait_for(self._listens, f"{self.command[0]} to listen", errors=OSError)
 
