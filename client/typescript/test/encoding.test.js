@@ -116,6 +116,7 @@ describe("in a graph's state", () => {
     new messages.AIMessage({ contentBlocks: [{ type: "text", text: "hi" }], tool_calls: [call] }),
     new messages.AIMessageChunk({ content: "", tool_call_chunks: [{ id: "1", name: "f", args: "{}", index: 0 }] }),
     new messages.ToolMessage({ content: "x", tool_call_id: "1", status: "error", artifact: null, metadata: { a: 1 } }),
+    new messages.HumanMessage({ content: "hi", additional_kwargs: { checkpointd: { type: ["js", "ChatMessage"] } } }),
     new messages.ChatMessage("hi", "critic"),
     new messages.ChatMessage("hi", "user"),
     new messages.FunctionMessage({ content: "x", name: "f" }),

@@ -26,6 +26,8 @@ const FIELDS: Record<string, string[]> = {
 
 /** Where a message keeps what LangChain.js has no field for. It is the place that Python uses. */
 const KEPT = "checkpointd";
+/** Those that a read made. A user's input under that key must not pick its message's class or fields. */
+const wasRead = new WeakSet<object>();
 
 const fieldsOf = (type: string, isChunk: boolean) => (isChunk && FIELDS[`${type} chunk`]) || FIELDS[type] || COMMON;
 
@@ -37,11 +39,12 @@ function isEmpty(key: string, value: unknown): boolean {
 export function lowerMessage(message: langchain.BaseMessage): Message {
   const fields = message as unknown as Fields;
   const { [KEPT]: kept, ...additional } = message.additional_kwargs ?? {};
-  const foreign: Partial<Message> = isPlainObject(kept) ? kept : {};
+  const isKept = isPlainObject(kept) && wasRead.has(kept);
+  const foreign: Partial<Message> = isKept ? kept : {};
   const extras: Fields = {};
   const isChunk: boolean = langchain.BaseMessageChunk.isInstance(message);
   for (const key of fieldsOf(message.type, isChunk)) {
-    const value = key === "additional_kwargs" && isPlainObject(kept) ? additional : fields[key];
+    const value = key === "additional_kwargs" && isKept ? additional : fields[key];
     if (!isEmpty(key, value)) extras[key] = value;
   }
   const role = ROLES.find(([, type]) => type === message.type)?.[0] ?? String(fields.role ?? message.type);
@@ -91,6 +94,7 @@ export function buildMessage(message: Message): langchain.BaseMessage {
     }
   }
   if (message.type && !own) kept.type = message.type;
+  wasRead.add(kept);
   if (Object.keys(kept).length) fields.additional_kwargs = { ...(fields.additional_kwargs as Fields), [KEPT]: kept };
 
   // The constructor reshapes the content of a message that names its output version. Stored content is final.
