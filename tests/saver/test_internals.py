@@ -1,6 +1,5 @@
 """Fails when a release of LangGraph changes a private name or habit that the saver relies on."""
 
-
 import pytest
 from langgraph._internal import _constants
 from langgraph.checkpoint.memory import InMemorySaver
