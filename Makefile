@@ -4,6 +4,8 @@ UV := .tools/uv/bin/uv
 BIN := .venv/bin
 STUBS := client/python/checkpointd/_v1
 BASELINE := tests/compatibility/contract.binpb
+# The tests start hundreds of processes, and each would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: serve test test-python test-quick test-full lint stubs pins
 
