@@ -4,6 +4,7 @@ import json
 import operator
 import subprocess
 import sys
+import time
 from itertools import permutations
 from pathlib import Path
 from typing import Annotated, TypedDict
@@ -129,6 +130,15 @@ STUCK = {
 }
 
 
+class LateRootSaver(RemoteSaver):
+    """Lets a subgraph's saves overtake their owner's, as they can in any run."""
+
+    def put(self, config, *rest):
+        if not config["configurable"]["checkpoint_ns"]:
+            time.sleep(0.05)
+        return super().put(config, *rest)
+
+
 @pytest.mark.parametrize("runtime", JVM_GRAPHS)
 def test_what_a_jvm_cannot_continue_stays_readable_and_says_why(sqlite_server, thread_id, runtime):
     threads = {}
@@ -139,7 +149,7 @@ def test_what_a_jvm_cannot_continue_stays_readable_and_says_why(sqlite_server, t
         graph.invoke({"ticket": "ticket-42"}, config)
         return graph.get_state(config).config
 
-    with RemoteSaver(sqlite_server.address) as saver:
+    with LateRootSaver(sqlite_server.address) as saver:
         for reason, build in STUCK.items():
             stop(reason, build())
         # As after a crash between a task's end and the next checkpoint.

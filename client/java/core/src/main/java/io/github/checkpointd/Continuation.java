@@ -48,15 +48,26 @@ final class Continuation {
       return;
     }
     requireNoWrites(checkpoint, false);
-    boolean inSubgraph =
-        store
-            .list(ListRequest.newBuilder().setThreadId(threadId).setOmitState(true).build())
-            .map(Stored::checkpoint)
-            .takeWhile(later -> !later.getId().equals(checkpoint.getId()))
-            .anyMatch(later -> later.getOwner().getCheckpointId().equals(checkpoint.getId()));
-    if (inSubgraph) {
+    if (ownsSubgraph(store, threadId, checkpoint)) {
       throw refusal(checkpoint, "it stopped inside a subgraph");
     }
+  }
+
+  /** A subgraph's saves can overtake their owner's, but not those of an earlier run. */
+  private static boolean ownsSubgraph(Checkpoints store, String threadId, Checkpoint head) {
+    var request = ListRequest.newBuilder().setThreadId(threadId).setOmitState(true).build();
+    boolean pastHead = false;
+    for (var history = store.list(request).iterator(); history.hasNext(); ) {
+      Checkpoint other = history.next().checkpoint();
+      if (other.getOwner().getCheckpointId().equals(head.getId())) {
+        return true;
+      }
+      if (pastHead && !other.getRunId().equals(head.getRunId())) {
+        break;
+      }
+      pastHead |= other.getId().equals(head.getId());
+    }
+    return false;
   }
 
   private static void requireNoWrites(Checkpoint checkpoint, boolean onlyAmendments) {
