@@ -128,8 +128,10 @@ async def test_keeping_the_last_checkpoint_stays_flat_for_1000_steps(new_saver, 
         rows.append(client.get_thread(thread_id))
 
     assert result == {"count": 1000}
-    assert rows[1].checkpoint_count <= rows[0].checkpoint_count < 50
-    assert rows[1].size_bytes <= 1.5 * rows[0].size_bytes
+    # Trimming goes in batches of 32, so the count is anywhere within one.
+    assert max(row.checkpoint_count for row in rows) <= 33
+    early, late = (row.size_bytes / row.checkpoint_count for row in rows)
+    assert late <= 2 * early
 
 
 async def test_an_early_checkpoint_of_1500_reads_its_delta_list_in_one_more_call(new_saver, config, calls):
