@@ -1,5 +1,6 @@
 """Channel values and writes as blobs, in the portable encoding or through the user's own serializer."""
 
+import gc
 import hashlib
 import io
 import pickle
@@ -21,6 +22,7 @@ from checkpointd._held import Blob, ThreadMemory
 from checkpointd.langgraph import _internals as internals
 
 _LANGGRAPH = "langgraph"
+_LARGE_BYTES = 32 << 10
 
 
 def is_signal(channel: str) -> bool:
@@ -91,7 +93,14 @@ class Values:
         self._decoder = Decoder(self._dialect, memory.messages)
 
     def decode(self, blob: Blob) -> Any:
-        return self._decoder.decode(blob.data())
+        if blob.size < _LARGE_BYTES or not gc.isenabled():
+            return self._decoder.decode(blob.data())
+        # Thousands of new objects, none of them garbage, would set off collections of the whole heap.
+        gc.disable()
+        try:
+            return self._decoder.decode(blob.data())
+        finally:
+            gc.enable()
 
     def bookkeeping(self, value: Any) -> bytes:
         """Metadata and versions, which the server or other runtimes must be able to read."""
