@@ -106,6 +106,9 @@ GRAPHS = {
     "a subgraph that pauses without asking": lambda: graph(
         {"sub": inner(interrupt_before=["ask", "last"])}, line("sub")
     ),
+    "a subgraph that pauses behind an unused join": lambda: graph(
+        {"a": 0, "b": 0, "sub": inner(interrupt_before=["ask"]), "z": 0}, [*line("sub", "z"), (["a", "b"], "sub")]
+    ),
     "a subgraph with memory": lambda: graph({"sub": inner(checkpointer=True)}, line("sub")),
     "delta": lambda: graph({"a": 0, "b": 0, "ask": 2, "z": 1}, [*line("a", "b", "z"), ("a", "ask")], state=Delta),
     "functional": lambda: graph({"ask": lambda state: helper().result() and node("ask", 1)(state)}, line("ask")),

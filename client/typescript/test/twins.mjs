@@ -63,6 +63,12 @@ const GRAPHS = {
   },
   "a subgraph that pauses without asking": () =>
     graph({ sub: inner({ interruptBefore: ["ask", "last"] }) }, line("sub")),
+  "a subgraph that pauses behind an unused join": () =>
+    graph({ a: 0, b: 0, sub: inner({ interruptBefore: ["ask"] }), z: 0 }, [
+      ...line("sub", "z"),
+      [START, () => []],
+      [["a", "b"], "sub"],
+    ]),
   "a subgraph with memory": () => graph({ sub: inner({ checkpointer: true }) }, line("sub")),
   delta: () => graph({ a: 0, b: 0, ask: 2, z: 1 }, [...line("a", "b", "z"), ["a", "ask"]], { state: Delta }),
   functional: () => {

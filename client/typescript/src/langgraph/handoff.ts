@@ -17,6 +17,7 @@ import {
   pulledNode,
   pythonTaskId,
   START,
+  type Step,
   type Task,
   taskId,
   within,
@@ -99,9 +100,13 @@ export async function adapt(checkpoint: Checkpoint, attempts: Attempt[], around:
   const merged = new Map(attempts.filter((attempt) => !isPythons(attempt)).map((attempt) => [attempt.id, attempt]));
 
   const tasks = isUuid(checkpoint.id) ? scheduled(checkpoint, attempts) : new Map<string, Task>();
+  const sent = new Set([...tasks.values()].flatMap(({ name, index }) => (index === undefined ? [] : name)));
   for (const task of tasks.values()) {
     const known = foreign.find(({ path }) => path === task.path)?.id;
-    namespaces.expect(threadId, namespace, task.name, taskId(task, step, namespace), pythonIdOf(task, step, known));
+    const id = taskId(task, step, namespace);
+    const isAlone = task.index === undefined && !sent.has(task.name);
+    const pythonId = pythonIdOf(task, step, known, isAlone ? { namespaces, threadId, id } : undefined);
+    namespaces.expect(threadId, namespace, task.name, id, pythonId);
   }
   if ([START, TASKS].some((channel) => holdsOpaque(checkpoint.channel_values[channel]))) {
     result.obstacle = "the input of its next tasks went through another runtime's serializer";
@@ -137,9 +142,20 @@ function placed(stored: Attempt, merged: Map<string, Attempt>, tasks: Map<string
   return [...merged.values()].filter(({ path }) => path === stored.path && tasks.has(path));
 }
 
-/** Apart from `adapt`, so that what is remembered holds no state alive. */
-function pythonIdOf(task: Task, step: Parameters<typeof taskId>[1], known: string | undefined) {
-  return async (parent: string) => known ?? pythonTaskId(task, step, parent);
+/**
+ * Apart from `adapt`, so that what is remembered holds no state alive. A join that was never written spoils the
+ * computed id, so for a node's only task the id that its subgraph was started under comes first.
+ */
+function pythonIdOf(
+  task: Task,
+  step: Step,
+  known?: string,
+  only?: { namespaces: Namespaces; threadId: string; id: string },
+) {
+  return async (parent: string) =>
+    known ??
+    (await only?.namespaces.startedBy(only.threadId, within(parent, task.name), step.checkpointId, only.id)) ??
+    pythonTaskId(task, step, parent);
 }
 
 /** By path: the checkpoint's own tasks, and those that a Command added to it. */

@@ -3,7 +3,11 @@
  * name given by the language that first ran it, and the other language goes on under that same name.
  */
 import { LRUCache } from "lru-cache";
+import type { Session } from "../session.js";
 import { within } from "./tasks.js";
+
+/** A subgraph's saves can overtake their owner's, so a search reads at least the first, and at most the second. */
+const [LEAST_SEARCHED, MOST_SEARCHED] = [100, 2_000];
 
 type Lazy = () => Promise<string>;
 
@@ -24,7 +28,7 @@ export class Namespaces {
   /** Those that turned out to be stored under Python's name. */
   readonly #adopted = new LRUCache<string, string>({ max: 50_000 });
 
-  constructor(private readonly exists: (threadId: string, namespace: string) => Promise<boolean>) {}
+  constructor(private readonly session: Session) {}
 
   /** Notes a task that may have been started already, by either language. */
   expect(threadId: string, parent: string, name: string, id: string, pythonId: (parent: string) => Promise<string>) {
@@ -43,9 +47,9 @@ export class Namespaces {
   async resolve(threadId: string, namespace: string): Promise<string> {
     if (!namespace || this.#adopted.has(key(threadId, namespace))) return this.stored(threadId, namespace);
     if (!this.#python.has(key(threadId, splitCounter(namespace)[0]))) return namespace;
-    if (await this.exists(threadId, namespace)) return namespace;
+    if (await this.#exists(threadId, namespace)) return namespace;
     const python = await this.pythonName(threadId, namespace);
-    if (!(await this.exists(threadId, python))) return namespace;
+    if (!(await this.#exists(threadId, python))) return namespace;
     this.#adopted.set(key(threadId, namespace), python);
     return python;
   }
@@ -53,6 +57,23 @@ export class Namespaces {
   /** The name under which to write it. A run reads a namespace before it writes there. */
   stored(threadId: string, namespace: string): string {
     return (namespace && this.#adopted.get(key(threadId, namespace))) || namespace;
+  }
+
+  /** The id, other than ours, of a task that has started a subgraph in this node, under this checkpoint. */
+  async startedBy(threadId: string, node: string, checkpointId: string, ourId: string): Promise<string | undefined> {
+    let [searched, isPast] = [0, false];
+    for await (const { checkpoint } of this.session.list(threadId, { omitState: true }, MOST_SEARCHED)) {
+      const [task] = splitCounter(checkpoint.namespace);
+      const id = task.slice(node.length + 1);
+      if (checkpoint.owner?.checkpointId === checkpointId && task === `${node}:${id}` && id !== ourId) return id;
+      isPast ||= checkpoint.id === checkpointId;
+      if (++searched >= LEAST_SEARCHED && isPast) break;
+    }
+    return undefined;
+  }
+
+  async #exists(threadId: string, namespace: string): Promise<boolean> {
+    return !(await this.session.list(threadId, { namespace, omitState: true }, 1).next()).done;
   }
 
   #pythonName(threadId: string, namespace: string): Lazy {

@@ -44,10 +44,7 @@ export class Reading {
     private readonly session: Session,
     private readonly values: Values,
   ) {
-    this.namespaces = new Namespaces(async (threadId, namespace) => {
-      const { done } = await session.list(threadId, { namespace, omitState: true }, 1).next();
-      return !done;
-    });
+    this.namespaces = new Namespaces(session);
   }
 
   async load(threadId: string, namespace: string, fetched: Fetched): Promise<Loaded> {
