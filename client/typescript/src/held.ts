@@ -47,8 +47,8 @@ class Index {
     for (const [index, chunk] of chunks.entries()) {
       offset += chunk.bytes.length;
       value.offsets.push(offset);
-      if (!this.places.has(chunk.digest)) this.size += chunk.bytes.length + OVERHEAD;
-      this.places.set(chunk.digest, { value, index });
+      const before = this.places.size;
+      if (this.places.set(chunk.digest, { value, index }).size > before) this.size += chunk.bytes.length + OVERHEAD;
     }
     if (!this.values.delete(keyOf(id))) this.size += OVERHEAD + REFERENCE * chunks.length;
     this.values.set(keyOf(id), value);
@@ -76,6 +76,8 @@ interface Piece {
 }
 
 function locate(data: Buffer, indexes: Index[]): Piece[] {
+  // The cache counts a chunk once, so one that repeats must be in memory once.
+  const fresh = new Map<string, Chunk>();
   let last: Place | undefined;
   return cut(data).map((bytes) => {
     // Most chunks follow the one that they followed before. Comparing is cheaper than hashing.
@@ -87,9 +89,11 @@ function locate(data: Buffer, indexes: Index[]): Piece[] {
     const digest = createHash("sha256").update(bytes).digest("binary");
     last = undefined;
     for (const index of indexes) last ??= index.places.get(digest);
+    if (last) return { chunk: last.value.chunks[last.index] as Chunk, place: last };
     // A copy of its own, or the chunk would keep the whole value or a slab of Buffer's pool alive.
-    const chunk = last?.value.chunks[last.index] ?? { digest, bytes: Buffer.from(new Uint8Array(bytes).buffer) };
-    return { chunk, place: last };
+    const chunk = fresh.get(digest) ?? { digest, bytes: Buffer.from(new Uint8Array(bytes).buffer) };
+    fresh.set(digest, chunk);
+    return { chunk };
   });
 }
 
@@ -146,7 +150,8 @@ export class Outgoing {
     const chunks = pieces.map((piece) => piece.chunk);
     const isSame = (value: Known) =>
       value.offsets.at(-1) === data.length && value.chunks.every((chunk, at) => chunk.digest === chunks[at]?.digest);
-    let known = [...this.held.values.values()].findLast(isSame);
+    const hasNew = pieces.some((piece) => !piece.place);
+    let known = hasNew ? undefined : [...this.held.values.values()].findLast(isSame);
     if (known) this.#reused.push(known);
     else {
       const defined = pieces.at(-1)?.place?.value;

@@ -135,12 +135,13 @@ class Encoder extends Writer {
 
   #fields(object: object, previous?: unknown): void {
     const spellings = spellingsOf(object, previous);
-    const entries = Object.entries(object).filter(([, value]) => isData(value));
+    const fields = object as Record<string, unknown>;
+    const keys = Object.keys(fields).filter((key) => isData(fields[key]));
     this.#enter();
-    this.map(entries.length);
-    for (const [key, value] of entries) {
+    this.map(keys.length);
+    for (const key of keys) {
       this.text(key);
-      this.item(value, key, spellings, previous);
+      this.item(fields[key], key, spellings, previous);
     }
     this.#depth--;
   }

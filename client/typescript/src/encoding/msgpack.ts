@@ -132,6 +132,7 @@ export class Writer {
   }
 
   text(value: string): void {
+    if (value.length < 32 && this.#ascii(value)) return;
     const size = Buffer.byteLength(value);
     if (size < 32) this.#token(0xa0 + size);
     else this.#sized(0xd9, size);
@@ -167,6 +168,20 @@ export class Writer {
     this.#token(code & 0xff);
     this.#data.copyWithin(this.#length, from, from + size);
     this.#length += size;
+  }
+
+  /** For keys and other short text, where a call into Buffer costs more than the copy. False if it is not ASCII. */
+  #ascii(value: string): boolean {
+    const at = this.#token(0xa0 + value.length, value.length);
+    const data = this.#data;
+    let bits = 0;
+    for (let index = 0; index < value.length; index++) {
+      const code = value.charCodeAt(index);
+      data[at + index] = code;
+      bits |= code;
+    }
+    if (bits > 0x7f) this.#length = at - 1;
+    return bits <= 0x7f;
   }
 
   /** Tags for 1, 2 and 4 bytes of size follow one another. */

@@ -36,15 +36,17 @@ function isEmpty(key: string, value: unknown): boolean {
   return value == null || ((Array.isArray(value) || isPlainObject(value)) && Object.keys(value).length === 0);
 }
 
+const withoutKept = ({ [KEPT]: _, ...additional }: Fields) => additional;
+
 export function lowerMessage(message: langchain.BaseMessage): Message {
   const fields = message as unknown as Fields;
-  const { [KEPT]: kept, ...additional } = message.additional_kwargs ?? {};
+  const kept = message.additional_kwargs?.[KEPT];
   const isKept = isPlainObject(kept) && wasRead.has(kept);
   const foreign: Partial<Message> = isKept ? kept : {};
   const extras: Fields = {};
   const isChunk: boolean = langchain.BaseMessageChunk.isInstance(message);
   for (const key of fieldsOf(message.type, isChunk)) {
-    const value = key === "additional_kwargs" && isKept ? additional : fields[key];
+    const value = key === "additional_kwargs" && isKept ? withoutKept(message.additional_kwargs) : fields[key];
     if (!isEmpty(key, value)) extras[key] = value;
   }
   const role = ROLES.find(([, type]) => type === message.type)?.[0] ?? String(fields.role ?? message.type);
@@ -62,7 +64,7 @@ export function lowerMessage(message: langchain.BaseMessage): Message {
       ({ id, name, args, type: _, ...rest }) => ({ id: id ?? null, name, args, ...rest }) as ToolCall,
     ),
     toolCallId: (fields.tool_call_id ?? foreign.toolCallId) as string | undefined,
-    extras: { ...extras, ...foreign.extras },
+    extras: foreign.extras ? { ...extras, ...foreign.extras } : extras,
     type,
   });
 }
