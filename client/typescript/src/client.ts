@@ -1,4 +1,4 @@
-import { timestampDate } from "@bufbuild/protobuf/wkt";
+import { checkOptions, count, names } from "./arguments.js";
 import type { Response } from "./connection.js";
 import { type Duration, milliseconds, wireDuration } from "./durations.js";
 import { decode, decodeInto } from "./encoding/decode.js";
@@ -8,12 +8,12 @@ import { ConflictError, InvalidArgumentError } from "./errors.js";
 import { whole } from "./held.js";
 import type { Lease, LeaseOptions } from "./leases.js";
 import { codecOf, type OnceOptions, once } from "./receipts.js";
-import { type ClientOptions, type Fetched, Session, threadIdOf } from "./session.js";
+import { CLIENT_OPTIONS, type ClientOptions, type Fetched, Session, threadIdOf } from "./session.js";
 import {
-  count,
+  CHANGES,
+  dateOf,
   type ForkOptions,
   fork,
-  names,
   type Status,
   statusOf,
   type Thread,
@@ -30,7 +30,14 @@ export interface Saved {
   /** The thread's revision: after the write, or when it was read. */
   revision: number;
   parentId?: string;
-  createdAt?: Date;
+  createdAt: Date;
+}
+
+/** One result of a task that ran while a checkpoint was the head. */
+export interface Write {
+  taskId: string;
+  key: string;
+  value: unknown;
 }
 
 export interface Checkpoint extends Saved {
@@ -42,8 +49,7 @@ export interface Checkpoint extends Saved {
   next: string[];
   status?: Status;
   runId?: string;
-  /** The results of the tasks that ran while it was the head. */
-  writes: { taskId: string; key: string; value: unknown }[];
+  writes: Write[];
   /** Keys that are missing from `values`, because only their graph's reducer can rebuild them. */
   deltaKeys: string[];
 }
@@ -83,11 +89,11 @@ export interface ThreadQuery {
   status?: Status;
   /** The last write was at least this long ago. */
   idleFor?: Duration;
-  runId?: string;
-  limit?: number;
 }
 
-export interface PruneOptions extends Conditional {
+const QUERY = ["labels", "status", "idleFor"] as const;
+
+export interface PruneOptions {
   keepLast?: number;
   runIds?: string[];
   /** Remove the released generations. */
@@ -104,7 +110,7 @@ function checkpointOf({ checkpoint, incoming }: Fetched, revision: number): Chec
     id,
     revision,
     parentId: checkpoint.parentId || undefined,
-    createdAt: createTime && timestampDate(createTime),
+    createdAt: dateOf(createTime),
     namespace,
     values,
     metadata: metadata ? (decode(incoming.bytes(metadata)) as Checkpoint["metadata"]) : {},
@@ -126,6 +132,7 @@ export class Client {
 
   /** @param address `HOST:PORT` or `tls://HOST:PORT`. Default: `CHECKPOINTD_ADDRESS`, or `127.0.0.1:7733`. */
   constructor(address?: string, options: ClientOptions = {}) {
+    if (!(options instanceof Session)) checkOptions("Client", options, CLIENT_OPTIONS);
     // A saver lends its session to the client that it exposes.
     this.#session = options instanceof Session ? options : new Session(address, options);
   }
@@ -133,6 +140,7 @@ export class Client {
   /** Appends a checkpoint that holds `values`, the whole state. */
   async put(threadId: ThreadId, values: Record<string, unknown>, options: PutOptions = {}): Promise<Saved> {
     const id = threadIdOf(threadId);
+    checkOptions("put", options, ["expectedRevision", "parentId", "metadata", "next", "status", ...CHANGES]);
     if (!isPlainObject(values)) throw new InvalidArgumentError("The values of a checkpoint must be a plain object.");
     if (Object.hasOwn(values, "__proto__")) throw new InvalidArgumentError("A key of the state cannot be __proto__.");
     const checkpoint = {
@@ -150,21 +158,20 @@ export class Client {
       id: answer.checkpointId,
       revision: Number(answer.revision),
       parentId: answer.parentId || undefined,
-      createdAt: answer.createTime && timestampDate(answer.createTime),
+      createdAt: dateOf(answer.createTime),
     };
   }
 
   /** The latest checkpoint, or the one named. Undefined only if there is none: a failed read throws. */
-  async get(
-    threadId: ThreadId,
-    { checkpointId, namespace, generation }: GetOptions = {},
-  ): Promise<Checkpoint | undefined> {
-    const { found, revision } = await this.#session.get(threadIdOf(threadId), { checkpointId, namespace, generation });
+  async get(threadId: ThreadId, options: GetOptions = {}): Promise<Checkpoint | undefined> {
+    checkOptions("get", options, ["checkpointId", "namespace", "generation"]);
+    const { found, revision } = await this.#session.get(threadIdOf(threadId), options);
     return found && checkpointOf(found, revision);
   }
 
   /** The checkpoints of one namespace, newest first. */
   async *list(threadId: ThreadId, options: ListOptions = {}): AsyncGenerator<Checkpoint> {
+    checkOptions("list", options, ["before", "filter", "limit", "state", "namespace", "generation"]);
     const { namespace = "", generation, before, filter, state = true } = options;
     const query = {
       namespace,
@@ -179,13 +186,19 @@ export class Client {
   }
 
   /** Makes an independent thread from the latest checkpoint, or the one named. */
-  fork(source: ThreadId, target: ThreadId, options: ForkOptions & Omit<GetOptions, "namespace"> = {}): Promise<Thread> {
+  async fork(
+    source: ThreadId,
+    target: ThreadId,
+    options: ForkOptions & Omit<GetOptions, "namespace"> = {},
+  ): Promise<Thread> {
+    checkOptions("fork", options, ["checkpointId", "scope", "labels", "generation"]);
     return fork(this.#session, source, target, options);
   }
 
   /** Erases a thread. False if there was none. */
   async delete(threadId: ThreadId, options: Conditional = {}): Promise<boolean> {
     const id = threadIdOf(threadId);
+    checkOptions("delete", options, ["expectedRevision"]);
     return this.#session.delete(id, this.#condition(id, options).expectedRevision);
   }
 
@@ -195,14 +208,18 @@ export class Client {
   }
 
   /** The most recently written first. It reads no state. */
-  async *listThreads({ labels, status, idleFor, runId, limit }: ThreadQuery = {}): AsyncGenerator<Thread> {
+  async *listThreads(options: ThreadQuery & { limit?: number } = {}): AsyncGenerator<Thread> {
+    checkOptions("listThreads", options, [...QUERY, "limit"]);
+    const { labels, status, idleFor, limit } = options;
     const idle = idleFor === undefined ? undefined : wireDuration(milliseconds("idleFor", idleFor));
-    const query = { labels: wireLabels(labels), status: wireStatus(status), idleFor: idle, runId };
+    const query = { labels: wireLabels(labels), status: wireStatus(status), idleFor: idle };
     for await (const thread of this.#session.threads(query, count("limit", limit))) yield threadOf(thread);
   }
 
   /** Erases every thread that matches, one at a time, and returns the count. */
-  async deleteThreads({ labels = {}, status, idleFor }: Omit<ThreadQuery, "runId" | "limit">): Promise<number> {
+  async deleteThreads(query: ThreadQuery): Promise<number> {
+    checkOptions("deleteThreads", query, QUERY);
+    const { labels = {}, status, idleFor } = query;
     if (!Object.keys(labels).length && status === undefined && idleFor === undefined) {
       throw new InvalidArgumentError("deleteThreads needs labels, a status or idleFor.");
     }
@@ -227,6 +244,7 @@ export class Client {
     threadId: ThreadId,
     changes: ThreadChanges & { removeLabels?: string[]; resetRetention?: boolean },
   ): Promise<Thread> {
+    checkOptions("updateThread", changes, [...CHANGES, "removeLabels", "resetRetention"]);
     const [removeLabels, resetRetention] = [names("removeLabels", changes.removeLabels), changes.resetRetention];
     const request = { threadId: threadIdOf(threadId), changes: wireChanges(changes), removeLabels, resetRetention };
     return threadOf((await this.#session.connection.call("updateThread", request)).thread);
@@ -235,20 +253,19 @@ export class Client {
   /** Removes part of a thread's history, and returns how many checkpoints went. */
   async prune(threadId: ThreadId, options: PruneOptions): Promise<number> {
     const id = threadIdOf(threadId);
+    checkOptions("prune", options, ["keepLast", "runIds", "released", "dryRun"]);
     const { released, dryRun: validateOnly } = options;
     const runIds = names("runIds", options.runIds);
     const request = { threadId: id, keepLast: count("keepLast", options.keepLast), runIds, released, validateOnly };
     await this.#session.outbox.settled(id);
-    const answer = await this.#session.connection.call("prune", {
-      ...request,
-      condition: this.#condition(id, options),
-    });
+    const answer = await this.#session.connection.call("prune", { ...request, condition: this.#condition(id, {}) });
     return Number(answer.removedCheckpoints);
   }
 
   /** Archives the history, so that the thread reads as empty. Returns the generation that has it, or 0. */
   async release(threadId: ThreadId, options: Conditional = {}): Promise<number> {
     const id = threadIdOf(threadId);
+    checkOptions("release", options, ["expectedRevision"]);
     await this.#session.outbox.settled(id);
     const request = { threadId: id, condition: this.#condition(id, options) };
     return (await this.#session.connection.call("release", request)).generation;

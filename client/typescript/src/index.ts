@@ -1,13 +1,4 @@
-export {
-  type Checkpoint,
-  Client,
-  type GetOptions,
-  type ListOptions,
-  type PruneOptions,
-  type PutOptions,
-  type Saved,
-  type ThreadQuery,
-} from "./client.js";
+export { type Checkpoint, Client, type Saved, type Write } from "./client.js";
 export type { Duration } from "./durations.js";
 export { Message, Opaque, type ToolCall, TypedText } from "./encoding/types.js";
 export {
@@ -28,7 +19,6 @@ export {
   StoreFullError,
   UnavailableError,
 } from "./errors.js";
-export type { Lease, LeaseOptions } from "./leases.js";
-export type { OnceOptions } from "./receipts.js";
+export type { Lease } from "./leases.js";
 export type { ClientOptions } from "./session.js";
-export type { ForkOptions, Status, Thread, ThreadChanges, ThreadId } from "./threads.js";
+export type { Status, Thread } from "./threads.js";

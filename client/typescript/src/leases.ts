@@ -2,9 +2,10 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
+import { checkFunction, checkOptions } from "./arguments.js";
 import type { Connection } from "./connection.js";
 import { type Duration, milliseconds, wireDuration } from "./durations.js";
-import { LeaseHeldError, LeaseLostError, OutcomeUnknownError, UnavailableError } from "./errors.js";
+import { LeaseHeldError, LeaseLostError, OutcomeUnknownError } from "./errors.js";
 
 export interface LeaseOptions {
   /** How long the thread stays held if this process dies. Default: 30 seconds. */
@@ -46,16 +47,20 @@ export class Leases {
   }
 
   async hold<T>(threadId: string, work: (lease: Lease) => T | Promise<T>, options: LeaseOptions): Promise<T> {
+    checkOptions("lease", options, ["ttl", "wait", "holder", "signal"]);
+    checkFunction("The work under a lease", work);
     const outer = this.#find(threadId);
     if (outer && this.#active.has(outer)) return work(outer.lease);
     const ttlMs = milliseconds("ttl", options.ttl ?? 30_000);
     const holder = options.holder ?? `${hostname()}:${process.pid}`;
     const request = { threadId, leaseId: randomUUID(), ttl: wireDuration(ttlMs), holder };
-    await this.#acquire(request, milliseconds("wait", options.wait ?? 0), options.signal);
+    let askedAt = await this.#acquire(request, milliseconds("wait", options.wait ?? 0), options.signal);
+    // A slow answer, such as one on a new connection, may have used the lease up.
+    if (performance.now() - askedAt > ttlMs / 3) askedAt = await this.#acquire(request, 0);
 
     const [lost, done] = [new AbortController(), new AbortController()];
     const holding = { owner: this, threadId, id: request.leaseId, lease: { signal: lost.signal } };
-    this.#renew(request, ttlMs, done.signal).catch((error) => done.signal.aborted || lost.abort(error));
+    this.#renew(request, ttlMs, askedAt, done.signal).catch((error) => done.signal.aborted || lost.abort(error));
     this.#active.add(holding);
     try {
       options.signal?.throwIfAborted();
@@ -72,13 +77,15 @@ export class Leases {
     return holdings.getStore()?.findLast((holding) => holding.owner === this && holding.threadId === threadId);
   }
 
-  async #acquire(request: LeaseRequest, waitMs: number, signal?: AbortSignal): Promise<void> {
+  /** Returns when it asked. The lease lasts at least its ttl from then. */
+  async #acquire(request: LeaseRequest, waitMs: number, signal?: AbortSignal): Promise<number> {
     const deadline = performance.now() + waitMs;
     for (let pause = 20; ; pause = Math.min(2 * pause, 500)) {
       signal?.throwIfAborted();
+      const askedAt = performance.now();
       try {
         await this.connection.call("acquireLease", request);
-        return;
+        return askedAt;
       } catch (error) {
         if (error instanceof OutcomeUnknownError) await this.#release(request, 1_000);
         const left = deadline - performance.now();
@@ -88,24 +95,20 @@ export class Leases {
     }
   }
 
-  /** Ends only by throwing: when the work is done, or the lease is lost. */
-  async #renew(request: LeaseRequest, ttlMs: number, done: AbortSignal): Promise<never> {
-    for (let renewed = performance.now(); ; ) {
-      await sleep(Math.max(0, renewed + ttlMs / 3 - performance.now()), undefined, { signal: done });
-      const started = performance.now();
+  /** Ends only by throwing: when the work is done, the lease is lost, or the server may have given it to another. */
+  async #renew(request: LeaseRequest, ttlMs: number, acquiredAt: number, done: AbortSignal): Promise<never> {
+    let [lastsUntil, due] = [acquiredAt + ttlMs, acquiredAt + ttlMs / 3];
+    for (let cause: unknown; ; ) {
+      await sleep(Math.max(0, Math.min(due, lastsUntil) - performance.now()), undefined, { signal: done });
+      const askedAt = performance.now();
+      if (askedAt >= lastsUntil) throw new LeaseLostError("The lease could not be renewed in time.", { cause });
       try {
-        await this.connection.call(
-          "acquireLease",
-          { ...request, renew: true },
-          Math.min(ttlMs, this.connection.timeoutMs),
-        );
-        renewed = started;
+        const timeoutMs = Math.min(lastsUntil - askedAt, this.connection.timeoutMs);
+        await this.connection.call("acquireLease", { ...request, renew: true }, timeoutMs);
+        [lastsUntil, due, cause] = [askedAt + ttlMs, askedAt + ttlMs / 3, undefined];
       } catch (error) {
-        if (!(error instanceof UnavailableError)) throw error;
-        if (performance.now() - renewed >= ttlMs) {
-          throw new LeaseLostError("The lease could not be renewed in time.", { cause: error });
-        }
-        await sleep(50, undefined, { signal: done });
+        if (error instanceof LeaseLostError) throw error;
+        [due, cause] = [performance.now() + ttlMs / 10, error];
       }
     }
   }

@@ -1,9 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
+import { checkFunction, checkOptions } from "./arguments.js";
 import type { Receipt } from "./contract.js";
 import { decode } from "./encoding/decode.js";
 import { encode } from "./encoding/encode.js";
 import type { Dialect } from "./encoding/types.js";
-import { EffectUnknownError, ReceiptMismatchError } from "./errors.js";
+import { EffectUnknownError, InvalidArgumentError, ReceiptMismatchError } from "./errors.js";
 import { whole, wholeBytes } from "./held.js";
 import type { Session } from "./session.js";
 
@@ -34,6 +35,13 @@ export async function once<T>(
   effect: (idempotencyKey: string) => T | Promise<T>,
   options: OnceOptions<T>,
 ): Promise<T> {
+  // Before the intent: a mistake found after it would leave the effect's outcome unknown for good.
+  checkOptions("once", options, ["args", "onUnknown"]);
+  checkFunction("The effect", effect);
+  if (options.onUnknown !== undefined) checkFunction("onUnknown", options.onUnknown);
+  if (typeof key !== "string" || !key.isWellFormed()) {
+    throw new InvalidArgumentError("A receipt's key must be well-formed text.");
+  }
   const args = await codec.encode(options.args ?? null);
   const request = { threadId, key, leaseId: session.leases.idFor(threadId), arguments: whole(args) };
   const { created, receipt } = await session.connection.call("recordIntent", request);

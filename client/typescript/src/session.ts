@@ -11,6 +11,8 @@ export interface ClientOptions extends ConnectionOptions {
   cacheBytes?: number;
 }
 
+export const CLIENT_OPTIONS = ["timeout", "token", "tlsCa", "tlsCert", "tlsKey", "cacheBytes"] as const;
+
 /** A checkpoint as it came, and the way to its values' bytes. */
 export interface Fetched {
   checkpoint: Checkpoint;

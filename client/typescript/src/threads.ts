@@ -1,8 +1,10 @@
 /** A thread's row, and the changes to it that travel with a write. */
-import { durationMs, timestampDate } from "@bufbuild/protobuf/wkt";
+import { durationMs, type Timestamp, timestampDate } from "@bufbuild/protobuf/wkt";
+import { count } from "./arguments.js";
 import type { Request } from "./connection.js";
 import type * as contract from "./contract.js";
 import { type Duration, milliseconds, wireDuration } from "./durations.js";
+import { isPlainObject } from "./encoding/types.js";
 import { InvalidArgumentError } from "./errors.js";
 import type { Changes } from "./outbox.js";
 import { type Session, threadIdOf } from "./session.js";
@@ -21,8 +23,8 @@ export interface Thread {
   status?: Status;
   headId?: string;
   next: string[];
-  createdAt?: Date;
-  updatedAt?: Date;
+  createdAt: Date;
+  updatedAt: Date;
   expiresAt?: Date;
   /** Its own time to live, in milliseconds. */
   ttl?: number;
@@ -42,20 +44,11 @@ export interface ThreadChanges {
   keepLast?: number;
 }
 
-export interface ForkOptions extends ThreadChanges {
+export const CHANGES = ["labels", "ttl", "keepLast"] as const;
+
+export interface ForkOptions extends Pick<ThreadChanges, "labels"> {
   /** The checkpoint with its ancestors (the default), only what it needs, or the whole thread. */
   scope?: (typeof SCOPES)[number];
-}
-
-export function count(option: string, value: number | undefined, most = 2 ** 31 - 1): number | undefined {
-  if (value === undefined || (Number.isInteger(value) && value >= 0 && value <= most)) return value;
-  throw new InvalidArgumentError(`${option} must be a whole number, from 0 to ${most}.`);
-}
-
-/** Text given for a list would otherwise be sent as a list of its characters. */
-export function names(option: string, value: string[] | undefined): string[] | undefined {
-  if (value === undefined || (Array.isArray(value) && value.every((name) => typeof name === "string"))) return value;
-  throw new InvalidArgumentError(`${option} must be a list of text.`);
 }
 
 export function wireStatus(status: Status | undefined): contract.Status {
@@ -65,9 +58,12 @@ export function wireStatus(status: Status | undefined): contract.Status {
 
 export const statusOf = (status: contract.Status): Status | undefined => STATUSES[status];
 
+/** For the times that the server always sets. */
+export const dateOf = (time: Timestamp | undefined) => (time ? timestampDate(time) : new Date(0));
+
 export function wireLabels(labels: Record<string, string> = {}): Record<string, string> {
-  if (Object.values(labels).every((value) => typeof value === "string")) return { ...labels };
-  throw new InvalidArgumentError("A label's value must be text.");
+  if (isPlainObject(labels) && Object.values(labels).every((value) => typeof value === "string")) return { ...labels };
+  throw new InvalidArgumentError("labels must be a plain object whose values are text.");
 }
 
 export function wireChanges({ labels, ttl, keepLast }: ThreadChanges): Changes {
@@ -88,8 +84,8 @@ export function threadOf(thread: contract.Thread | undefined): Thread {
     status: statusOf(thread.status),
     headId: thread.headId || undefined,
     next: thread.next,
-    createdAt: createTime && timestampDate(createTime),
-    updatedAt: updateTime && timestampDate(updateTime),
+    createdAt: dateOf(createTime),
+    updatedAt: dateOf(updateTime),
     expiresAt: expireTime && timestampDate(expireTime),
     ttl: retention?.ttl && durationMs(retention.ttl),
     keepLast: retention?.keepLast,

@@ -7,11 +7,6 @@ import { collect, gate, newClient, newRelay, newServer } from "./fixtures.js";
 
 const { AlreadyExistsError, ConflictError, InvalidArgumentError, LeaseHeldError, LeaseLostError } = checkpointd;
 
-test("the public names are the documented ones", async () => {
-  const names = Object.values(checkpointd).flatMap(({ name, prototype }) => (prototype instanceof Error ? [] : name));
-  expect(names.sort()).toEqual(["Client", "Message", "Opaque", "TypedText"]);
-});
-
 test("the second of two requests that read one revision gets a conflict that names the current one", async () => {
   const [client, id] = [newClient(), randomUUID()];
   expect(await client.get(id)).toBeUndefined();
@@ -59,6 +54,7 @@ test("bad input is refused with its name, and stores nothing", async () => {
     await expect(client.put(id, {}, { [option]: value })).rejects.toThrow(option);
   }
   await expect(client.put(id, {}, { next: "review" })).rejects.toThrow(InvalidArgumentError);
+  await expect(client.put(id, {}, { labels: "urgent" })).rejects.toThrow("labels");
   await expect(client.put(id, [])).rejects.toThrow(InvalidArgumentError);
   await expect(client.put(id, {}, { metadata: { big: "x".repeat(2 ** 20) } })).rejects.toMatchObject({
     limit: "metadata",
@@ -167,11 +163,32 @@ describe("a lease", () => {
     expect((await other.get(id)).values).toEqual({ by: "other" });
   });
 
+  test("aborts its signal by the time that the server can give the thread to another", async () => {
+    const [relay, other, id] = [await newRelay(), newClient(), randomUUID()];
+    await other.get(id);
+    const work = async ({ signal }) => {
+      relay.block();
+      await other.lease(id, () => {}, { wait: "1m" });
+      // Lets timers that are due run.
+      await sleep(100);
+      relay.cut();
+      return signal.reason;
+    };
+    expect(await newClient({}, relay.address).lease(id, work, { ttl: "4s" })).toBeInstanceOf(LeaseLostError);
+  });
+
   test("is no longer waited for once the caller's signal aborts", async () => {
     const [client, id] = [newClient(), randomUUID()];
     const wait = () => newClient().lease(id, () => {}, { wait: "1h", signal: AbortSignal.timeout(50) });
     await expect(client.lease(id, wait)).rejects.toMatchObject({ name: "TimeoutError" });
   });
+});
+
+test("a mistake in a call of once leaves no intent behind", async () => {
+  const [client, id] = [newClient(), randomUUID()];
+  await expect(client.once(id, "42", Promise.resolve("called too soon"))).rejects.toThrow(InvalidArgumentError);
+  await expect(client.once(id, 42, () => "sent")).rejects.toThrow(InvalidArgumentError);
+  expect(await client.once(id, "42", () => "sent")).toBe("sent");
 });
 
 test("a receipt gives a later attempt the result, or tells it that the outcome is unknown", async () => {

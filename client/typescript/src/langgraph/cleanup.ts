@@ -1,5 +1,6 @@
 import { GraphCallbackHandler, type GraphInterruptEvent } from "@langchain/langgraph";
 import { LRUCache } from "lru-cache";
+import { checkOptions } from "../arguments.js";
 import { ConflictError, InvalidArgumentError } from "../errors.js";
 import { currentLoop, type Run } from "./runs.js";
 
@@ -23,8 +24,10 @@ export class Cleanup extends GraphCallbackHandler {
   /** The chains that began outside any graph's loop. Bounded, since a dropped stream never reports its end. */
   readonly #outermost = new LRUCache<string, { end?: Run["end"]; pause?: GraphInterruptEvent }>({ max: 10_000 });
 
-  constructor({ onInterrupt = "keep", onFinish = "keep" }: CleanupOptions = {}) {
+  constructor(options: CleanupOptions = {}) {
     super();
+    checkOptions("Cleanup", options, ["onInterrupt", "onFinish"]);
+    const { onInterrupt = "keep", onFinish = "keep" } = options;
     if (![onInterrupt, onFinish].every((choice) => choice === "keep" || choice === "clear")) {
       throw new InvalidArgumentError('onInterrupt and onFinish are each "keep" or "clear".');
     }

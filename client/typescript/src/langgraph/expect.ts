@@ -1,7 +1,7 @@
 /** Refuses a run, before any node, if the thread has moved on from what a person saw. */
 import type { RunnableConfig } from "@langchain/core/runnables";
+import { count } from "../arguments.js";
 import { ConflictError, InvalidArgumentError } from "../errors.js";
-import { count } from "../threads.js";
 import type { Run } from "./runs.js";
 
 const KEY = "__checkpointd_expect";

@@ -1,2 +1,2 @@
-export { Cleanup, type CleanupOptions } from "./cleanup.js";
+export { Cleanup } from "./cleanup.js";
 export { RemoteSaver, type RemoteSaverOptions } from "./saver.js";

@@ -12,14 +12,15 @@ import {
   type PendingWrite,
   type SerializerProtocol,
 } from "@langchain/langgraph-checkpoint";
+import { checkOptions, count, names } from "../arguments.js";
 import { Client } from "../client.js";
 import { Status } from "../contract.js";
 import { HandoffError, InvalidArgumentError } from "../errors.js";
 import { whole } from "../held.js";
 import type { Lease, LeaseOptions } from "../leases.js";
 import { type OnceOptions, once } from "../receipts.js";
-import { type ClientOptions, Session, threadIdOf } from "../session.js";
-import { count, type ForkOptions, fork, type ThreadChanges, type ThreadId, wireChanges } from "../threads.js";
+import { CLIENT_OPTIONS, type ClientOptions, Session, threadIdOf } from "../session.js";
+import { CHANGES, type ForkOptions, fork, type ThreadChanges, type ThreadId, wireChanges } from "../threads.js";
 import { checkExpected, expecting, revisionOf, shown } from "./expect.js";
 import { configFor, Reading } from "./reading.js";
 import { isNested, type Run, Runs } from "./runs.js";
@@ -50,11 +51,13 @@ export class RemoteSaver extends BaseCheckpointSaver {
 
   /** @param address `HOST:PORT` or `tls://HOST:PORT`. Default: `CHECKPOINTD_ADDRESS`, or `127.0.0.1:7733`. */
   constructor(address?: string, options: RemoteSaverOptions = {}) {
+    checkOptions("RemoteSaver", options, ["onConflict", "serde", ...CHANGES, ...CLIENT_OPTIONS]);
     super(options.serde);
-    const { onConflict = "error", ttl, keepLast } = options;
+    const { onConflict = "error", labels, ttl, keepLast } = options;
     if (onConflict !== "error" && onConflict !== "branch") {
       throw new InvalidArgumentError('onConflict must be "error" or "branch".');
     }
+    if (typeof labels !== "function") names("labels", labels);
     wireChanges({ ttl, keepLast });
     this.#options = { ...options };
     this.#session = new Session(address, options);
@@ -188,6 +191,7 @@ export class RemoteSaver extends BaseCheckpointSaver {
 
   /** Makes an independent thread from the config's checkpoint, or from the head, and returns its config. */
   async fork(config: RunnableConfig, threadId: ThreadId, options: ForkOptions = {}): Promise<RunnableConfig> {
+    checkOptions("fork", options, ["scope", "labels"]);
     if (namespaceOf(config)) throw new InvalidArgumentError("Fork a checkpoint of the root graph, not of a subgraph.");
     const checkpointId = options.scope === "thread" ? undefined : getCheckpointId(config);
     const { id } = await fork(this.#session, threadOf(config), threadId, { ...options, checkpointId });
@@ -199,6 +203,7 @@ export class RemoteSaver extends BaseCheckpointSaver {
    * config knows its revision. One that was rebuilt from ids compares only the head, unless you give the revision too.
    */
   expect(config: RunnableConfig, options: { revision?: number } = {}): RunnableConfig {
+    checkOptions("expect", options, ["revision"]);
     return expecting(config, threadOf(config), options.revision);
   }
 
