@@ -135,6 +135,19 @@ def test_bulk_removal_is_previewed_and_needs_a_yes(address, client):
     assert listed(address) == []
 
 
+def test_a_run_that_left_only_writes_is_previewed_and_pruned(address, client):
+    head = client.put("T", {})
+    task = {"checkpoint_id": head.id, "run_id": "resume", "writes": [{"key": "answer", "value": {"json": "1"}}]}
+    client._core.connection.call("PutWrites", pb.PutWritesRequest(thread_id="T", writes=[task])).result()
+    client.put("other", {})
+    command = ["prune", "--all", "--run", "resume"]
+    assert ask(address, *command, "--dry-run")["removed"] == {"T": 0}
+    run(address, *command, answer="n\n", code=1)
+    assert client.get("T").writes
+    run(address, *command, answer="y\n")
+    assert not client.get("T").writes
+
+
 def test_the_documented_command_removes_idle_threads_that_a_new_ttl_does_not_reach(tmp_path, monkeypatch):
     section = (DOCS / "command-line.md").read_text().partition("## After turning on a TTL")[2]
     preview, removal = (shlex.split(line)[1:] for line in re.findall(r"^checkpointd .*", section, re.M)[:2])
@@ -212,6 +225,8 @@ def test_long_work_shows_progress_on_a_terminal(address, client, tmp_path):
         ("threads --address nowhere", 1, "HOST:PORT"),
         ("threads --address 127.0.0.1:{port} --timeout 100ms", 1, "did not answer"),
         ("history unknown", 1, "checkpointd threads"),
+        ("history T --generation -1", 1, "no generation -1"),
+        ("export no/folder/backup", 1, "no folder"),
         ("show T unknown", 1, "checkpointd history"),
         ("fork T T", 1, "exists"),
     ],

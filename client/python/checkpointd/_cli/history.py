@@ -10,6 +10,7 @@ from checkpointd import _arguments as arguments
 from checkpointd._cli import terminal
 from checkpointd._cli.session import connected, existing
 from checkpointd._client import Client
+from checkpointd._errors import NotFoundError
 from checkpointd._model import STATUSES
 from checkpointd._steps import iterate
 from checkpointd._v1 import checkpointd_pb2 as pb
@@ -27,6 +28,8 @@ def history(client: Client, thread_id: str, limit: int | None, generation: int, 
     row = existing(client, thread_id)
     request = pb.ListRequest(thread_id=thread_id, generation=arguments.generation(generation), omit_state=True)
     checkpoints = list(iterate(client._core.list_checkpoints(request, limit, lambda loaded: loaded.message)))[::-1]
+    if not checkpoints and generation not in (0, row.generation):
+        raise NotFoundError(f"the thread has no generation {generation}: its current one is {row.generation}")
     if as_json:
         terminal.say_json([_as_json(one) for one in checkpoints])
         return

@@ -1,5 +1,6 @@
 """`export` and `import`."""
 
+import io
 import os
 import re
 import shutil
@@ -29,6 +30,7 @@ from checkpointd._errors import (
     CheckpointdError,
     ConflictError,
     DataLossError,
+    InvalidArgumentError,
     NotFoundError,
     StoreFullError,
     UnavailableError,
@@ -50,7 +52,7 @@ def export(client: Client, archive: str, thread_ids: Sequence[str], choice: Choi
     if archive == "-" and (as_json or sys.stdout.isatty()):
         raise click.UsageError("an archive on standard output needs a pipe or a file, and no --json")
     rows, exported, failed = choice.threads(client, thread_ids), 0, dict[str, str]()
-    with _new_file(archive) as file, terminal.progress(rows[::-1], "Exporting") as pending:
+    with _new_file(archive, lambda: not failed) as file, terminal.progress(rows[::-1], "Exporting") as pending:
         writer = ArchiveWriter(file)
         for row in pending:
             try:
@@ -67,8 +69,11 @@ def export(client: Client, archive: str, thread_ids: Sequence[str], choice: Choi
 
 
 @contextmanager
-def _new_file(name: str) -> Iterator[IO[bytes]]:
-    """Only a finished archive takes the name, so a failure leaves the last backup alone. Only its owner can read it."""
+def _new_file(name: str, is_complete: Callable[[], bool]) -> Iterator[IO[bytes]]:
+    """Only a complete archive replaces the last backup, which may be the one good copy of what is now damaged.
+
+    Only its owner can read it.
+    """
     path = Path(name)
     if name == "-" or (path.exists() and not path.is_file()):
         with tempfile.TemporaryFile() as spool, click.open_file(name, "wb") as target:
@@ -77,15 +82,35 @@ def _new_file(name: str) -> Iterator[IO[bytes]]:
             shutil.copyfileobj(spool, target)
         return
     path = path.resolve()
+    if not path.parent.is_dir():
+        raise InvalidArgumentError(f"there is no folder {path.parent}")
+    has_backup = _holds_backup(path)
     descriptor, unfinished = tempfile.mkstemp(dir=path.parent, prefix=f"{path.name}.", suffix=".part")
     try:
         with open(descriptor, "wb") as file:
             yield file
             file.flush()
             os.fsync(descriptor)
+        if has_backup and not is_complete():
+            path = path.with_name(f"{path.name}.incomplete")
+            terminal.say(f"Keeping {name} as it was. The threads that could be read are in {path}.", err=True)
         os.replace(unfinished, path)
     finally:
         Path(unfinished).unlink(missing_ok=True)
+
+
+def _holds_backup(path: Path) -> bool:
+    """Refuses any other content: a slip of the shell's completion could name the server's own database."""
+    if not (path.exists() and path.stat().st_size):
+        return False
+    try:
+        with path.open("rb") as file, suppress(DataLossError):  # it is cut short here
+            Archive(io.BytesIO(file.read(64)))
+    except InvalidArgumentError:
+        raise InvalidArgumentError(
+            f"{path} exists, and is no archive that this release reads: pick another name, or remove it"
+        ) from None
+    return True
 
 
 @click.command("import")

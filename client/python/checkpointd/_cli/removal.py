@@ -5,12 +5,15 @@ from typing import Any
 
 import click
 
+from checkpointd import _arguments as arguments
 from checkpointd._cli import terminal
 from checkpointd._cli.directory import thread_table
 from checkpointd._cli.session import Choice, Command, choosing, connected, each
 from checkpointd._client import Client
 from checkpointd._errors import ConflictError
 from checkpointd._model import Thread
+from checkpointd._steps import run
+from checkpointd._v1 import checkpointd_pb2 as pb
 
 _PREVIEW_ROWS = 20
 
@@ -121,11 +124,13 @@ def prune(
     if sum(map(bool, what.values())) != 1:
         raise click.UsageError("give one of --keep-last, --run and --released")
     rows = _chosen(client, thread_ids, choice, everything)
+    # A run that resumed and paused again left writes to remove, and no checkpoint to count.
+    of_runs = _threads_of_runs(client, what["run_ids"])
 
     def removed(only_count: bool) -> dict[str, int]:
         label = "Counting" if only_count else "Pruning"
         counts = each(rows, lambda row: (row.id, client.prune(row.id, dry_run=only_count, **what)), label)
-        return {thread_id: count for thread_id, count in sorted(counts) if count}
+        return {thread_id: count for thread_id, count in sorted(counts) if count or thread_id in of_runs}
 
     def amount(counts: dict[str, int]) -> str:
         return f"{terminal.counted(sum(counts.values()), 'checkpoint')} from {terminal.counted(len(counts), 'thread')}"
@@ -141,3 +146,8 @@ def prune(
     if dry_run and counts:
         terminal.table(("THREAD", "TO REMOVE"), counts.items())
     terminal.say(f"{'Would remove' if dry_run else 'Removed'} {amount(counts)}.")
+
+
+def _threads_of_runs(client: Client, run_ids: Sequence[str]) -> set[str]:
+    requests = (pb.ListThreadsRequest(run_id=arguments.text("run id", run_id)) for run_id in run_ids if run_id)
+    return {row.id for request in requests for row in run(client._core.all_threads(request))}

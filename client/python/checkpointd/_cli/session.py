@@ -1,5 +1,6 @@
 """What the commands that talk to a server share: the connection, errors, and choosing threads."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ import click
 from checkpointd._cli import terminal
 from checkpointd._cli.options import duration, option
 from checkpointd._client import Client
-from checkpointd._errors import CheckpointdError, NotFoundError
+from checkpointd._errors import CheckpointdError, NotFoundError, UnavailableError
 from checkpointd._model import STATUSES, Status, Thread
 
 T = TypeVar("T")
@@ -23,6 +24,10 @@ Command = Callable[..., None]
 _JOBS = 4
 _LISTING_LAG = timedelta(seconds=2)
 _MAX_PASSES = 5
+_TLS_ADVICE = (
+    "\nIf it serves TLS, give --address tls://HOST:PORT or CHECKPOINTD_TLS_CA,"
+    " and for mutual TLS also CHECKPOINTD_TLS_CERT and CHECKPOINTD_TLS_KEY."
+)
 
 
 def connected(command: Command) -> Command:
@@ -39,7 +44,9 @@ def connected(command: Command) -> Command:
         except BrokenPipeError:
             raise  # click ends quietly
         except (CheckpointdError, OSError) as error:
-            raise click.ClickException(terminal.safe(str(error))) from None
+            # This is all that gRPC tells of a server that wants TLS, or a client certificate.
+            hung_up = isinstance(error, UnavailableError) and re.search("Socket closed|reset by peer", str(error))
+            raise click.ClickException(terminal.safe(str(error)) + (_TLS_ADVICE if hung_up else "")) from None
 
     return wrapper
 
