@@ -234,6 +234,13 @@ def test_a_trace_runs_from_the_caller_to_the_database_and_holds_no_secret(tmp_pa
     assert PRIVATE.encode() not in everything and token.encode() not in everything
 
 
+def test_a_mistyped_header_for_the_collector_is_reported_but_not_quoted():
+    variables = {"ENDPOINT": f"http://127.0.0.1:{free_port()}", "HEADERS": f"Authorization: Bearer {PRIVATE}"}
+    environment = os.environ | {f"OTEL_EXPORTER_OTLP_{name}": text for name, text in variables.items()}
+    with ServerProcess("memory://", env=environment) as server:
+        assert "write NAME=VALUE" in server.log and PRIVATE not in server.log
+
+
 def test_without_an_exporter_neither_side_loads_opentelemetry():
     script = """
 import sys, checkpointd.testing

@@ -28,6 +28,7 @@ _FLUSH_SECONDS = 3.0
 class Exporters:
     def __init__(self, traces: str | None, metrics: str | None, prometheus: tuple[str, int] | None) -> None:
         """`traces` and `metrics` are OTLP protocols."""
+        logging.getLogger("opentelemetry.util.re").addFilter(_without_header)
         self.tracer: Tracer | None = None
         self.meter: Meter = NoOpMeter("checkpointd")
         self._closers: list[Callable[[], object]] = []
@@ -71,6 +72,12 @@ class Exporters:
         self._closers.append(server.shutdown)
         log.info("metrics on http://%s:%d/metrics", host, server.server_port)
         return reader
+
+
+def _without_header(record: logging.LogRecord) -> bool:
+    """The SDK quotes a header that it cannot parse, and that is mostly the collector's key."""
+    record.msg, record.args = "an OTEL_EXPORTER_OTLP_HEADERS entry is ignored: write NAME=VALUE, percent-encoded", ()
+    return True
 
 
 def _otlp(protocol: str, module: str) -> Any:
