@@ -1,4 +1,4 @@
-/** One gRPC channel, with deadlines and retries. No gRPC type leaves this file and `status.ts`. */
+/** One gRPC channel, with deadlines and retries. No gRPC type leaves this file, `pipeline.ts` and `status.ts`. */
 import { randomUUID } from "node:crypto";
 import { createRequire } from "node:module";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -10,11 +10,12 @@ import {
   type MessageShape,
   toBinary,
 } from "@bufbuild/protobuf";
-import { type ChannelOptions, Client, Metadata, type ServiceError } from "@grpc/grpc-js";
+import { type ChannelOptions, Client, Metadata } from "@grpc/grpc-js";
 import { type AccessOptions, resolveAccess } from "./access.js";
 import { CheckpointService } from "./contract.js";
 import { type Duration, milliseconds } from "./durations.js";
 import { CheckpointdError, InvalidArgumentError, OutcomeUnknownError, UnavailableError } from "./errors.js";
+import { IDLE_MS, LARGEST_PIPELINED, type Outcome, Pipeline } from "./pipeline.js";
 import { classify } from "./status.js";
 
 export interface ConnectionOptions extends AccessOptions {
@@ -52,6 +53,14 @@ const telemetry = (() => {
   }
 })();
 
+const pathOf = (method: string) => `/${CheckpointService.typeName}/${method}`;
+const asBuffer = (bytes: Uint8Array) => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+
+/** Whether the answer is likely to be small. A caller that holds nothing may be about to read a lot. */
+function isBrief(name: Unary, init: object): boolean {
+  return name === "get" ? !!(init as Request<"get">).sharing?.heldIds?.length : name === "put" || name === "putWrites";
+}
+
 function serialize(schema: DescMessage, init: object): Uint8Array {
   try {
     const request = create(schema, init as never);
@@ -68,6 +77,8 @@ export class Connection {
   readonly #target: string;
   readonly #token?: string;
   #closed = false;
+  #pipeline?: Pipeline;
+  #answeredAt = -Infinity;
 
   constructor(address: string | undefined, options: ConnectionOptions) {
     this.timeoutMs = milliseconds("timeout", options.timeout ?? 30_000);
@@ -82,6 +93,7 @@ export class Connection {
 
   close(): void {
     this.#closed = true;
+    this.#pipeline?.retire();
     this.#channel.close();
   }
 
@@ -91,12 +103,21 @@ export class Connection {
     const bytes = serialize(method.input, init);
     const deadline = performance.now() + timeoutMs;
     let uncertain = false;
-    for (let pause = 25; ; pause = Math.min(2 * pause, 1_000)) {
+    for (let pause = 25, isFirst = true; ; pause = Math.min(2 * pause, 1_000), isFirst = false) {
       if (this.#closed && !uncertain) throw new CheckpointdError("The client is closed.");
       if (this.#closed) throw this.#gaveUp(uncertain, "the client was closed");
-      const answer = await this.#attempt(method.name, bytes, deadline - performance.now());
-      if (answer instanceof Uint8Array) return fromBinary(method.output, answer) as Response<M>;
-      const { error, retry } = classify(answer);
+      // A retry goes by itself, and so fails for a reason of its own.
+      const answer = await this.#attempt(
+        method.name,
+        bytes,
+        deadline - performance.now(),
+        isFirst && isBrief(name, init),
+      );
+      if (answer instanceof Uint8Array) {
+        this.#answeredAt = performance.now();
+        return fromBinary(method.output, answer) as Response<M>;
+      }
+      const { error, retry } = answer;
       if (!retry) throw error;
       uncertain ||= retry === "lost" && !READS.includes(name);
       const wait = pause * (0.5 + Math.random() / 2);
@@ -112,23 +133,37 @@ export class Connection {
     return new OutcomeUnknownError(`${message} The outcome of the write is unknown: read the thread to find out.`);
   }
 
-  #attempt(method: string, request: Uint8Array, timeoutMs: number): Promise<Uint8Array | ServiceError> {
-    const metadata = new Metadata();
-    if (this.#token) metadata.set("authorization", `Bearer ${this.#token}`);
-    telemetry?.propagation.inject(telemetry.context.active(), metadata, {
-      // Baggage is the application's, and is no business of the store.
-      set: (_, key, value) => (key === "traceparent" || key === "tracestate") && metadata.set(key, value),
-    });
+  #attempt(method: string, request: Uint8Array, timeoutMs: number, mayShare: boolean): Promise<Outcome> {
+    const trace: Record<string, string | undefined> = {};
+    telemetry?.propagation.inject(telemetry.context.active(), trace);
+    // Baggage is the application's, and is no business of the store.
+    const { traceparent, tracestate } = trace;
+    const pipeline = mayShare && !tracestate && request.length <= LARGEST_PIPELINED && this.#busyPipeline();
+    if (pipeline) return pipeline.call(method, request, traceparent, timeoutMs);
+    const metadata = this.#metadata();
+    if (traceparent) metadata.set("traceparent", traceparent);
+    if (tracestate) metadata.set("tracestate", tracestate);
     return new Promise((resolve) => {
-      this.#channel.makeUnaryRequest<Uint8Array, Uint8Array>(
-        `/${CheckpointService.typeName}/${method}`,
-        (bytes) => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length),
-        (bytes) => bytes,
-        request,
-        metadata,
-        { deadline: Date.now() + timeoutMs },
-        (error, answer) => resolve(error ?? (answer as Uint8Array)),
+      const options = { deadline: Date.now() + timeoutMs };
+      this.#channel.makeUnaryRequest(pathOf(method), asBuffer, asBuffer, request, metadata, options, (error, answer) =>
+        resolve(error ? classify(error) : (answer as Uint8Array)),
       );
     });
+  }
+
+  /** A call after a pause is cheaper by itself than as the first of a stream. */
+  #busyPipeline(): Pipeline | undefined {
+    if (this.#pipeline?.takesCalls) return this.#pipeline;
+    if (performance.now() - this.#answeredAt > IDLE_MS || this.#pipeline?.failedLately) return undefined;
+    this.#pipeline = new Pipeline(
+      this.#channel.makeBidiStreamRequest(pathOf("Pipeline"), asBuffer, asBuffer, this.#metadata()),
+    );
+    return this.#pipeline;
+  }
+
+  #metadata(): Metadata {
+    const metadata = new Metadata();
+    if (this.#token) metadata.set("authorization", `Bearer ${this.#token}`);
+    return metadata;
   }
 }

@@ -40,9 +40,8 @@ function text(message: Uint8Array | undefined, wanted: number): string {
 }
 
 /** Reads google.rpc.Status.details for our google.rpc.ErrorInfo. Five fields do not earn a generated package. */
-function errorInfo(failure: ServiceError): { reason: string; details: Record<string, string> } | undefined {
+function errorInfo(wrapper: Uint8Array | undefined): { reason: string; details: Record<string, string> } | undefined {
   try {
-    const [wrapper] = failure.metadata.get("grpc-status-details-bin") as Buffer[];
     for (const any of field(wrapper, 3)) {
       const [info] = field(any, 2);
       if (!text(any, 1).endsWith("/google.rpc.ErrorInfo") || text(info, 2) !== "checkpointd") continue;
@@ -55,13 +54,23 @@ function errorInfo(failure: ServiceError): { reason: string; details: Record<str
   return undefined;
 }
 
-export function classify(failure: ServiceError): Failure {
-  const message = failure.details;
-  const info = errorInfo(failure);
-  if (info ? info.reason === "UNAVAILABLE" : BROKEN.includes(failure.code)) {
-    return { error: new errors.UnavailableError(message), retry: "lost" };
-  }
-  const { reason, details } = info ?? { reason: status[failure.code], details: {} as Record<string, string> };
+export function lost(message: string): Failure {
+  return { error: new errors.UnavailableError(message), retry: "lost" };
+}
+
+export function classify({ code, details, metadata }: ServiceError): Failure {
+  return failureOf(code, details, metadata.get("grpc-status-details-bin")[0] as Buffer | undefined);
+}
+
+/** For a serialized google.rpc.Status. One without our details says nothing certain. */
+export function classifyStatus(wrapper: Uint8Array | undefined): Failure {
+  return failureOf(status.UNAVAILABLE, text(wrapper, 2), wrapper);
+}
+
+function failureOf(code: status, message: string, wrapper: Uint8Array | undefined): Failure {
+  const info = errorInfo(wrapper);
+  if (info ? info.reason === "UNAVAILABLE" : BROKEN.includes(code)) return lost(message);
+  const { reason, details } = info ?? { reason: status[code], details: {} as Record<string, string> };
   switch (reason) {
     case "OVERLOADED":
       return { error: new errors.UnavailableError(message), retry: "refused" };
@@ -73,7 +82,7 @@ export function classify(failure: ServiceError): Failure {
       return { error: new errors.LimitExceededError(message, details.limit ?? "", Number(details.max)) };
     case "RESOURCE_EXHAUSTED": {
       const max = /larger than max \(\d+ vs\.? (\d+)\)/.exec(message)?.[1];
-      if (!max) return { error: new errors.UnavailableError(message), retry: "lost" };
+      if (!max) return lost(message);
       return { error: new errors.LimitExceededError(`The request is too large: ${message}`, "request", Number(max)) };
     }
     default:

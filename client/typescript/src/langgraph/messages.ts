@@ -96,8 +96,10 @@ export function buildMessage(message: Message): langchain.BaseMessage {
     }
   }
   if (message.type && !own) kept.type = message.type;
-  wasRead.add(kept);
-  if (Object.keys(kept).length) fields.additional_kwargs = { ...(fields.additional_kwargs as Fields), [KEPT]: kept };
+  if (Object.keys(kept).length) {
+    wasRead.add(kept);
+    fields.additional_kwargs = { ...(fields.additional_kwargs as Fields), [KEPT]: kept };
+  }
 
   // The constructor reshapes the content of a message that names its output version. Stored content is final.
   const { response_metadata: metadata, ...plain } = fields;
