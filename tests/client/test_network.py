@@ -5,9 +5,11 @@ import os
 import signal
 import threading
 
+import grpc
 import pytest
 
 from checkpointd import AsyncClient, Client, OutcomeUnknownError, UnavailableError, _pipeline
+from checkpointd._connection import Connection
 from tests.support.relay import Relay
 from tests.support.servers import ServerProcess
 
@@ -76,3 +78,24 @@ def test_streams_are_replaced_under_load_without_a_lost_write_and_leave_no_threa
             thread.join(60)
         assert len(started) > 2
         assert not any(thread.is_alive() for thread in started)
+
+
+@pytest.mark.parametrize("is_wrapped", [False, True])
+def test_small_calls_take_the_stream_unless_the_program_wraps_its_channels(
+    sqlite_server, thread_id, monkeypatch, is_wrapped
+):
+    """It also fails when a release of grpcio changes the private names that the stream uses."""
+    unary, send, open_channel = [], Connection.send, grpc.insecure_channel
+    monkeypatch.setattr(Connection, "send", lambda *arguments: (unary.append(arguments[1]), send(*arguments)))
+
+    class Passing(grpc.UnaryUnaryClientInterceptor):
+        def intercept_unary_unary(self, continuation, details, request):
+            return continuation(details, request)
+
+    if is_wrapped:
+        monkeypatch.setattr(grpc, "insecure_channel", lambda *a: grpc.intercept_channel(open_channel(*a), Passing()))
+    with Client(sqlite_server.address) as client:
+        revision = client.put(thread_id, {"n": 1}).revision
+        client.put(thread_id, {"n": 2}, expected_revision=revision)
+        assert unary == (["Put", "Put"] if is_wrapped else [])
+        assert client.get(thread_id).values == {"n": 2}

@@ -8,6 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from langgraph.checkpoint.base import empty_checkpoint
 
 from checkpointd import UnavailableError
 from checkpointd._connection import Connection
@@ -102,6 +103,38 @@ def test_a_stalled_save_holds_up_no_other_thread(saver, config, thread_id, monke
             go_on.set_result(None)
 
     assert [slow.result(), *others] == [{"log": ["a"]}] * 51
+
+
+@pytest.mark.parametrize("then", ["nothing", "a blocking read", "a cancellation"])
+async def test_writes_that_wait_behind_a_checkpoint_are_sent_whatever_follows(
+    saver, new_saver, config, monkeypatch, then
+):
+    head, go_on, send = put(saver, config, {}), Future(), Connection.call
+
+    def stall(connection, method, request, *rest, **options):
+        if method != "Put":
+            return send(connection, method, request, *rest, **options)
+        answer, sent = Future(), send(connection, method, request)
+        go_on.add_done_callback(lambda _: answer.set_result(sent.result()))
+        return answer
+
+    monkeypatch.setattr(Connection, "call", stall)
+    saving = asyncio.create_task(saver.aput(head, empty_checkpoint(), {}, {}))
+    writing = asyncio.create_task(saver.aput_writes(head, [("log", "a")], "task"))
+    for _ in range(10):
+        await asyncio.sleep(0)
+    if then == "a cancellation":
+        writing.cancel()
+    threading.Timer(0.05, go_on.set_result, [None]).start()
+    if then == "a blocking read":
+        assert saver.get_tuple(head).pending_writes == [("task", "log", "a")]
+    await asyncio.wait([saving, writing])
+
+    reader = new_saver()
+    async with asyncio.timeout(PATIENCE):
+        while not (found := (await reader.aget_tuple(head)).pending_writes):
+            await asyncio.sleep(0.01)
+    assert found == [("task", "log", "a")]
 
 
 @blocking_and_async

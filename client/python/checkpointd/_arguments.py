@@ -31,6 +31,8 @@ def texts(name: str, values: Iterable[object]) -> list[str]:
 
 
 def identifier(name: str, value: object) -> str:
+    if type(value) is str and value.isascii():
+        return value
     if isinstance(value, int | UUID) and not isinstance(value, bool):
         return str(value)
     if not isinstance(value, str):

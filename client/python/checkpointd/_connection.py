@@ -13,6 +13,7 @@ from checkpointd._channel import ConnectionOptions, Endpoint, check_not_forked
 from checkpointd._errors import CheckpointdError, InvalidArgumentError, OutcomeUnknownError, UnavailableError
 from checkpointd._pipeline import MAX_REQUEST_BYTES, Pipeline
 from checkpointd._statuses import error_of
+from checkpointd._stream import NoStreamError
 from checkpointd._tracing import trace_call
 from checkpointd._units import parse_duration
 from checkpointd._v1 import checkpointd_pb2 as pb
@@ -60,8 +61,12 @@ class Connection:
             with self._lock:
                 if self._pipeline is not pipeline:
                     continue
-                self._pipeline = fresh = Pipeline(channel, f"/{SERVICE}/Pipeline", self.endpoint.metadata)
-            if not fresh.send(method, data, timeout, call):  # it has failed already
+                try:
+                    self._pipeline = Pipeline(channel, f"/{SERVICE}/Pipeline", self.endpoint.metadata)
+                except NoStreamError:
+                    self._pipeline = None
+                fresh = self._pipeline
+            if not (fresh and fresh.send(method, data, timeout, call)):  # there is none, or it has failed already
                 self.send(method, data, timeout, call)
             return
 

@@ -7,6 +7,7 @@ whether it is the writer. Threads do not wait for each other.
 import os
 import threading
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,6 +29,7 @@ from checkpointd._v1 import checkpointd_pb2 as pb
 
 _BATCH_BYTES = 16 << 20
 _BATCH_TASKS = 500
+_PATIENT_TURNS = 4
 
 
 def random_id() -> str:
@@ -39,6 +41,7 @@ class Writer:
     """One run, or one plain call."""
 
     id: str = ""
+    """Random, if it has one."""
     loaded: int | None = None
     """The revision that it started from. None makes its writes unconditional."""
     lease_id: str = ""
@@ -47,8 +50,11 @@ class Writer:
     """That of its last acknowledged write."""
     refusal: CheckpointdError | None = None
     """Once it has lost the thread, it must not write again."""
+    requests: int = 0
 
     def fill(self, request: pb.PutRequest | pb.PutWritesRequest) -> None:
+        self.requests += 1
+        request.request_id = f"{self.id}.{self.requests}" if self.id else random_id()
         if self.loaded is not None:
             request.condition.writer_id = self.id
             if self.revision is None:
@@ -70,6 +76,9 @@ class Save:
     written: list[Blob] = field(default_factory=list)
     follow_head: bool = False
     alone: bool = False
+    is_taken: bool = False
+    is_patient: bool = False
+    """Its caller will send it, once the checkpoint in flight has landed."""
     done: Future[Any] = field(default_factory=Future)
     span: Any = field(default_factory=current_span)
 
@@ -78,6 +87,8 @@ class _Queue:
     def __init__(self) -> None:
         self.waiting: list[Save] = []
         self.flying: list[Save] = []
+        self.is_awaited = False
+        """By a caller who may be blocking the event loop of the patient saves."""
 
 
 class Outbox:
@@ -97,10 +108,28 @@ class Outbox:
     def _deliver(self, thread_id: str, save: Save) -> Steps[Any]:
         try:
             if isinstance(save.message, pb.TaskWrites):
-                yield 0  # on an event loop, the checkpoint that follows these writes is often one turn away
+                yield from self._wait_for_company(thread_id, save)
         finally:
+            save.is_patient = False
             self._flush(thread_id)
         return (yield save.done)
+
+    def _wait_for_company(self, thread_id: str, save: Save) -> Steps[None]:
+        """On an event loop, the checkpoint that follows a task's writes is often a few turns away.
+
+        A run hands it over as soon as the one before has landed.
+        """
+        yield 0
+        with self._lock:
+            queue = self._queues.get(thread_id)
+            if not queue or save.is_taken or not (ahead := next(filter(_is_checkpoint, queue.flying), None)):
+                return
+            save.is_patient = True
+        with suppress(Exception):
+            yield ahead.done
+        for _ in range(_PATIENT_TURNS):
+            if not save.is_taken:
+                yield 0
 
     def landed(self, thread_id: str) -> Steps[None]:
         """Waits for the writes that are under way now, whatever becomes of them."""
@@ -108,6 +137,8 @@ class Outbox:
         with self._lock:
             queue = self._queues.get(thread_id)
             saves = [*queue.flying, *queue.waiting] if queue else []
+            if queue:
+                queue.is_awaited = True
         if saves:
             self._flush(thread_id)
         for save in saves:
@@ -116,7 +147,7 @@ class Outbox:
             except Exception:
                 continue
 
-    def _flush(self, thread_id: str) -> None:
+    def _flush(self, thread_id: str, *, patiently: bool = False) -> None:
         while True:
             with self._lock:
                 queue = self._queues.get(thread_id)
@@ -124,6 +155,8 @@ class Outbox:
                     return
                 if not queue.waiting:
                     del self._queues[thread_id]
+                    return
+                if patiently and not queue.is_awaited and all(save.is_patient for save in queue.waiting):
                     return
                 batch = queue.flying = _take_batch(queue.waiting)
             try:
@@ -136,8 +169,8 @@ class Outbox:
 
     def _send(self, thread_id: str, batch: list[Save], *, may_be_stale: bool) -> None:
         writer, memory = batch[0].writer, self._memory.of(thread_id)
-        is_put = any(isinstance(save.message, pb.Checkpoint) for save in batch)
-        request = (pb.PutRequest if is_put else pb.PutWritesRequest)(thread_id=thread_id, request_id=random_id())
+        is_put = any(map(_is_checkpoint, batch))
+        request = (pb.PutRequest if is_put else pb.PutWritesRequest)(thread_id=thread_id)
         writer.fill(request)
         with memory.lock:
             if not may_be_stale:
@@ -161,7 +194,7 @@ class Outbox:
                 except Exception as error:
                     response = error
             self._finish(thread_id, batch, response)
-            self._flush(thread_id)
+            self._flush(thread_id, patiently=True)
 
         method = "Put" if is_put else "PutWrites"
         self._connection.call(method, request, span=batch[-1].span).add_done_callback(answered)
@@ -182,18 +215,22 @@ class Outbox:
             save.done.set_exception(outcome) if isinstance(outcome, Exception) else save.done.set_result(outcome)
 
 
+def _is_checkpoint(save: Save) -> bool:
+    return isinstance(save.message, pb.Checkpoint)
+
+
 def _take_batch(waiting: list[Save]) -> list[Save]:
     """The saves at the front that have one writer, and at most one checkpoint."""
     first, size, has_checkpoint, taken = waiting[0], 0, False, 0
     for save in waiting[:_BATCH_TASKS]:
-        is_checkpoint = isinstance(save.message, pb.Checkpoint)
+        is_checkpoint = _is_checkpoint(save)
         size += sum(
             blob.size for blobs in (save.written, save.values.values(), save.runtime_values.values()) for blob in blobs
         )
         apart = first.alone or save.alone or save.writer is not first.writer
         if taken and (apart or size > _BATCH_BYTES or (is_checkpoint and has_checkpoint)):
             break
-        has_checkpoint, taken = has_checkpoint or is_checkpoint, taken + 1
+        has_checkpoint, taken, save.is_taken = has_checkpoint or is_checkpoint, taken + 1, True
     batch, waiting[:taken] = waiting[:taken], []
     return batch
 

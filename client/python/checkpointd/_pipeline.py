@@ -1,15 +1,16 @@
-"""Calls on an open stream, which cost Python about half of what a unary call does."""
+"""Calls on an open stream, which cost Python a third of what a unary call does."""
 
 import threading
 import time
-from collections.abc import Iterator
-from queue import SimpleQueue
-from typing import Any, Protocol
+from collections import deque
+from typing import Protocol
 
 import grpc
 
 from checkpointd._errors import CheckpointdError, OutcomeUnknownError
-from checkpointd._statuses import error_of, error_of_status
+from checkpointd._statuses import error_of_status
+from checkpointd._steps import WakingTogether
+from checkpointd._stream import Stream
 from checkpointd._v1 import checkpointd_pb2 as pb
 
 MAX_REQUEST_BYTES = 256 << 10
@@ -35,15 +36,15 @@ class Pipeline:
     """One stream. It ends by itself when it is idle or old, so a client that is dropped leaves no thread."""
 
     def __init__(self, channel: grpc.Channel, path: str, metadata: tuple[tuple[str, str], ...]) -> None:
+        self._stream = Stream(channel, path, metadata)
         self._lock = threading.Lock()
         self._pending: dict[int, tuple[Call, float]] = {}
-        self._outgoing: SimpleQueue[pb.PipelinedCall | None] = SimpleQueue()
+        self._unsent: deque[tuple[int, str, bytes, str]] = deque()
+        self._is_sending = False
         self._count = 0
         self._opened = self._used = time.monotonic()
         self._takes_calls = True
         self._ended = threading.Event()
-        method: Any = channel.stream_stream(path)
-        self._rpc = method(self._messages(), metadata=metadata)
         for job in (self._read, self._keep_deadlines):
             threading.Thread(target=job, name="checkpointd-pipeline", daemon=True).start()
 
@@ -55,49 +56,48 @@ class Pipeline:
             self._count += 1
             self._used = time.monotonic()
             self._pending[self._count] = call, self._used + timeout
-            self._outgoing.put(
-                pb.PipelinedCall(id=self._count, method=method, request=data, traceparent=call.traceparent)
-            )
-            return True
+            self._unsent.append((self._count, method, data, call.traceparent))
+            was_sending, self._is_sending = self._is_sending, True
+        if not was_sending:
+            self._send_next()
+        return True
+
+    def _send_next(self) -> None:
+        """Calls that wait together travel together."""
+        with self._lock:
+            if not self._unsent:
+                self._is_sending = False
+                return
+            message, size = pb.PipelineRequest(), 0
+            while self._unsent and size < _MESSAGE_BYTES and len(message.calls) < _CALLS_IN_A_MESSAGE:
+                number, method, data, traceparent = self._unsent.popleft()
+                message.calls.add(id=number, method=method, request=data, traceparent=traceparent)
+                size += len(data)
+        self._stream.send(message.SerializeToString())
 
     def _retire(self) -> None:
         with self._lock:
-            if self._takes_calls:
-                self._takes_calls = False
-                self._outgoing.put(None)
-
-    def _messages(self) -> Iterator[bytes]:
-        """gRPC draws from it in a thread of its own. Calls that wait together travel together."""
-        calls: list[pb.PipelinedCall] = []
-        size = 0
-        while call := self._outgoing.get():
-            calls.append(call)
-            size += call.ByteSize()
-            if self._outgoing.empty() or size >= _MESSAGE_BYTES or len(calls) >= _CALLS_IN_A_MESSAGE:
-                yield pb.PipelineRequest(calls=calls).SerializeToString()
-                calls, size = [], 0
-        if calls:
-            yield pb.PipelineRequest(calls=calls).SerializeToString()
+            self._takes_calls = False
 
     def _read(self) -> None:
-        error: CheckpointdError = OutcomeUnknownError("the server ended the stream")
+        reason = "the stream failed"
         try:
-            for data in self._rpc:
-                for answer in pb.PipelineResponse.FromString(data).answers:
-                    if not (pending := self._pending.pop(answer.id, None)):
-                        continue
-                    if answer.HasField("status"):
-                        pending[0].failed(error_of_status(answer.status) or OutcomeUnknownError("an unknown status"))
-                    else:
-                        pending[0].answered(answer.response)
-        except grpc.RpcError:
-            # Each call is tried again by itself, and so gets an answer of its own.
-            error = OutcomeUnknownError(str(error_of(self._rpc)))
+            reason = self._stream.read(self._send_next, self._received)
         finally:
             self._retire()
-            self._rpc.cancel()
             self._ended.set()
-            self._fail(list(self._pending), error)
+            # Each call is tried again by itself, and so gets an answer of its own.
+            self._fail(list(self._pending), OutcomeUnknownError(reason))
+
+    def _received(self, data: bytes) -> None:
+        with WakingTogether():
+            for answer in pb.PipelineResponse.FromString(data).answers:
+                if not (pending := self._pending.pop(answer.id, None)):
+                    continue
+                if answer.HasField("status"):
+                    pending[0].failed(error_of_status(answer.status) or OutcomeUnknownError("an unknown status"))
+                else:
+                    pending[0].answered(answer.response)
 
     def _keep_deadlines(self) -> None:
         while not self._ended.wait(_TICK_SECONDS):
@@ -107,7 +107,7 @@ class Pipeline:
                 self._retire()
             self._fail(late, OutcomeUnknownError("deadline exceeded"))
             if not self._takes_calls and not self._pending:
-                self._rpc.cancel()
+                self._stream.cancel()
 
     def _fail(self, numbers: list[int], error: CheckpointdError) -> None:
         for number in numbers:

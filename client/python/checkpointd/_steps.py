@@ -5,6 +5,7 @@ pause. The futures are thread-safe and belong to no event loop, so one client se
 """
 
 import asyncio
+import threading
 import time
 from collections.abc import AsyncIterator, Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
@@ -51,7 +52,8 @@ async def run_async(steps: Steps[T]) -> T:
         try:
             resume, outcome = steps.send, None
             if isinstance(step, Future):
-                await _done(step)
+                if not step.done():
+                    await _done(step)
                 outcome = step.result()
             else:
                 await asyncio.sleep(step)
@@ -59,22 +61,54 @@ async def run_async(steps: Steps[T]) -> T:
             resume, outcome = steps.throw, error
 
 
-async def _done(future: Future[Any]) -> None:
-    if future.done():
-        return
+def _done(future: Future[Any]) -> asyncio.Future[None]:
     loop = asyncio.get_running_loop()
     waiter = loop.create_future()
 
-    def wake() -> None:
-        if not waiter.done():
-            waiter.set_result(None)
-
     def notify(_: Future[Any]) -> None:
-        with suppress(RuntimeError):  # the loop has closed, and nobody waits
-            loop.call_soon_threadsafe(wake)
+        if (together := _thread.together) is None:
+            _wake(loop, [waiter])
+        else:
+            together.setdefault(loop, []).append(waiter)
 
     future.add_done_callback(notify)
-    await waiter
+    return waiter
+
+
+_Waiters = dict[asyncio.AbstractEventLoop, list[asyncio.Future[None]]]
+
+
+class _Thread(threading.local):
+    together: _Waiters | None = None
+
+
+_thread = _Thread()
+
+
+class WakingTogether:
+    """For the futures that its block completes, each event loop is woken once, at the end.
+
+    A loop that is woken earlier takes the interpreter from the block, and then sleeps and is woken again.
+    """
+
+    def __enter__(self) -> None:
+        self._waiters: _Waiters = {}
+        _thread.together = self._waiters
+
+    def __exit__(self, *_: object) -> None:
+        _thread.together = None
+        for loop, waiters in self._waiters.items():
+            _wake(loop, waiters)
+
+
+def _wake(loop: asyncio.AbstractEventLoop, waiters: list[asyncio.Future[None]]) -> None:
+    def wake() -> None:
+        for waiter in waiters:
+            if not waiter.done():
+                waiter.set_result(None)
+
+    with suppress(RuntimeError):  # the loop has closed, and nobody waits
+        loop.call_soon_threadsafe(wake)
 
 
 def iterate(first: Steps[Page[T]]) -> Iterator[T]:

@@ -5,17 +5,21 @@ from concurrent.futures import Future
 from typing import Any
 
 _tracer: Any = None
+_has_asked = False
 
 
 def _api() -> Any:
     """The tracing API, once the program has given it a provider."""
-    global _tracer
+    global _tracer, _has_asked
     trace = sys.modules.get("opentelemetry.trace")
     if _tracer is None:
+        if _has_asked and getattr(trace, "_TRACER_PROVIDER", True) is None:
+            return None  # a short cut: the public way reads the environment each time
         # The module may be half imported, by another thread.
         if trace is None or not hasattr(trace, "use_span"):
             return None
         if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
+            _has_asked = True
             return None
         _tracer = trace.get_tracer("checkpointd")
     return trace
