@@ -325,6 +325,34 @@ def test_large_values_and_long_lists_of_them_come_back_exactly(new_saver, config
     assert exact and first.pending_writes == [("task", "value", written)]
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_long_chat_that_is_edited_at_random_encodes_as_with_no_memory_and_decodes_afresh(seed):
+    rng, warm = random.Random(seed), Values(STOCK, ThreadMemory())
+
+    def new():
+        text = "x" * rng.choice([1, 60, 60, 60, 300, 70_000 if rng.random() < 0.1 else 2])
+        call = CALL | {"args": dict(CALL["args"])}
+        odd = [m.AIMessageChunk(text), m.HumanMessage([{"at": dt.date(2020, 1, 2)}]), {"role": "user"}]
+        usual = m.AIMessage(text, id=rng.choice([None, "same", rng.randbytes(4).hex()]), tool_calls=[call])
+        return rng.choice(odd[: 2 + seed % 2]) if rng.random() < 0.03 else usual
+
+    chat = [new() for _ in range(70)]
+    for _ in range(40):
+        blob, expected = warm.encode("chat", chat), exactly(chat)
+        assert blob.data() == Values(STOCK, ThreadMemory()).encode("chat", chat).data()
+        for spoilt in warm.decode(blob):
+            if type(spoilt) is m.AIMessage:
+                rng.choice(list(EDITS.values()))(spoilt)
+        read = warm.decode(blob)
+        assert exactly(read) == expected
+        chat = rng.choice([chat, read])
+        at = rng.randrange(len(chat))
+        if rng.random() < 0.5 and type(chat[at]) is m.AIMessage:
+            rng.choice(list(EDITS.values()))(chat[at])
+        else:
+            chat[at : at + rng.choice([0, 1, 2])] = [new() for _ in range(rng.choice([0, 1, 3]))]
+
+
 def test_messages_in_a_send_are_cut_as_in_their_list_and_nesting_is_still_limited():
     values, messages = Values(STOCK, ThreadMemory()), [m.HumanMessage("hi", id="h"), m.AIMessage("so", id="a")]
     state = {"before": 1, "messages": messages, "after": [2]}

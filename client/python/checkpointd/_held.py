@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, count, islice, repeat
+from operator import attrgetter
 from typing import Any
 
 from checkpointd._encoding import forms
@@ -16,6 +17,7 @@ _WHOLE_UNDER = 128
 _COPY_FROM = 48
 """A shorter chunk costs less than naming it."""
 _RECENT = 8
+_NEAR = 8
 _MAX_HELD_IDS = 256
 _SLACK_BYTES = 8 << 20
 
@@ -40,6 +42,12 @@ class Blob:
         self._ends = self._ends or [0, *accumulate(map(len, self.chunks))]
         return self._ends
 
+    def offset(self, at: int) -> int:
+        """That of one chunk. Most copies start near the front of a value, and run to its end."""
+        if at <= _NEAR:
+            return sum(map(len, self.chunks[:at]))
+        return self.size if at == len(self.chunks) else self.offsets()[at]
+
     def slice(self, offset: int, length: int) -> list[bytes]:
         if offset < 0 or length < 0 or offset + length > self.size:
             raise DataLossError("the server's answer copies from beyond the end of a value")
@@ -52,6 +60,7 @@ class Blob:
 
 
 _Places = dict[bytes, tuple[Blob, int]]
+_size_of = attrgetter("size")
 
 
 class ThreadMemory:
@@ -83,7 +92,7 @@ class ThreadMemory:
     def offer(self) -> dict[bytes, Blob]:
         """The values to name in a read."""
         with self.lock:
-            current = sorted(self._current, key=lambda blob: -blob.size)[: _MAX_HELD_IDS - _RECENT]
+            current = sorted(self._current, key=_size_of, reverse=True)[: _MAX_HELD_IDS - _RECENT]
             recent = islice(reversed(self._blobs.values()), _RECENT)
             return {blob.id: blob for blob in (*current, *recent) if self.holds(blob)}
 
@@ -93,12 +102,21 @@ class ThreadMemory:
     def place(self, chunk: bytes) -> tuple[Blob, int] | None:
         return self._places.get(chunk)
 
-    def add(self, blobs: Iterable[Blob], new_bytes: int, *, is_checkpoint: bool) -> None:
+    def add(
+        self, blobs: Iterable[Blob], new_bytes: int, *, is_checkpoint: bool, joints: Mapping[Blob, list[int]] = {}
+    ) -> None:
+        """`joints` gives, for a blob made of held ones, the chunks that are new or start a copy.
+
+        Its other chunks are still found where they were copied from.
+        """
         with self.lock:
             blobs = [blob for blob in blobs if blob.id]
-            for blob in sorted(blobs, key=lambda blob: blob.size):  # a chunk is best found in its largest value
+            for blob in sorted(blobs, key=_size_of):  # a chunk is best found in its largest value
                 if not self.holds(blob):
-                    self._places.update(zip(blob.chunks, zip(repeat(blob), count())))  # noqa: B905
+                    if blob in joints:
+                        self._places.update({blob.chunks[at]: (blob, at) for at in joints[blob]})
+                    else:
+                        self._index(blob)
                     self._bytes += 200 + 48 * len(blob.chunks)
                 self._blobs.pop(blob.id, None)
                 self._blobs[blob.id] = blob
@@ -108,8 +126,13 @@ class ThreadMemory:
             if len(self._blobs) > self._shrink_at[0] or self._bytes > self._shrink_at[1]:
                 self._shrink()
 
+    def _index(self, blob: Blob) -> None:
+        self._places.update(zip(blob.chunks, zip(repeat(blob), count())))  # noqa: B905
+
     def _shrink(self) -> None:
         """Drops the values that later ones cover, and then old ones that the state has left behind."""
+        for blob in sorted(self._current, key=_size_of):
+            self._index(blob)
         keep = {*self._current, *islice(reversed(self._blobs.values()), _RECENT)}
         owned: dict[Blob, int] = {}
         for chunk, (blob, _) in self._places.items():
@@ -168,6 +191,7 @@ class Outgoing:
         self._new_definition = new_definition
         self._labels: dict[Blob, bytes] = {}
         self._places: _Places = {}
+        self._joints: dict[Blob, list[int]] = {}
         self._named: list[Blob] = []
         self._new_bytes = 0
 
@@ -185,7 +209,7 @@ class Outgoing:
     def acknowledged(self, prefix: bytes, *, is_checkpoint: bool) -> None:
         for blob, label in self._labels.items():
             blob.id = prefix + label
-        self._memory.add(self._named, self._new_bytes, is_checkpoint=is_checkpoint)
+        self._memory.add(self._named, self._new_bytes, is_checkpoint=is_checkpoint, joints=self._joints)
 
     def _find(self, chunk: bytes) -> tuple[Blob, int] | None:
         if len(chunk) < _COPY_FROM:
@@ -202,12 +226,14 @@ class Outgoing:
         number = next(self._numbers)
         definition.id = number.to_bytes((number.bit_length() + 7) // 8)
         part, at, fresh = None, 0, list[int]()
+        joints = self._joints[blob] = []
         while at < len(chunks):
+            joints.append(at)
             if place := self._find(chunks[at]):
                 source, start = place
                 length = _common_length(chunks, at, source.chunks, start)
                 chunks[at : at + length] = source.chunks[start : start + length]  # one copy in memory
-                offset, end = source.offsets()[start], source.offsets()[start + length]
+                offset, end = source.offset(start), source.offset(start + length)
                 source_id = self._labels.get(source) or source.id
                 part = definition.parts.add(source_id=source_id, offset=offset, length=end - offset)
                 at += length

@@ -4,6 +4,7 @@ import datetime
 import decimal
 import uuid
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 import ormsgpack
@@ -11,18 +12,8 @@ import ormsgpack
 from checkpointd._encoding import forms, nesting, records
 from checkpointd._encoding.dialect import Dialect
 from checkpointd._encoding.forms import MAX_NESTING, Extension, Opaque, Typed
-from checkpointd._encoding.memo import MessageMemo
+from checkpointd._encoding.memo import MessageMemo, fields_of
 
-_OPTIONS = (
-    ormsgpack.OPT_NON_STR_KEYS
-    | ormsgpack.OPT_PASSTHROUGH_BIG_INT
-    | ormsgpack.OPT_PASSTHROUGH_DATACLASS
-    | ormsgpack.OPT_PASSTHROUGH_DATETIME
-    | ormsgpack.OPT_PASSTHROUGH_ENUM
-    | ormsgpack.OPT_PASSTHROUGH_SUBCLASS
-    | ormsgpack.OPT_PASSTHROUGH_UUID
-    | ormsgpack.OPT_REPLACE_SURROGATES
-)
 _PLAIN_BASES: tuple[Any, ...] = (dict, list, float)
 _FEW = 32
 _CUT_FROM = 256
@@ -48,7 +39,7 @@ class Encoder:
 
     def whole(self, value: Any, room: int = MAX_NESTING) -> bytes:
         data = self._pack(value)
-        if len(data) > room and type(value) is not str:
+        if type(value) is not str and nesting.may_exceed(data, room):
             nesting.depth(value, self._inside, room)
         return data
 
@@ -90,12 +81,24 @@ class Encoder:
         if type(value) is dict:
             return [forms.container_header(len(value), is_map=True), *self._entries(value.items(), True, room - 1)]
         if type(value) in (list, tuple):
+            if self._memo and value and type(value[0]) in self._dialect.message_classes:
+                items = list(value)  # another thread may be appending to it
+                chunks = self._memo.encode_list(items, partial(self._item, room - 1))
+                return [forms.container_header(len(items), is_map=False), *chunks]
             return [forms.container_header(len(value), is_map=False), *self._entries(value, False, room - 1)]
         stand_in = self._extensions[id(value)][1]
         if not isinstance(stand_in, Extension):
             return self._cut(stand_in, room)
         chunks = self._cut(stand_in.payload, room + (stand_in.code == forms.RECORD))
         return [forms.extension_header(stand_in.code, sum(map(len, chunks))), *chunks]
+
+    def _item(self, room: int, item: Any) -> list[bytes]:
+        if self._memo and type(item) in self._dialect.message_classes and room > _MESSAGE_NESTING:
+            encoded = self._message(item, self._memo)
+            if isinstance(encoded, bytes):
+                self._messages += 1
+                return [encoded]
+        return self._entries([item], False, room)
 
     def _entries(self, entries: Collection[Any], keyed: bool, room: int) -> list[bytes]:
         chunks: list[bytes] = []
@@ -133,7 +136,7 @@ class Encoder:
 
     def _pack(self, value: Any) -> bytes:
         try:
-            return ormsgpack.packb(value, default=self._default, option=_OPTIONS)
+            return ormsgpack.packb(value, default=self._default, option=forms.PACK_OPTIONS)
         except ormsgpack.MsgpackEncodeError as error:
             failure, self._failure = self._failure, None  # ormsgpack drops what its hook raises
             if isinstance(failure, RecursionError) or (not failure and "ecursion" in str(error)):
@@ -167,7 +170,10 @@ class Encoder:
         """An extension, or a plain value."""
         kind = type(value)
         if kind in self._dialect.message_classes and self._memo:
-            return self._message(value, self._memo)
+            encoded = self._memo.encoded(value) or self._message(value, self._memo)
+            if isinstance(encoded, bytes):
+                return Extension(forms.MESSAGE, encoded[forms.extension_at(encoded)[1] :])
+            return encoded
         if kind is Extension:
             return value
         if described := self._dialect.describe(value):
@@ -202,17 +208,16 @@ class Encoder:
             return Extension(int(value.format), value.data)
         return Extension(forms.OPAQUE, ormsgpack.packb([value.language, value.format, value.data]))
 
-    def _message(self, message: Any, memo: MessageMemo) -> Extension:
-        if known := memo.encoded(message):
-            return Extension(forms.MESSAGE, known[{0xC7: 3, 0xC8: 4, 0xC9: 6}.get(known[0], 2) :])
-        described = self._dialect.describe(message)
+    def _message(self, message: Any, memo: MessageMemo) -> bytes | Extension:
+        """Its bytes, unless it is so deep that it must be measured in its place."""
+        fields, described = fields_of([message]), self._dialect.describe(message)
         assert described
         payload = self._pack(described.payload)
-        if nesting.depth(described.payload, self._inside, MAX_NESTING) > _MESSAGE_NESTING:
+        may_be_deep = nesting.may_exceed(payload, _MESSAGE_NESTING)
+        if may_be_deep and nesting.depth(described.payload, self._inside, MAX_NESTING) > _MESSAGE_NESTING:
             return described
-        if not message.__pydantic_extra__:
-            memo.add(message, forms.extension_header(forms.MESSAGE, len(payload)) + payload)
-        return Extension(forms.MESSAGE, payload)
+        memo.note_encoded(message, fields, encoded := forms.extension_header(forms.MESSAGE, len(payload)) + payload)
+        return encoded
 
 
 def split_large(chunks: list[bytes]) -> list[bytes]:

@@ -3,6 +3,7 @@
 from functools import cache
 from typing import Any, cast
 
+import ormsgpack
 from langchain_core.messages import (
     AIMessage,
     BaseMessage,
@@ -41,6 +42,11 @@ def _defaults(cls: type[BaseMessage]) -> dict[str, Any]:
     return defaults | {"id": None}  # LangChain's own default is a random one, which all these messages would share
 
 
+@cache
+def _packed_defaults(cls: type[BaseMessage]) -> bytes:
+    return ormsgpack.packb(_defaults(cls))
+
+
 def describe_message(message: BaseMessage) -> dict[str, Any]:
     cls = type(message)
     if is_core := (cls in ROLES or cls is ChatMessage) and not message.__pydantic_extra__:
@@ -75,12 +81,12 @@ def _is(value: Any, default: Any) -> bool:
 def build_message(shape: dict[str, Any], allowed: records.Allowed | None) -> BaseMessage:
     """The usual classes are built without validation: it costs more than all else that a read does."""
     role, given = shape.pop("role"), shape.pop("extras", None) or {}
+    if calls := shape.pop("tool_calls", None):
+        given["tool_calls"] = [{"name": "", "args": {}, "id": None, **call, "type": "tool_call"} for call in calls]
     given["content"] = shape.pop("content", "")
     for name in _TOP:
         if name in shape:
             given[name] = shape.pop(name)
-    if calls := shape.pop("tool_calls", None):
-        given["tool_calls"] = [{"name": "", "args": {}, "id": None, **call, "type": "tool_call"} for call in calls]
     if allowed and "type" in shape and shape["type"][0] == LANGUAGE:
         try:
             if issubclass(own := records.find_class(shape["type"][1], allowed), BaseMessage):
@@ -91,12 +97,12 @@ def build_message(shape: dict[str, Any], allowed: records.Allowed | None) -> Bas
     cls = _CLASSES.get(role, ChatMessage)
     if cls is ChatMessage:
         given["role"] = role
-    fields: dict[str, Any] = {
-        name: given.pop(name) if name in given else default.copy() if isinstance(default, dict | list) else default
-        for name, default in _defaults(cls).items()
-    }
-    if fields["type"] != _defaults(cls)["type"]:  # that of a class that could not be built
-        given["type"], fields["type"] = fields["type"], _defaults(cls)["type"]
-    if given or shape:
-        fields["additional_kwargs"][_FOREIGN] = _Kept(shape | {"extras": given} if given else shape)
-    return cast(BaseMessage, instantiate(cls, fields))
+    fields: dict[str, Any] = ormsgpack.unpackb(_packed_defaults(cls))
+    count, kind = len(fields), fields["type"]
+    fields |= given
+    if shape or len(fields) > count or fields["type"] != kind:
+        unknown = {name: fields.pop(name) for name in given if name not in _defaults(cls)}
+        if fields["type"] != kind:  # that of a class that could not be built
+            unknown["type"], fields["type"] = fields["type"], kind
+        fields["additional_kwargs"][_FOREIGN] = _Kept(shape | {"extras": unknown} if unknown else shape)
+    return cast("BaseMessage", instantiate(cls, fields))

@@ -7,10 +7,18 @@ from checkpointd._encoding.forms import MAX_NESTING
 from checkpointd._errors import LimitExceededError
 
 _LEAVES = frozenset({str, int, float, bool, bytes, type(None)})
+_QUICK_BYTES = 16 << 10
+_OTHER_BYTES = bytes({*range(256)} - {*range(0x80, 0xA0), *range(0xDC, 0xE0)})
+"""Those that start neither an array nor a map."""
 
 
 def too_deep() -> LimitExceededError:
     return LimitExceededError(f"nesting: a value is over the limit of {MAX_NESTING} levels, or holds itself", "nesting")
+
+
+def may_exceed(data: bytes, levels: int) -> bool:
+    """A quick look at an encoded value. Each level starts with one of a few bytes."""
+    return len(data) > levels and (len(data) > _QUICK_BYTES or len(data.translate(None, _OTHER_BYTES)) > levels)
 
 
 def depth(value: Any, inside: Mapping[int, Any], room: int) -> int:

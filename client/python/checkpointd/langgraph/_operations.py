@@ -68,7 +68,7 @@ def place_of(config: RunnableConfig) -> tuple[str, str, str]:
     )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Operations:
     core: Core
     runs: Runs

@@ -1,6 +1,7 @@
 """`RemoteSaver`: LangGraph's saver interface, and what checkpointd adds to it."""
 
 import os
+import random
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, Literal, Self, Unpack
 
@@ -30,6 +31,10 @@ from checkpointd.langgraph._fallback import FallbackCore
 from checkpointd.langgraph._namespaces import Namespaces
 from checkpointd.langgraph._operations import Labels, Operations, Policy, place_of
 from checkpointd.langgraph._runs import Runs
+
+_random = random.Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_random.seed)
 
 
 class RemoteSaver(BaseCheckpointSaver[str]):
@@ -244,7 +249,7 @@ class RemoteSaver(BaseCheckpointSaver[str]):
     def get_next_version(self, current: str | int | float | None, channel: None = None) -> str:
         """The random part keeps two branches from giving one version to different values."""
         counter = int(str(current).partition(".")[0]) if current else 0
-        return f"{counter + 1:032}.{int.from_bytes(os.urandom(5)):013}"
+        return f"{counter + 1:032}.{_random.getrandbits(40):013}"
 
     def close(self) -> None:
         self._core.connection.close()

@@ -94,11 +94,11 @@ class Values:
 
     def decode(self, blob: Blob) -> Any:
         if blob.size < _LARGE_BYTES or not gc.isenabled():
-            return self._decoder.decode(blob.data())
+            return self._decoder.decode_chunks(blob.chunks)
         # Thousands of new objects, none of them garbage, would set off collections of the whole heap.
         gc.disable()
         try:
-            return self._decoder.decode(blob.data())
+            return self._decoder.decode_chunks(blob.chunks)
         finally:
             gc.enable()
 
