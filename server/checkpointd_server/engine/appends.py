@@ -83,6 +83,7 @@ async def _append(
     runner: Runner, tenant: str, request: pb.PutRequest | pb.PutWritesRequest, kind: type[Response]
 ) -> Response:
     checkpoint = request.checkpoint if isinstance(request, pb.PutRequest) else None
+    changes = request.changes if request.HasField("changes") else None
     appendix: Appendix | None = None
     trim = False
 
@@ -91,7 +92,8 @@ async def _append(
         revisions.check(txn, request.condition)
         life = txn.open_life(tenant, request.thread_id)
         history = life.history
-        revisions.apply_changes(msgspec.structs.replace(life, labels=dict(life.labels)), request.changes)
+        if changes:  # refused before anything is staged
+            revisions.apply_changes(msgspec.structs.replace(life, labels=dict(life.labels)), changes)
         parent_id = await _parent_of(txn, history, request) if isinstance(request, pb.PutRequest) else ""
         if not (appendix and appendix.upload.can_resume(txn, history)):
             upload = Upload(history)
@@ -105,7 +107,8 @@ async def _append(
         before = (history.status, life.writer)
         for key, sealed in appendix.append(life, txn.now):
             txn.put(key, sealed, history)
-        revisions.apply_changes(life, request.changes)
+        if changes:
+            revisions.apply_changes(life, changes)
         revisions.advance(txn, life, request.condition.writer_id)
         revisions.touch(txn, life, relist=not life.writer or before != (history.status, life.writer))
         if checkpoint and 0 < revisions.keep_last(txn, life) < history.checkpoints:

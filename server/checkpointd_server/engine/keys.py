@@ -23,6 +23,7 @@ Whatever comes from a caller is hashed, so that no store's rules on text or leng
 """
 
 import hashlib
+from collections.abc import Iterable
 from functools import lru_cache
 
 from checkpointd_server.engine.records import Header
@@ -33,16 +34,19 @@ SPACE_BYTES = 8
 NO_SPACE = bytes(SPACE_BYTES)
 _LAST = b"\xff" * 48
 _NEWEST = (1 << 56) - 1
+_REMEMBERED = 256
+_RUN = ord("r")
 
 
 def digest(size: int, *parts: str) -> bytes:
-    hasher = hashlib.blake2b(digest_size=size)
+    framed = b""
     for part in parts:
         data = part.encode()
-        hasher.update(len(data).to_bytes(4) + data)
-    return hasher.digest()
+        framed += len(data).to_bytes(4) + data
+    return hashlib.blake2b(framed, digest_size=size).digest()
 
 
+@lru_cache(_REMEMBERED)
 def thread(tenant: str, thread_id: str) -> bytes:
     return digest(THREAD_BYTES, tenant, thread_id)
 
@@ -56,6 +60,7 @@ def under(prefix: bytes) -> Span:
     return Span(prefix, (prefix + _LAST)[:48])
 
 
+@lru_cache(_REMEMBERED)
 def checkpoint_hash(namespace: str, checkpoint_id: str) -> bytes:
     return digest(16, namespace, checkpoint_id)
 
@@ -84,7 +89,9 @@ def _order(space: bytes, namespace: str | None) -> bytes:
 
 
 def order(space: bytes, namespace: str, sequence: int) -> list[bytes]:
-    return [_order(space, one) + sequence.to_bytes(5) for one in ((namespace, None) if namespace else ("",))]
+    place = sequence.to_bytes(5)
+    own = _order(space, namespace) + place
+    return [own, _order(space, None) + place] if namespace else [own]
 
 
 def newest_first(space: bytes, namespace: str | None, below: int, limit: int) -> Span:
@@ -107,8 +114,8 @@ def chunks_ending(space: bytes, after: int, up_to: int = (1 << 48) - 2) -> Span:
 
 def extent_of(chunk_key: bytes) -> tuple[int, int]:
     """The chunk's offset and length."""
-    length = int.from_bytes(chunk_key[-3:])
-    return int.from_bytes(chunk_key[-9:-3]) - length, length
+    both = int.from_bytes(chunk_key[-9:])
+    return (both >> 24) - (length := both & 0xFFFFFF), length
 
 
 def layout(space: bytes, value_id: bytes) -> bytes:
@@ -135,9 +142,9 @@ def run_term(tenant: str, run_id: str) -> bytes:
     return b"r" + digest(16, tenant, run_id)
 
 
-def run_entry(thread: bytes, key: bytes) -> bytes | None:
-    """The index entry that goes with a record, if it has one."""
-    return key[SPACE_BYTES:] + key[:SPACE_BYTES] + thread if key[SPACE_BYTES] == ord("r") else None
+def run_entries(thread: bytes, record_keys: Iterable[bytes]) -> list[bytes]:
+    """The index entries that go with these records."""
+    return [key[SPACE_BYTES:] + key[:SPACE_BYTES] + thread for key in record_keys if key[SPACE_BYTES] == _RUN]
 
 
 @lru_cache(1024)
@@ -153,10 +160,24 @@ def due_entry(time: int) -> bytes:
     return b"d" + time.to_bytes(7)
 
 
-def header_entries(thread: bytes, header: Header) -> set[bytes]:
-    entries = {due_entry(header.due) + thread} if header.due else set()
+Listing = tuple[int, tuple[str, int, int, tuple[tuple[str, str], ...]] | None]
+"""All of a header that its index entries depend on. Most writes leave it as it is."""
+
+
+def listing(header: Header) -> Listing:
     if (life := header.life) and life.listed:
-        conditions = [(), ("status", str(life.history.status)), *(("label", *label) for label in life.labels.items())]
-        tail = newest_since(life.listed) + thread
-        entries.update(thread_term(life.tenant, *condition) + tail for condition in conditions)
+        return header.due, (life.tenant, life.listed, life.history.status, tuple(life.labels.items()))
+    return header.due, None
+
+
+def listing_entries(thread: bytes, listing: Listing) -> set[bytes]:
+    due, row = listing
+    entries = {due_entry(due) + thread} if due else set()
+    if row:
+        tenant, listed, status, labels = row
+        tail = newest_since(listed) + thread
+        entries.add(thread_term(tenant) + tail)
+        entries.add(thread_term(tenant, "status", str(status)) + tail)
+        for label in labels:
+            entries.add(thread_term(tenant, "label", *label) + tail)
     return entries

@@ -3,6 +3,7 @@
 import asyncio
 from bisect import bisect_right
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator
+from itertools import starmap
 
 from checkpointd_server.engine import footprint, keys, layouts, records
 from checkpointd_server.engine.layouts import Extent, Group, Layout
@@ -76,7 +77,7 @@ async def chunk_records(txn: Transaction, space: bytes, extents: list[Extent]) -
         for (offset, length), some in zip(batch, found, strict=True):
             for record in some:
                 start, size = keys.extent_of(record[0])
-                if start > max(offset, covered):
+                if start > covered and start > offset:
                     break
                 if start >= covered:
                     fresh.append(record)
@@ -121,7 +122,7 @@ class Chunks:
 
     def _add(self, batch: list[Record]) -> None:
         self.offsets += [keys.extent_of(key)[0] for key, _ in batch]
-        self.data += [records.unseal(*record) for record in batch]
+        self.data += starmap(records.unseal, batch)
 
     def of(self, extent: Extent) -> list[bytes]:
         offset, end = extent[0], sum(extent)

@@ -142,7 +142,7 @@ async def _remove(txn: Transaction, life: Life, tree: Tree, steps: list[Step], d
 
 def _delete(txn: Transaction, history: History, tree: Tree, doomed: Iterable[bytes]) -> None:
     for key in doomed:
-        txn.delete(key, tree.sizes.get(key, 5 if keys.run_entry(txn.thread, key) else 21), history)
+        txn.delete(key, tree.sizes.get(key, 5 if keys.run_entries(txn.thread, [key]) else 21), history)
 
 
 async def _collect(txn: Transaction, history: History, tree: Tree) -> None:

@@ -160,7 +160,7 @@ class Answer(_Struct):
 
 
 _RAW, _ZSTD = b"\x00", b"\x01"
-_COMPRESS_FROM = 200
+_COMPRESS_FROM = 512
 
 
 class _Codecs(threading.local):
@@ -172,14 +172,14 @@ class _Codecs(threading.local):
 _codecs = _Codecs()
 
 
-def seal(key: bytes, data: bytes) -> bytes:
+def seal(key: bytes, data: bytes, compress_from: int = _COMPRESS_FROM) -> bytes:
     """A CRC-32, a codec tag and the body.
 
     The CRC covers the key too, so a record in the wrong place is damage. It leaves out the key's
     first eight bytes, the space, so that a fork can copy records as they are.
     """
     body = _RAW + data
-    if len(data) >= _COMPRESS_FROM and len(packed := _codecs.compress(data)) < 0.9 * len(data):
+    if len(data) >= compress_from and len(packed := _codecs.compress(data)) < 0.9 * len(data):
         body = _ZSTD + packed
     return zlib.crc32(body, zlib.crc32(key[8:])).to_bytes(4) + body
 
@@ -191,16 +191,21 @@ def verify(key: bytes, sealed: bytes) -> bytes:
 
 
 def unseal(key: bytes, sealed: bytes) -> bytes:
-    codec = verify(key, sealed)[4:5]
-    if codec == _RAW:
+    codec = verify(key, sealed)[4]
+    if codec == _RAW[0]:
         return sealed[5:]
-    if codec == _ZSTD:
+    if codec == _ZSTD[0]:
         return _codecs.decompress(sealed[5:])
-    raise DataLossError(f"a stored record uses codec {codec[0]}, which this release lacks: upgrade checkpointd")
+    raise DataLossError(f"a stored record uses codec {codec}, which this release lacks: upgrade checkpointd")
 
 
 def dump(key: bytes, record: object) -> bytes:
     return seal(key, msgspec.msgpack.encode(record))
+
+
+def dump_header(header: Header) -> bytes:
+    """Each call reads it, so only an unusually large one is compressed."""
+    return seal(b"", msgspec.msgpack.encode(header), 4 * _COMPRESS_FROM)
 
 
 def load(key: bytes, sealed: bytes, kind: type[T]) -> T:

@@ -1,6 +1,7 @@
 """One attempt at an operation on one thread: a view of its header, reads, and conditional commits."""
 
 import logging
+import os
 import random
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 
@@ -64,7 +65,7 @@ class Transaction:
 
     def _settle(self, sealed_header: bytes) -> None:
         self._sealed_header = sealed_header
-        self._entries = keys.header_entries(self.thread, self.header) if self._writing else set()
+        self._listing = keys.listing(self.header)
         self._epoch = self.header.epoch
         self._absent: list[bytes] = []
         self._puts: dict[bytes, bytes] = {}
@@ -176,22 +177,26 @@ class Transaction:
         due = _next_chore(header)
         if reschedule or not header.due or 0 < due < header.due:
             header.due = due  # otherwise the sweeper comes early, which spares each write an index update
-        sealed = records.dump(b"", header) if header.life or due else b""
+        sealed = records.dump_header(header) if header.life or due else b""
         if sealed == self._sealed_header and not self._puts and not self._deletes:
             if self.optimistic:
                 raise StaleError
             return
-        entries = keys.header_entries(self.thread, header) if sealed else set()
+        added, removed = keys.run_entries(self.thread, self._puts), keys.run_entries(self.thread, self._deletes)
+        if (listing := keys.listing(header) if sealed else (0, None)) != self._listing:
+            old, new = keys.listing_entries(self.thread, self._listing), keys.listing_entries(self.thread, listing)
+            added += new - old
+            removed += old - new
         commit = Commit(
             self.thread,
             if_version=self._version,
-            version=_random.randrange(1, 1 << 53),
+            version=(int.from_bytes(os.urandom(7)) >> 3) or 1,
             header=sealed or None,
             if_absent=self._absent,
             puts=self._puts,
             deletes=self._deletes,
-            add_entries=[*entries - self._entries, *self._run_entries(self._puts)],
-            remove_entries=[*self._entries - entries, *self._run_entries(self._deletes)],
+            add_entries=added,
+            remove_entries=removed,
             frees=self.frees,
         )
         if not await self._store.commit(commit):
@@ -202,9 +207,6 @@ class Transaction:
         self._cache.remember(self.thread, self._version, sealed, self.layouts)
         self.optimistic = False
         self._settle(sealed)
-
-    def _run_entries(self, record_keys: Iterable[bytes]) -> list[bytes]:
-        return [entry for key in record_keys if (entry := keys.run_entry(self.thread, key))]
 
 
 def _next_chore(header: Header) -> int:
