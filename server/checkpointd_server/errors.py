@@ -50,6 +50,12 @@ class LeaseLostError(ServiceError):
     reason = "LEASE_LOST"
 
 
+class UnimplementedError(ServiceError):
+    """It takes a later release."""
+
+    reason = "UNIMPLEMENTED"
+
+
 class UnauthenticatedError(ServiceError):
     reason = "UNAUTHENTICATED"
 

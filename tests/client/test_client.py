@@ -109,6 +109,15 @@ def test_retention_and_labels_can_be_changed_and_reset(sqlite_client, thread_id)
     assert (row.ttl, row.keep_last, row.expires_at) == (None, None, None)
 
 
+def test_deleting_idle_threads_spares_the_exempt(sqlite_client, thread_id):
+    labels = {"test": thread_id}
+    sqlite_client.put(thread_id, {}, labels=labels, ttl=0)
+    sqlite_client.put(f"{thread_id}-idle", {}, labels=labels)
+    assert sqlite_client.delete_threads(labels=labels, idle_for=0) == 1
+    assert [row.id for row in sqlite_client.list_threads(labels=labels)] == [thread_id]
+    assert sqlite_client.delete_threads(labels=labels) == 1
+
+
 @pytest.mark.parametrize("given", [0, 1, uuid.UUID(int=5)])
 def test_a_number_or_a_uuid_stands_for_its_text(given):
     with checkpointd.testing.serve() as address, Client(address) as client:

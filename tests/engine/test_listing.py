@@ -5,7 +5,9 @@ import os
 import pytest
 
 from checkpointd._v1 import checkpointd_pb2 as pb
-from checkpointd_server.errors import InvalidArgumentError
+from checkpointd_server.engine import keys
+from checkpointd_server.errors import DataLossError, InvalidArgumentError, NotFoundError
+from checkpointd_server.stores.base import Commit
 from tests.engine.harness import content, value
 
 ODD = ["a:b", "a|b", "%", "_", "*", "a'\"", "{a}", "$ne", "a.b", "a\0b", "é", "e\u0301", "A", "a", "a ", "🙂"]
@@ -74,6 +76,26 @@ async def test_a_later_branch_does_not_rewrite_the_deltas_of_an_earlier_one(memo
     await memory_engine.write("t", "root", [(0, "log", 3)], "second", run_id="second")
     (root,) = await memory_engine.pages("ListDeltas", "ancestors", thread_id="t", checkpoint_id="two", keys=["log"])
     assert [content(write.value) for task in root.writes for write in task.writes] == [2]
+
+
+@pytest.mark.parametrize("removal", [("Delete", {}), ("Prune", {"keep_last": 1})])
+async def test_the_deltas_of_a_checkpoint_that_has_gone_are_an_error_and_not_an_empty_state(memory_engine, removal):
+    await memory_engine.put("t", "root", {"log": [1]})
+    await memory_engine.put("t", "read", delta_keys=["log"])
+    await memory_engine.put("t", "later", {"log": [1, 2]})
+    await memory_engine.call(removal[0], thread_id="t", **removal[1])
+    with pytest.raises(NotFoundError, match="'read'"):
+        await memory_engine.call("ListDeltas", thread_id="t", checkpoint_id="read", keys=["log"])
+
+
+async def test_a_history_whose_order_is_lost_is_damaged_and_not_empty(memory_engine):
+    await memory_engine.put("t", "only")
+    raw = await memory_engine.raw("t")
+    order = [key for key, _ in raw.spans[0] if key[keys.SPACE_BYTES] == ord("o")]
+    thread = keys.thread(memory_engine.tenant, "t")
+    assert await memory_engine.store.commit(Commit(thread, raw.version, 1, raw.header, deletes=order))
+    with pytest.raises(DataLossError):
+        await memory_engine.ids("t")
 
 
 async def test_parents_that_form_a_cycle_hang_nothing(memory_engine):

@@ -13,7 +13,7 @@ from checkpointd_server.engine import CALLS, paging
 from checkpointd_server.engine.runner import Runner
 from checkpointd_server.engine.settings import Settings
 from checkpointd_server.engine.sweeper import Sweeper
-from checkpointd_server.errors import InvalidArgumentError, ServiceError, UnavailableError
+from checkpointd_server.errors import InvalidArgumentError, NotFoundError, ServiceError
 from checkpointd_server.stores import open_store
 from checkpointd_server.transport.parsing import parse
 from checkpointd_server.transport.validation import validate
@@ -167,6 +167,6 @@ async def test_a_damaged_or_forged_page_token_gives_a_page_or_a_refusal(runner, 
         try:
             await call(runner, name, request)
             outcomes["page"] += 1
-        except (InvalidArgumentError, UnavailableError):  # the latter for a token from before a prune
+        except (InvalidArgumentError, NotFoundError):  # the latter for a token from before a prune
             outcomes["refusal"] += 1
     assert outcomes["page"] and outcomes["refusal"]

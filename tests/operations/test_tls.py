@@ -4,7 +4,7 @@ import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from checkpointd import Client, UnavailableError
+from checkpointd import Client, InvalidArgumentError, UnavailableError
 from tests.operations.waiting import until
 from tests.support.access import Authority
 from tests.support.servers import ServerProcess, free_port
@@ -32,6 +32,14 @@ def test_tls_serves_those_who_trust_it_and_renews_without_a_restart(tmp_path):
         until(lambda: "reloaded the TLS files" in server.log)
         with Client(server.address, tls_ca=renewed.ca) as client:
             assert client.get("T").values == {"a": 1}
+
+
+def test_files_that_cannot_make_a_handshake_are_refused_at_once(tmp_path):
+    one, other = Authority(tmp_path / "one").folder, Authority(tmp_path / "other").folder
+    with pytest.raises(InvalidArgumentError, match="tls_ca"):
+        Client(tls_ca=__file__)
+    with pytest.raises(InvalidArgumentError, match="tls_key"):
+        Client(tls_cert=one / "server.pem", tls_key=other / "server.key")
 
 
 def test_mutual_tls_admits_only_its_own_authority_and_leaves_probes_a_plain_port(tmp_path):

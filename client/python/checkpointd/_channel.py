@@ -2,8 +2,9 @@
 
 import os
 import re
+import ssl
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import grpc
 
@@ -24,6 +25,8 @@ _OPTIONS = [
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.lb_policy_name", "round_robin"),
 ]
+
+_PEM_FILES = ("tls_ca", "tls_key", "tls_cert")
 
 _process_with_channels: int | None = None
 
@@ -51,9 +54,12 @@ class Endpoint:
         if not isinstance(address, str) or not re.fullmatch(r"(tls://)?(\[[^\]\s]+\]|[^\s:/@]+):\d{1,5}", address):
             raise InvalidArgumentError("the address must be HOST:PORT or tls://HOST:PORT, such as 127.0.0.1:7733")
         self.address = address.removeprefix("tls://")
-        ca, key, cert = (_read(name, options.get(name)) for name in ("tls_ca", "tls_key", "tls_cert"))
+        paths = {name: options.get(name) or os.environ.get(f"CHECKPOINTD_{name.upper()}") for name in _PEM_FILES}
+        ca, key, cert = (_read(name, path) for name, path in paths.items())
         if bool(key) != bool(cert):
             raise InvalidArgumentError("tls_cert and tls_key go together")
+        if any(paths.values()):
+            _check_pem(*(path and str(path) for path in paths.values()))
         self._tls = (ca, key, cert) if ca or cert or address != self.address else None
         token = (options.get("token") or os.environ.get("CHECKPOINTD_TOKEN", "")).strip()
         if not re.fullmatch(r"[!-~]*", token):
@@ -78,9 +84,24 @@ def check_not_forked() -> None:
 
 
 def _read(name: str, path: object) -> bytes | None:
-    if not (path := path or os.environ.get(f"CHECKPOINTD_{name.upper()}")):
+    if not path:
         return None
     try:
         return Path(str(path)).read_bytes()
     except OSError as error:
         raise InvalidArgumentError(f"{name} must name a PEM file: {error.strerror}") from None
+
+
+def _check_pem(ca: Any, key: Any, cert: Any) -> None:
+    """gRPC would only fail each handshake, until the deadline."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        if ca:
+            context.load_verify_locations(ca)
+    except ssl.SSLError:
+        raise InvalidArgumentError("tls_ca must name a PEM file with a certificate") from None
+    try:
+        if cert:
+            context.load_cert_chain(cert, key, password="")
+    except ssl.SSLError:
+        raise InvalidArgumentError("tls_cert and tls_key must be a PEM certificate and its key, unencrypted") from None

@@ -138,7 +138,7 @@ class Client:
     def delete_threads(
         self, *, labels: Mapping[str, Id] | None = None, status: Status | None = None, idle_for: Duration | None = None
     ) -> int:
-        """Erases every thread that matches, one at a time, and gives the count."""
+        """Erases every thread that matches, one at a time, and gives the count. `idle_for` spares exempt threads."""
         return run(plain.delete_threads(self._core, thread_query(labels, status, idle_for)))
 
     def lease(self, thread_id: Id, *, ttl: Duration = 30, wait: Duration = 0, holder: str | None = None) -> Lease:

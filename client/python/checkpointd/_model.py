@@ -10,7 +10,7 @@ Status = Literal["unfinished", "interrupted", "failed", "finished"]
 STATUSES: dict[int, Status] = dict(enumerate(get_args(Status), 1))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Write:
     """One result of a task that ran while a checkpoint was the head."""
 
@@ -19,7 +19,7 @@ class Write:
     value: Any
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Checkpoint:
     thread_id: str
     id: str
@@ -41,7 +41,7 @@ class Checkpoint:
     """Keys that are not in `values`, because only the graph's reducer can rebuild them from earlier writes."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Thread:
     id: str
     revision: int

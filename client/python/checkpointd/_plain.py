@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Mapping, Sequence
-from datetime import UTC
+from datetime import UTC, timedelta
 from typing import Any
 
 from checkpointd import _arguments as arguments
@@ -120,6 +120,8 @@ def delete_threads(core: Core, query: pb.ListThreadsRequest) -> Steps[int]:
     while True:  # a thread that is written, or forked, during one pass is found by the next
         rows, deleted = (yield from core.all_threads(query)), 0
         for row in rows:
+            if query.HasField("idle_for") and row.ttl == timedelta(0):
+                continue
             try:
                 deleted += yield from core.delete(row.id, row.revision if guarded else None)
             except ConflictError:
@@ -144,6 +146,8 @@ def _checkpoint_of(loaded: Loaded) -> Checkpoint:
         nodes=tuple(message.nodes),
         runtime=message.runtime,
         run_id=message.run_id or None,
-        writes=tuple(Write(task.task_id, write.key, decode(blob.data())) for task, write, blob in loaded.writes),
+        writes=tuple(
+            Write(task_id=task.task_id, key=write.key, value=decode(blob.data())) for task, write, blob in loaded.writes
+        ),
         delta_keys=tuple(message.delta_keys),
     )

@@ -10,7 +10,7 @@ from checkpointd_server.engine.records import CheckpointRecord, History, Stored,
 from checkpointd_server.engine.runner import Runner
 from checkpointd_server.engine.settings import PAGE_BYTES
 from checkpointd_server.engine.transaction import Transaction
-from checkpointd_server.errors import InvalidArgumentError, UnavailableError
+from checkpointd_server.errors import InvalidArgumentError, NotFoundError, quote
 
 _ANCESTORS_FOR_A_PAGE = 5000
 
@@ -29,8 +29,9 @@ async def list_deltas(runner: Runner, tenant: str, request: pb.ListDeltasRequest
         history = await stored.open_generation(txn, cursor[1] if cursor else request.generation)
         start_id = cursor[2] if cursor else request.checkpoint_id
         start = await stored.find_step(txn, history, request.namespace, start_id) if history else None
-        if cursor and not (history and start and cursor[0] == history.space):
-            raise UnavailableError("the thread was pruned or deleted while its deltas were read: read it again")
+        # An empty answer would rebuild an empty state, for a checkpoint that the caller has just read.
+        if start_id and not (history and start and (not cursor or cursor[0] == history.space)):
+            raise NotFoundError(f"there is no checkpoint {quote(start_id)}: it may have been pruned or deleted")
         if not txn.life or not history or not start:
             return response
         ended = set(cursor[3]) if cursor else set()

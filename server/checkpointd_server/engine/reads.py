@@ -7,7 +7,7 @@ import msgspec
 
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd_server.engine import history as stored
-from checkpointd_server.engine import keys, metadata, paging, revisions, views
+from checkpointd_server.engine import keys, metadata, paging, records, revisions, views
 from checkpointd_server.engine.download import Download
 from checkpointd_server.engine.history import Step
 from checkpointd_server.engine.records import Header, History
@@ -109,6 +109,8 @@ async def _older(
     sources = ("", None) if namespace is None else (namespace,)
     found = await txn.ranges([keys.newest_first(history.space, one, below, count + 1) for one in sources])
     order = sorted((record for some in found for record in some), key=lambda record: -keys.sequence_of(record[0]))
+    if not namespace and history.head_id and below > history.sequence and not found[0]:
+        raise records.missing("the order of the checkpoints")
     return await stored.steps_at(txn, history, order[:count]), len(order) > count
 
 

@@ -7,7 +7,7 @@ import grpc
 
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd_server.engine import CALLS
-from checkpointd_server.errors import InvalidArgumentError, LimitExceededError, ServiceError, quote
+from checkpointd_server.errors import LimitExceededError, ServiceError, UnimplementedError, quote
 from checkpointd_server.transport.access import Credentials
 from checkpointd_server.transport.parsing import parse
 from checkpointd_server.transport.service import Service
@@ -92,7 +92,7 @@ class _Stream:
     async def _answer(self, call: pb.PipelinedCall) -> None:
         try:
             if call.method not in CALLS:
-                raise InvalidArgumentError(f"{quote(call.method)} is not a unary method of this service")
+                raise UnimplementedError(f"{quote(call.method)} is not a unary method of this release")
             response = await self._service.call(call.method, call.request, self._credentials, call.traceparent)
             self._answers.answers.add(id=call.id, response=response)
         except ServiceError as error:

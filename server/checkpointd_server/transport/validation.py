@@ -12,7 +12,7 @@ from checkpointd_server.engine import metadata
 from checkpointd_server.engine.appends import values_of
 from checkpointd_server.engine.revisions import MAX_LABELS
 from checkpointd_server.engine.upload import LABEL_BYTES
-from checkpointd_server.errors import InvalidArgumentError, LimitExceededError
+from checkpointd_server.errors import InvalidArgumentError, LimitExceededError, UnimplementedError
 
 _NAME_BYTES = 1 << 10
 _NAMESPACE_BYTES = 16 << 10
@@ -24,9 +24,26 @@ _LIST_ITEMS = 10_000
 _MAX_TTL_SECONDS = 100 * 366 * 86400
 _YEAR_3000 = 32_503_680_000
 _STATUSES = frozenset(pb.Status.values())
+_STRICT = frozenset(
+    {
+        pb.DeleteRequest,
+        pb.PruneRequest,
+        pb.ReleaseRequest,
+        pb.ForkRequest,
+        pb.ImportRequest,
+        pb.UpdateThreadRequest,
+        pb.ListThreadsRequest,
+    }
+)
+"""To ignore a later release's dry run or filter in one of these could remove or replace too much."""
 
 
 def validate(request: Any) -> None:
+    if type(request) in _STRICT:
+        size = request.ByteSize()
+        request.DiscardUnknownFields()
+        if request.ByteSize() != size:
+            raise UnimplementedError(f"the {type(request).__name__} has a field that this server lacks: upgrade it")
     _CHECKS[type(request)](request)
 
 

@@ -257,7 +257,8 @@ export type Checkpoint = Message<"checkpointd.v1.Checkpoint"> & {
   createTime?: Timestamp;
 
   /**
-   * Output only. Its tasks' writes, by task path and then task id, each task's by index.
+   * Output only. Its tasks' writes, by task path and then task id, each task's by index. They leave
+   * out `namespace`, `checkpoint_id` and `status`.
    *
    * @generated from field: repeated checkpointd.v1.TaskWrites writes = 15;
    */
@@ -1057,7 +1058,7 @@ export type ListDeltasRequest = Message<"checkpointd.v1.ListDeltasRequest"> & {
   namespace: string;
 
   /**
-   * Empty for the latest of the namespace. An unknown checkpoint has no ancestors.
+   * Empty for the latest of the namespace. An unknown checkpoint is NOT_FOUND.
    *
    * @generated from field: string checkpoint_id = 3;
    */
@@ -2153,9 +2154,10 @@ export const ForkScopeSchema: GenEnum<ForkScope> = /*@__PURE__*/
  * below 2^53, and one from before a delete or an expiry never comes back.
  *
  * RETRIES. A write is committed in the database before it is answered. Send a random `request_id`
- * with it. The same request again gets the first answer and stores nothing, on any replica and
- * across a Delete. Retry UNAVAILABLE, DEADLINE_EXCEEDED and the reason OVERLOADED for at most 10
- * minutes; the server remembers answers for 15. A refused write leaves nothing behind.
+ * with it. The same id again, for that method and thread, gets the first answer and stores nothing,
+ * on any replica and across a Delete. Only the id is compared, so never use one for two writes.
+ * Retry UNAVAILABLE, DEADLINE_EXCEEDED and the reason OVERLOADED for at most 10 minutes; the server
+ * remembers answers for 15. A refused write leaves nothing behind.
  *
  * ERRORS. Each has a google.rpc.ErrorInfo detail in the domain "checkpointd". Its reason is one of:
  *
@@ -2168,6 +2170,7 @@ export const ForkScopeSchema: GenEnum<ForkScope> = /*@__PURE__*/
  *                                            under a new request id
  *                        LEASE_HELD          `holder` has the thread for `remaining_ms` more
  *                        LEASE_LOST
+ *   UNIMPLEMENTED        UNIMPLEMENTED       it takes a later release of the server
  *   UNAUTHENTICATED      UNAUTHENTICATED
  *   PERMISSION_DENIED    PERMISSION_DENIED
  *   RESOURCE_EXHAUSTED   OVERLOADED          nothing was done; back off and retry
@@ -2176,13 +2179,19 @@ export const ForkScopeSchema: GenEnum<ForkScope> = /*@__PURE__*/
  *   DATA_LOSS            DATA_LOSS           stored data is missing or damaged
  *   INTERNAL             INTERNAL
  *
- * A failed read is always an error, never an empty or partial answer.
+ * A failed read is always an error, never an empty or partial answer. What gRPC itself refuses has
+ * no ErrorInfo: a request far over the size limit is a bare RESOURCE_EXHAUSTED.
+ *
+ * LATER RELEASES can add reasons and enum values, and reword messages and the names of limits. A
+ * field that the server does not know is ignored, except where that could remove or replace too
+ * much: in Delete, Prune, Release, Fork, Import, UpdateThread and ListThreads it is UNIMPLEMENTED.
  *
  * LIMITS. Ids, keys, node names and labels: 1 KiB of UTF-8 each. Labels: 64 for a thread. Namespace:
  * 16 KiB. Metadata: 1 MiB. A receipt's arguments and result: 1 MiB each. One chunk: 1 MiB. All the
  * keys and names of one checkpoint, or of one task's writes: 4 MiB. The values of one checkpoint,
  * or of one task's writes: 256 MiB, unless the server is started with another limit. One request:
- * 2,000,000 fields, where a message counts as four. A compressed request is UNIMPLEMENTED.
+ * 2,000,000 fields, where a message counts as four; the writes of 1,000 tasks; 10,000 keys or run
+ * ids. Metadata nests 200 deep, and a TTL is at most 100 years. A compressed request is UNIMPLEMENTED.
  *
  * @generated from service checkpointd.v1.CheckpointService
  */
@@ -2221,7 +2230,8 @@ export const CheckpointService: GenService<{
     output: typeof GetResponseSchema;
   },
   /**
-   * Reads a thread's checkpoints, newest first. An unknown thread has none.
+   * Reads a thread's checkpoints, newest first. An unknown thread has none, and so a listing ends
+   * early if its thread is deleted between two pages.
    *
    * @generated from rpc checkpointd.v1.CheckpointService.List
    */
@@ -2330,7 +2340,8 @@ export const CheckpointService: GenService<{
   },
   /**
    * Records the intent to cause a side effect, unless the key has a receipt already, and returns
-   * the receipt. Receipts do not move the revision, and outlive Prune and time travel.
+   * the receipt. Receipts do not move the revision, and outlive Prune and time travel. The first
+   * creates its thread if needed, at revision 0. A retry after the thread's Delete is NOT_FOUND.
    *
    * @generated from rpc checkpointd.v1.CheckpointService.RecordIntent
    */
