@@ -4,28 +4,38 @@ import java.time.Instant;
 import java.util.List;
 import java.util.Map;
 
-/**
- * A thread's state at one point. Its values are the caller's own, and may be changed.
- *
- * @param revision the thread's, when this was read or written; pass it as the expected revision
- * @param parentId empty for none
- * @param runtime the runtime that wrote it, or empty for plain state
- * @param nodes the nodes that ran to produce it
- * @param next the nodes that come next
- * @param deltaKeys keys that are not among the values, because only the graph's reducer can rebuild
- *     them
- */
-public record Checkpoint(
-    String threadId,
-    String id,
-    long revision,
-    Map<String, Object> values,
-    Map<String, Object> metadata,
-    List<String> next,
-    List<String> nodes,
-    String parentId,
-    String namespace,
-    String runtime,
-    String runId,
-    Instant createdAt,
-    List<String> deltaKeys) {}
+/** A thread's state at one point. Its values are the caller's own, and may be changed. */
+public sealed interface Checkpoint permits CheckpointRecord {
+  String threadId();
+
+  String id();
+
+  /** The thread's, when this was read or written. Pass it as the expected revision. */
+  long revision();
+
+  Map<String, Object> values();
+
+  Map<String, Object> metadata();
+
+  /** The nodes that come next. */
+  List<String> next();
+
+  /** The nodes that ran to produce it. */
+  List<String> nodes();
+
+  /** Empty for none. */
+  String parentId();
+
+  /** Empty for the root graph. */
+  String namespace();
+
+  /** The runtime that wrote it, or empty for plain state. */
+  String runtime();
+
+  String runId();
+
+  Instant createdAt();
+
+  /** Keys that are not among the values, because only the graph's reducer can rebuild them. */
+  List<String> deltaKeys();
+}

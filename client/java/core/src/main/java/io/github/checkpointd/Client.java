@@ -13,6 +13,7 @@ import io.github.checkpointd.v1.PutResponse;
 import io.github.checkpointd.v1.ReleaseRequest;
 import java.nio.file.Path;
 import java.time.Duration;
+import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -63,7 +64,7 @@ public final class Client implements AutoCloseable {
     var checkpoint = put.request.getCheckpointBuilder();
     checkpoint.setMetadata(Checkpoints.whole(trees(put.metadata)));
     PutResponse saved = checkpoints.put(put.request.build(), trees(values));
-    return new Checkpoint(
+    return new CheckpointRecord(
         threadId,
         saved.getCheckpointId(),
         saved.getRevision(),
@@ -118,7 +119,7 @@ public final class Client implements AutoCloseable {
         .setThreadId(threadId)
         .setTargetThreadId(targetThreadId)
         .setRequestId(Transport.randomId());
-    return ThreadInfo.of(transport.write(stub -> stub.fork(request.build())).getThread());
+    return ThreadInfoRecord.of(transport.write(stub -> stub.fork(request.build())).getThread());
   }
 
   /** Erases a thread. False if there was none. */
@@ -199,14 +200,15 @@ public final class Client implements AutoCloseable {
                   transport.read(stub -> stub.listThreads(request.setPageToken(token).build()));
               return new Pages.Page<>(page.getThreadsList(), page.getNextPageToken());
             })
-        .map(ThreadInfo::of);
+        .map(ThreadInfoRecord::of);
   }
 
   /** Changes labels and retention. The revision stays. */
   public ThreadInfo updateThread(String threadId, Consumer<Options.Changes> changes) {
     var request = chosen(new Options.Changes(), changes).request;
     request.setThreadId(threadId).setRequestId(Transport.randomId());
-    return ThreadInfo.of(transport.write(stub -> stub.updateThread(request.build())).getThread());
+    return ThreadInfoRecord.of(
+        transport.write(stub -> stub.updateThread(request.build())).getThread());
   }
 
   /** Removes part of the history, and returns how many checkpoints went. */
@@ -261,11 +263,11 @@ public final class Client implements AutoCloseable {
   private Checkpoint checkpoint(String threadId, Stored stored) {
     var checkpoint = stored.checkpoint();
     Object metadata = Incoming.whole(checkpoint.getMetadata());
-    return new Checkpoint(
+    return new CheckpointRecord(
         threadId,
         checkpoint.getId(),
         stored.revision(),
-        codec.fromTrees(stored.values().trees(checkpoint.getValuesMap())),
+        codec.fromTrees(stored.values().trees(checkpoint.getValuesMap(), new HashMap<>())),
         codec.fromTrees(metadata instanceof Map<?, ?> map ? map : Map.of()),
         List.copyOf(checkpoint.getNextList()),
         List.copyOf(checkpoint.getNodesList()),

@@ -1,6 +1,8 @@
 package io.github.checkpointd;
 
 import com.google.protobuf.ByteString;
+import io.github.checkpointd.internal.graphs.Configs;
+import io.github.checkpointd.internal.graphs.Step;
 import io.github.checkpointd.internal.wire.Checkpoints.Stored;
 import io.github.checkpointd.v1.Owner;
 import java.io.IOException;
@@ -15,17 +17,14 @@ import java.util.Optional;
 import java.util.function.Consumer;
 
 /**
- * What the savers of the JVM runtimes share. Its protected members serve those two, and are not
- * part of the public API.
+ * What the savers of the JVM runtimes share. Do not extend it: its protected members serve those
+ * two, and are not part of the public API.
  *
  * @param <C> the runtime's RunnableConfig
  */
 public abstract class GraphSaver<C> implements AutoCloseable {
   /** The key in a config's metadata of a map of labels, which each save adds to the thread. */
   public static final String LABELS = "checkpointd.labels";
-
-  /** The key in a config's metadata of the token that stands for its run. */
-  protected static final String RUN = "checkpointd.run";
 
   static final String START = "__START__";
   static final String END = "__END__";
@@ -36,11 +35,6 @@ public abstract class GraphSaver<C> implements AutoCloseable {
   private static final String EXPECT_REVISION = "checkpointd.expect.revision";
   private static final String LEASE = "checkpointd.lease.";
   private static final System.Logger LOG = System.getLogger("io.github.checkpointd");
-
-  /** A checkpoint as a JVM runtime sees it. */
-  protected record Step(String id, Map<String, Object> state, String node, String next) {
-    public Step {}
-  }
 
   /**
    * A lease on the thread of a config.
@@ -67,28 +61,23 @@ public abstract class GraphSaver<C> implements AutoCloseable {
     }
   }
 
+  private final Configs<C> configs;
   private final Client client;
   private final boolean ownsClient;
   private final OnConflict onConflict;
   private final Steps steps;
   private final Runs runs = new Runs();
 
-  protected GraphSaver(String runtime, Client client, boolean ownsClient, OnConflict onConflict) {
+  protected GraphSaver(
+      Configs<C> configs, Client client, boolean ownsClient, Consumer<Options.Saver> options) {
+    var chosen = new Options.Saver();
+    options.accept(chosen);
+    this.configs = configs;
     this.client = Objects.requireNonNull(client, "client");
     this.ownsClient = ownsClient;
-    this.onConflict = Objects.requireNonNull(onConflict, "onConflict");
-    this.steps = new Steps(client, runtime);
+    this.onConflict = chosen.onConflict;
+    this.steps = new Steps(client, configs.runtime(), chosen.changes.request.getChanges());
   }
-
-  protected abstract Optional<String> threadIdOf(C config);
-
-  protected abstract Optional<String> checkpointIdOf(C config);
-
-  protected abstract Optional<Object> metadataOf(C config, String key);
-
-  protected abstract C withMetadata(C config, String key, String value);
-
-  protected abstract C configOf(String threadId);
 
   /** For the calls that a runtime does not have, such as delete and prune. */
   public final Client client() {
@@ -105,9 +94,9 @@ public abstract class GraphSaver<C> implements AutoCloseable {
     if (!place.isRoot()) {
       throw new InvalidArgumentException("Fork the enclosing graph. Its subgraphs come along.");
     }
-    String from = checkpointIdOf(config).orElse("");
+    String from = configs.checkpointIdOf(config).orElse("");
     client.fork(place.threadId(), targetThreadId, fork -> fork.checkpointId(from));
-    return configOf(targetThreadId);
+    return configs.configOf(targetThreadId);
   }
 
   /**
@@ -116,12 +105,13 @@ public abstract class GraphSaver<C> implements AutoCloseable {
    */
   public final C expect(C shown) {
     String id =
-        checkpointIdOf(shown)
+        configs
+            .checkpointIdOf(shown)
             .orElseThrow(
                 () ->
                     new InvalidArgumentException(
                         "expect needs a checkpoint id. Pass graph.getState(config).config()."));
-    return withMetadata(withMetadata(shown, EXPECT, id), EXPECT_REVISION, "");
+    return configs.withMetadata(configs.withMetadata(shown, EXPECT, id), EXPECT_REVISION, "");
   }
 
   /**
@@ -129,7 +119,7 @@ public abstract class GraphSaver<C> implements AutoCloseable {
    * the next inside a subgraph changes only that.
    */
   public final C expect(C shown, long revision) {
-    return withMetadata(expect(shown), EXPECT_REVISION, Long.toString(revision));
+    return configs.withMetadata(expect(shown), EXPECT_REVISION, Long.toString(revision));
   }
 
   /** Holds the config's thread for a run, or throws {@link LeaseHeldException}. */
@@ -140,7 +130,7 @@ public abstract class GraphSaver<C> implements AutoCloseable {
   public final Leased<C> lease(C config, Consumer<Options.Hold> options) {
     String threadId = locate(name(config)).threadId();
     Lease lease = client.lease(threadId, options);
-    return new Leased<>(lease, withMetadata(config, LEASE + threadId, lease.id()));
+    return new Leased<>(lease, configs.withMetadata(config, LEASE + threadId, lease.id()));
   }
 
   /** As {@link Client#once(String, String, Object, Effect)}, given the config of a node. */
@@ -173,7 +163,7 @@ public abstract class GraphSaver<C> implements AutoCloseable {
 
   protected final Optional<Step> load(C config) {
     Caller caller = Caller.current();
-    String id = checkpointIdOf(config).orElse("");
+    String id = configs.checkpointIdOf(config).orElse("");
     if (caller != Caller.START && caller != Caller.RESUME && caller != Caller.UPDATE) {
       Stored stored = client.checkpoints.get(Steps.request(locate(name(config)), id));
       return Steps.isEmpty(stored) ? Optional.empty() : Optional.of(steps.read(stored, null));
@@ -253,9 +243,10 @@ public abstract class GraphSaver<C> implements AutoCloseable {
       return new Begun(new Run(name, place, parent.writer, owner.build()), stored);
     }
     // A config that is derived from an expecting one keeps the entry, but names another checkpoint.
-    boolean expects = metadataOf(config, EXPECT).filter(checkpointId::equals).isPresent();
+    boolean expects = configs.metadataOf(config, EXPECT).filter(checkpointId::equals).isPresent();
     if (expects) {
-      requireLatest(place, checkpointId, metadataOf(config, EXPECT_REVISION).orElse(""), stored);
+      requireLatest(
+          place, checkpointId, configs.metadataOf(config, EXPECT_REVISION).orElse(""), stored);
     }
     Long revision = expects || onConflict == OnConflict.ERROR ? stored.revision() : null;
     Owner owner = place.isRoot() ? null : latest(place).checkpoint().getOwner();
@@ -287,7 +278,7 @@ public abstract class GraphSaver<C> implements AutoCloseable {
    * A run for a write that no load came before. It follows the config's checkpoint or the latest.
    */
   private Run unloaded(C config, boolean isRun) {
-    Begun begun = begin(config, checkpointIdOf(config).orElse(""), isRun);
+    Begun begun = begin(config, configs.checkpointIdOf(config).orElse(""), isRun);
     if (!Steps.isEmpty(begun.stored())) {
       Steps.follow(begun.run(), begun.stored().checkpoint());
     }
@@ -304,19 +295,19 @@ public abstract class GraphSaver<C> implements AutoCloseable {
   }
 
   private String name(C config) {
-    return threadIdOf(config).orElse(Place.DEFAULT);
+    return configs.threadIdOf(config).orElse(Place.DEFAULT);
   }
 
   private String token(C config) {
-    return (String) metadataOf(config, RUN).orElse(null);
+    return (String) configs.metadataOf(config, Configs.RUN).orElse(null);
   }
 
   private String leaseId(C config, Place place) {
-    return (String) metadataOf(config, LEASE + place.threadId()).orElse("");
+    return (String) configs.metadataOf(config, LEASE + place.threadId()).orElse("");
   }
 
   private Map<String, String> labels(C config) {
-    if (!(metadataOf(config, LABELS).orElse(Map.of()) instanceof Map<?, ?> given)) {
+    if (!(configs.metadataOf(config, LABELS).orElse(Map.of()) instanceof Map<?, ?> given)) {
       throw new InvalidArgumentException(LABELS + " must be a Map of text to text.");
     }
     Map<String, String> labels = new HashMap<>();

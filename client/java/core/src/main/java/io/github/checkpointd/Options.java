@@ -12,10 +12,11 @@ import io.github.checkpointd.v1.UpdateThreadRequest;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 
 /**
- * The optional arguments of the calls of {@link Client}. A call hands them to a lambda: {@code
- * client.put(id, values, put -> put.expectedRevision(0))}.
+ * The optional arguments of the calls of {@link Client}, and of a saver. A call hands them to a
+ * lambda: {@code client.put(id, values, put -> put.expectedRevision(0))}.
  */
 public final class Options {
   private Options() {}
@@ -252,6 +253,9 @@ public final class Options {
 
     /** How many checkpoints to keep in each namespace. Zero keeps all. */
     public Changes keepLast(int count) {
+      if (count < 0) {
+        throw new InvalidArgumentException("keepLast cannot be negative. 0 keeps all.");
+      }
       request.getChangesBuilder().getRetentionBuilder().setKeepLast(count);
       return this;
     }
@@ -290,6 +294,32 @@ public final class Options {
     /** Only count. */
     public Prune dryRun() {
       request.setValidateOnly(true);
+      return this;
+    }
+  }
+
+  /** Of a saver. */
+  public static final class Saver {
+    final Changes changes = new Changes();
+    OnConflict onConflict = OnConflict.ERROR;
+
+    Saver() {}
+
+    /** {@link OnConflict#ERROR} unless set. */
+    public Saver onConflict(OnConflict onConflict) {
+      this.onConflict = Objects.requireNonNull(onConflict, "onConflict");
+      return this;
+    }
+
+    /** As {@link Changes#ttl}, for each thread that it saves to. */
+    public Saver ttl(Duration ttl) {
+      changes.ttl(ttl);
+      return this;
+    }
+
+    /** As {@link Changes#keepLast}, for each thread that it saves to. */
+    public Saver keepLast(int count) {
+      changes.keepLast(count);
       return this;
     }
   }

@@ -1,7 +1,8 @@
 package io.github.checkpointd;
 
-import io.github.checkpointd.GraphSaver.Step;
+import io.github.checkpointd.internal.graphs.Step;
 import io.github.checkpointd.internal.values.Originals;
+import io.github.checkpointd.internal.values.Packing;
 import io.github.checkpointd.internal.wire.Checkpoints;
 import io.github.checkpointd.internal.wire.Checkpoints.Stored;
 import io.github.checkpointd.internal.wire.Incoming;
@@ -10,12 +11,14 @@ import io.github.checkpointd.v1.GetRequest;
 import io.github.checkpointd.v1.ListRequest;
 import io.github.checkpointd.v1.PutRequest;
 import io.github.checkpointd.v1.Status;
+import io.github.checkpointd.v1.ThreadChanges;
+import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 
 /** A JVM runtime's checkpoints in the form that all runtimes share. */
-record Steps(Client client, String runtime) {
+record Steps(Client client, String runtime, ThreadChanges retention) {
   /**
    * The server releases only whole threads. A subgraph's history ends at a checkpoint with this.
    */
@@ -42,18 +45,23 @@ record Steps(Client client, String runtime) {
   }
 
   List<Step> list(Place place, int generation) {
+    Map<String, Packing.Series> series = new HashMap<>();
     return client
         .checkpoints
         .list(history(place).setGeneration(generation).build())
         .takeWhile(stored -> !isEmpty(stored))
-        .map(stored -> read(stored, null))
+        .map(stored -> read(stored, null, series))
         .toList();
   }
 
   /** If a run is given, it goes on from this checkpoint. */
   Step read(Stored stored, Run run) {
+    return read(stored, run, new HashMap<>());
+  }
+
+  private Step read(Stored stored, Run run, Map<String, Packing.Series> series) {
     Checkpoint checkpoint = stored.checkpoint();
-    Map<String, Object> trees = stored.values().trees(checkpoint.getValuesMap());
+    Map<String, Object> trees = stored.values().trees(checkpoint.getValuesMap(), series);
     if (run != null) {
       follow(run, checkpoint);
       trees.forEach((key, tree) -> run.originals.put(key, Originals.of(tree, client.codec)));
@@ -80,7 +88,7 @@ record Steps(Client client, String runtime) {
 
   void write(Run run, Step step, boolean isUpdate, Map<String, String> labels) {
     PutRequest.Builder request = begin(run);
-    request.getChangesBuilder().putAllLabels(labels);
+    request.setChanges(retention.toBuilder().putAllLabels(labels));
     Checkpoint.Builder checkpoint = request.getCheckpointBuilder().setId(step.id());
     checkpoint.addNodes(step.node().equals(GraphSaver.START) ? GraphSaver.ENTRY : step.node());
     if (!step.next().equals(GraphSaver.END)) {

@@ -41,6 +41,27 @@ class ClientTest {
   }
 
   @Test
+  void textThatIsNotUnicodeIsRefusedAndNeverTakenForOtherText() {
+    String broken = id + (char) 0xd800;
+    client.put(id + "?", Map.of("a", 1));
+    List<Runnable> calls =
+        List.of(
+            () -> client.get(broken),
+            () -> client.delete(broken),
+            () -> client.fork(id + "?", broken),
+            () -> client.put(id, Map.of(broken, 1)),
+            () -> client.put(id, Map.of(), put -> put.labels(Map.of("user", broken))),
+            () -> client.once(id + "?", broken, null, key -> 1));
+    for (Runnable call : calls) {
+      assertThatExceptionOfType(InvalidArgumentException.class)
+          .isThrownBy(call::run)
+          .withMessageContaining("lone surrogate");
+    }
+    assertThat(client.get(id + "?")).isPresent();
+    assertThat(client.get(id)).isEmpty();
+  }
+
+  @Test
   void historyIsPagedNewestFirstAndCanBeFilteredForkedAndPruned() {
     List<String> ids =
         IntStream.range(0, 105)

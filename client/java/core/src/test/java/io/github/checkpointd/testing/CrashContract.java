@@ -7,7 +7,6 @@ import static org.assertj.core.api.Assertions.assertThat;
 import io.github.checkpointd.Client;
 import io.github.checkpointd.ConflictException;
 import io.github.checkpointd.EffectUnknownException;
-import io.github.checkpointd.OnConflict;
 import io.github.checkpointd.testing.Graphs.Snapshot;
 import java.time.Duration;
 import java.util.List;
@@ -39,7 +38,7 @@ public abstract class CrashContract<C> {
     }
     server.kill();
     server.start();
-    graphs.connect(client, OnConflict.ERROR);
+    graphs.connect(client);
   }
 
   @BeforeEach

@@ -3,7 +3,6 @@ package io.github.checkpointd.testing;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import io.github.checkpointd.Client;
 import io.github.checkpointd.HandoffException;
-import io.github.checkpointd.OnConflict;
 import io.github.checkpointd.testing.Graphs.Snapshot;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -29,7 +28,7 @@ public final class Driver {
 
   static Graphs<?> graphs(String className, Client client) throws ReflectiveOperationException {
     var graphs = (Graphs<?>) Class.forName(className).getConstructor().newInstance();
-    return graphs.connect(client, OnConflict.ERROR);
+    return graphs.connect(client);
   }
 
   private static <C> void run(Graphs<C> graphs, String threadId, String command) throws Exception {

@@ -88,6 +88,13 @@ public abstract class ForeignContract<C> extends SaverTestBase<C> {
 
   @Test
   void messagesKeepTheirIdsAndExtras() throws Exception {
+    requireThatMessagesKeepTheirIdsAndExtras(false);
+    if (graphs.stockSerializerTakesMessages()) {
+      requireThatMessagesKeepTheirIdsAndExtras(true);
+    }
+  }
+
+  private void requireThatMessagesKeepTheirIdsAndExtras(boolean stockSerializer) throws Exception {
     var extras = Map.of("response_metadata", Map.of("model", "m"));
     List<Object> messages =
         List.of(
@@ -109,6 +116,8 @@ public abstract class ForeignContract<C> extends SaverTestBase<C> {
         graphs
             .chain()
             .then("edit", (state, config) -> Map.of("messages", graphs.lookup("t")))
+            .then("more")
+            .withStockSerializer(stockSerializer)
             .compile()
             .resume(config);
 

@@ -2,7 +2,7 @@ package io.github.checkpointd.testing;
 
 import io.github.checkpointd.Client;
 import io.github.checkpointd.GraphSaver;
-import io.github.checkpointd.OnConflict;
+import io.github.checkpointd.Options;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -14,6 +14,7 @@ import java.util.concurrent.CompletionException;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.Executor;
 import java.util.concurrent.TimeUnit;
+import java.util.function.Consumer;
 
 /**
  * Builds a real runtime's graphs from one description, so that each runtime passes the same tests.
@@ -146,9 +147,15 @@ public abstract class Graphs<C> {
     return names;
   }
 
-  public abstract Graphs<C> connect(Client client, OnConflict onConflict);
+  public abstract Graphs<C> connect(Client client, Consumer<Options.Saver> options);
+
+  public Graphs<C> connect(Client client) {
+    return connect(client, options -> {});
+  }
 
   public abstract GraphSaver<C> saver();
+
+  public abstract boolean stockSerializerTakesMessages();
 
   protected abstract Graph<C> compile(Chain chain) throws Exception;
 

@@ -6,8 +6,8 @@ import io.github.checkpointd.Checkpoint;
 import io.github.checkpointd.Client;
 import io.github.checkpointd.ConflictException;
 import io.github.checkpointd.GraphSaver;
-import io.github.checkpointd.OnConflict;
 import io.github.checkpointd.ThreadInfo;
+import java.time.Duration;
 import java.util.Base64;
 import java.util.List;
 import java.util.Map;
@@ -153,11 +153,34 @@ public abstract class HistoryContract<C> extends SaverTestBase<C> {
   }
 
   @Test
+  void aSaversRetentionHoldsForTheThreadsThatItSavesTo() {
+    graphs.connect(client, saver -> saver.ttl(Duration.ofDays(2)).keepLast(2));
+    var graph = graphs.chain().then("a", "b", "c").compile();
+    for (int run = 0; run < 20; run++) {
+      graph.start(Map.of(), config);
+    }
+    ThreadInfo thread = client.getThread(threadId).orElseThrow();
+    assertThat(thread.expiresAt()).contains(thread.updatedAt().plus(Duration.ofDays(2)));
+    // The server prunes in batches.
+    assertThat(thread.checkpointCount()).isLessThan(40);
+    assertThat(log(graph.state(config).values())).hasSize(60);
+  }
+
+  @Test
+  void theCheckpointsOfAHistoryShareNothingThatCanBeChanged() {
+    var graph = graphs.chain().then("a").compile();
+    graph.start(Map.of("log", List.of(Map.of("n", 1))), config);
+    var history = graph.history(config);
+    ((Map<?, ?>) log(history.get(0).values()).get(0)).clear();
+    assertThat(log(history.get(1).values())).containsExactly(Map.of("n", 1));
+  }
+
+  @Test
   void aChatOf200TurnsTakesAtMost4Megabytes() throws Exception {
     var random = new Random(1);
     try (var proxy = new Proxy(Server.shared().address());
         var counted = Client.connect(proxy.address())) {
-      var graph = graphs.connect(counted, OnConflict.ERROR).chain().then("answer").compile();
+      var graph = graphs.connect(counted).chain().then("answer").compile();
       for (int turn = 0; turn < 200; turn++) {
         // 1,600 characters that do not compress, in both the question and the tool call.
         byte[] noise = new byte[1200];

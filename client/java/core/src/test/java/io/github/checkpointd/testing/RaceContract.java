@@ -151,7 +151,7 @@ public abstract class RaceContract<C> extends SaverTestBase<C> {
 
   @Test
   void withBranchBothRunsAreKept() throws Exception {
-    graphs.connect(client, OnConflict.BRANCH);
+    graphs.connect(client, saver -> saver.onConflict(OnConflict.BRANCH));
     var graph = graphs.chain().then("a").then("b", gate).pauseBefore("b").compile();
     graph.start(Map.of(), config);
     String paused = graph.state(config).id();

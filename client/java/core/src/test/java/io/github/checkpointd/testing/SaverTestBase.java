@@ -5,7 +5,6 @@ import static org.assertj.core.api.Assertions.catchThrowable;
 
 import com.google.common.base.Throwables;
 import io.github.checkpointd.Client;
-import io.github.checkpointd.OnConflict;
 import java.util.List;
 import java.util.Map;
 import org.assertj.core.api.ThrowableAssert.ThrowingCallable;
@@ -23,7 +22,7 @@ abstract class SaverTestBase<C> {
   final C config;
 
   SaverTestBase(Graphs<C> graphs) {
-    this.graphs = graphs.connect(client, OnConflict.ERROR);
+    this.graphs = graphs.connect(client);
     this.config = graphs.config(threadId);
   }
 

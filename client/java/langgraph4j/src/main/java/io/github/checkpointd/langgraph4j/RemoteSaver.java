@@ -2,7 +2,9 @@ package io.github.checkpointd.langgraph4j;
 
 import io.github.checkpointd.Client;
 import io.github.checkpointd.GraphSaver;
-import io.github.checkpointd.OnConflict;
+import io.github.checkpointd.Options;
+import io.github.checkpointd.internal.graphs.Configs;
+import io.github.checkpointd.internal.graphs.Step;
 import java.io.IOException;
 import java.io.ObjectInput;
 import java.io.ObjectOutput;
@@ -10,6 +12,7 @@ import java.util.Collection;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.function.Consumer;
 import org.bsc.langgraph4j.RunnableConfig;
 import org.bsc.langgraph4j.checkpoint.BaseCheckpointSaver;
 import org.bsc.langgraph4j.checkpoint.Checkpoint;
@@ -19,19 +22,19 @@ import org.bsc.langgraph4j.state.AgentStateFactory;
 
 /** Keeps the checkpoints of LangGraph4j in checkpointd. Share one between graphs and threads. */
 public final class RemoteSaver extends GraphSaver<RunnableConfig> implements BaseCheckpointSaver {
-  private static final String RUNTIME = "langgraph4j";
+  private static final RunConfigs CONFIGS = new RunConfigs();
 
   /** With a client of its own, which {@link #close} closes. */
   public RemoteSaver(String address) {
-    super(RUNTIME, Client.connect(address), true, OnConflict.ERROR);
+    super(CONFIGS, Client.connect(address), true, options -> {});
   }
 
   public RemoteSaver(Client client) {
-    this(client, OnConflict.ERROR);
+    this(client, options -> {});
   }
 
-  public RemoteSaver(Client client, OnConflict onConflict) {
-    super(RUNTIME, client, false, onConflict);
+  public RemoteSaver(Client client, Consumer<Options.Saver> options) {
+    super(CONFIGS, client, false, options);
   }
 
   /**
@@ -79,7 +82,7 @@ public final class RemoteSaver extends GraphSaver<RunnableConfig> implements Bas
                 checkpoint.getNodeId(),
                 checkpoint.getNextNodeId()));
     if (token != null) {
-      RunConfigs.mark(config, RUN, token);
+      RunConfigs.mark(config, Configs.RUN, token);
     }
     return config.withCheckPointId(checkpoint.getId());
   }
@@ -98,30 +101,5 @@ public final class RemoteSaver extends GraphSaver<RunnableConfig> implements Bas
         .nodeId(step.node())
         .nextNodeId(step.next())
         .build();
-  }
-
-  @Override
-  protected Optional<String> threadIdOf(RunnableConfig config) {
-    return config.threadId();
-  }
-
-  @Override
-  protected Optional<String> checkpointIdOf(RunnableConfig config) {
-    return config.checkPointId();
-  }
-
-  @Override
-  protected Optional<Object> metadataOf(RunnableConfig config, String key) {
-    return config.metadata(key);
-  }
-
-  @Override
-  protected RunnableConfig withMetadata(RunnableConfig config, String key, String value) {
-    return RunnableConfig.builder(config).putMetadata(key, value).build();
-  }
-
-  @Override
-  protected RunnableConfig configOf(String threadId) {
-    return RunnableConfig.builder().threadId(threadId).build();
   }
 }

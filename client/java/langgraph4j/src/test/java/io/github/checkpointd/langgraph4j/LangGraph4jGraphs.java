@@ -5,13 +5,14 @@ import dev.langchain4j.data.message.AiMessage;
 import dev.langchain4j.data.message.ToolExecutionResultMessage;
 import dev.langchain4j.data.message.UserMessage;
 import io.github.checkpointd.Client;
-import io.github.checkpointd.OnConflict;
+import io.github.checkpointd.Options;
 import io.github.checkpointd.testing.Driver;
 import io.github.checkpointd.testing.Graphs;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Consumer;
 import org.bsc.langgraph4j.CompileConfig;
 import org.bsc.langgraph4j.CompiledGraph;
 import org.bsc.langgraph4j.GraphInput;
@@ -29,9 +30,14 @@ public final class LangGraph4jGraphs extends Graphs<RunnableConfig> {
   public LangGraph4jGraphs() {}
 
   @Override
-  public Graphs<RunnableConfig> connect(Client client, OnConflict onConflict) {
-    saver = new RemoteSaver(client, onConflict);
+  public Graphs<RunnableConfig> connect(Client client, Consumer<Options.Saver> options) {
+    saver = new RemoteSaver(client, options);
     return this;
+  }
+
+  @Override
+  public boolean stockSerializerTakesMessages() {
+    return false;
   }
 
   @Override

@@ -5,7 +5,6 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.github.checkpointd.Client;
 import io.github.checkpointd.ConflictException;
-import io.github.checkpointd.OnConflict;
 import io.github.checkpointd.testing.Graphs;
 import io.github.checkpointd.testing.SaverContract;
 import io.github.checkpointd.testing.Server;
@@ -25,7 +24,7 @@ class LangGraph4jSaverTest extends SaverContract<RunnableConfig> {
   @Test
   void aSubgraphsReleaseEmptiesItAndLeavesItsParentAlone() {
     try (Client client = Client.connect(Server.shared().address())) {
-      var graphs = graphs().connect(client, OnConflict.ERROR);
+      var graphs = graphs().connect(client);
       var graph = graphs.chain().subgraph("inner", graphs.chain().then("a").releasing()).compile();
       String threadId = Server.newThreadId();
       graph.start(Map.of(), graphs.config(threadId));
@@ -39,7 +38,7 @@ class LangGraph4jSaverTest extends SaverContract<RunnableConfig> {
   void aStreamThatIsReadLateAndElsewhereStillConflicts() throws Exception {
     try (Client client = Client.connect(Server.shared().address())) {
       var graphs = new LangGraph4jGraphs();
-      graphs.connect(client, OnConflict.ERROR);
+      graphs.connect(client);
       var graph = graphs.build(graphs.chain().then("a"));
       var config = graphs.config(Server.newThreadId());
       var late = graph.stream(Map.of(), config);

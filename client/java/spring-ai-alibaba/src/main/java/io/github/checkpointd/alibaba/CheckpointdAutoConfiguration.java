@@ -27,13 +27,20 @@ public class CheckpointdAutoConfiguration {
     given(settings.tlsKey()).map(Path::of).ifPresent(builder::tlsKey);
     Optional.ofNullable(settings.timeout()).ifPresent(builder::timeout);
     Optional.ofNullable(settings.cacheBytes()).ifPresent(builder::cacheBytes);
+    Optional.ofNullable(settings.messages()).ifPresent(builder::messages);
     return builder.allowTypes(settings.allowTypes().toArray(String[]::new)).build();
   }
 
   @Bean
   @ConditionalOnMissingBean
   RemoteSaver checkpointdSaver(Client client, CheckpointdProperties settings) {
-    return new RemoteSaver(client, settings.onConflict());
+    return new RemoteSaver(
+        client,
+        saver -> {
+          Optional.ofNullable(settings.onConflict()).ifPresent(saver::onConflict);
+          Optional.ofNullable(settings.ttl()).ifPresent(saver::ttl);
+          Optional.ofNullable(settings.keepLast()).ifPresent(saver::keepLast);
+        });
   }
 
   private static Optional<String> given(String setting) {

@@ -1,12 +1,13 @@
 package io.github.checkpointd.alibaba;
 
+import io.github.checkpointd.MessageLibrary;
 import io.github.checkpointd.OnConflict;
 import java.time.Duration;
 import java.util.List;
 import org.springframework.boot.context.properties.ConfigurationProperties;
 import org.springframework.boot.context.properties.bind.DefaultValue;
 
-/** The settings of {@link io.github.checkpointd.Client.Builder}. Null leaves a default as it is. */
+/** The settings of a client and of a saver. Null leaves a default as it is. */
 @ConfigurationProperties("checkpointd")
 record CheckpointdProperties(
     String address,
@@ -17,7 +18,10 @@ record CheckpointdProperties(
     Duration timeout,
     Long cacheBytes,
     @DefaultValue List<String> allowTypes,
-    @DefaultValue("error") OnConflict onConflict) {
+    MessageLibrary messages,
+    OnConflict onConflict,
+    Duration ttl,
+    Integer keepLast) {
 
   @Override
   public String toString() {

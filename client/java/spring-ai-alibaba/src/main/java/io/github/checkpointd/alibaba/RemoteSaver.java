@@ -7,7 +7,9 @@ import com.alibaba.cloud.ai.graph.checkpoint.Checkpoint;
 import com.alibaba.cloud.ai.graph.serializer.plain_text.PlainTextStateSerializer;
 import io.github.checkpointd.Client;
 import io.github.checkpointd.GraphSaver;
-import io.github.checkpointd.OnConflict;
+import io.github.checkpointd.Options;
+import io.github.checkpointd.internal.graphs.Configs;
+import io.github.checkpointd.internal.graphs.Step;
 import java.io.IOException;
 import java.io.ObjectInput;
 import java.io.ObjectOutput;
@@ -15,25 +17,26 @@ import java.util.Collection;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.function.Consumer;
 
 /**
  * Keeps the checkpoints of Spring AI Alibaba Graph in checkpointd. Share one between graphs and
  * threads.
  */
 public final class RemoteSaver extends GraphSaver<RunnableConfig> implements BaseCheckpointSaver {
-  private static final String RUNTIME = "spring-ai-alibaba";
+  private static final RunConfigs CONFIGS = new RunConfigs();
 
   /** With a client of its own, which {@link #close} closes. */
   public RemoteSaver(String address) {
-    super(RUNTIME, Client.connect(address), true, OnConflict.ERROR);
+    super(CONFIGS, Client.connect(address), true, options -> {});
   }
 
   public RemoteSaver(Client client) {
-    this(client, OnConflict.ERROR);
+    this(client, options -> {});
   }
 
-  public RemoteSaver(Client client, OnConflict onConflict) {
-    super(RUNTIME, client, false, onConflict);
+  public RemoteSaver(Client client, Consumer<Options.Saver> options) {
+    super(CONFIGS, client, false, options);
   }
 
   /**
@@ -81,7 +84,7 @@ public final class RemoteSaver extends GraphSaver<RunnableConfig> implements Bas
                 checkpoint.getNodeId(),
                 checkpoint.getNextNodeId()));
     RunnableConfig saved = config.withCheckPointId(checkpoint.getId());
-    return token == null ? saved : withMetadata(saved, RUN, token);
+    return token == null ? saved : CONFIGS.withMetadata(saved, Configs.RUN, token);
   }
 
   /** Archives the history as a generation. The thread then reads as empty. */
@@ -105,30 +108,5 @@ public final class RemoteSaver extends GraphSaver<RunnableConfig> implements Bas
         .nodeId(step.node())
         .nextNodeId(step.next())
         .build();
-  }
-
-  @Override
-  protected Optional<String> threadIdOf(RunnableConfig config) {
-    return config.threadId();
-  }
-
-  @Override
-  protected Optional<String> checkpointIdOf(RunnableConfig config) {
-    return config.checkPointId();
-  }
-
-  @Override
-  protected Optional<Object> metadataOf(RunnableConfig config, String key) {
-    return config.metadata(key);
-  }
-
-  @Override
-  protected RunnableConfig withMetadata(RunnableConfig config, String key, String value) {
-    return RunnableConfig.builder(config).addMetadata(key, value).build();
-  }
-
-  @Override
-  protected RunnableConfig configOf(String threadId) {
-    return RunnableConfig.builder().threadId(threadId).build();
   }
 }

@@ -12,12 +12,13 @@ import com.alibaba.cloud.ai.graph.state.StateSnapshot;
 import com.alibaba.cloud.ai.graph.state.strategy.AppendStrategy;
 import com.alibaba.cloud.ai.graph.state.strategy.ReplaceStrategy;
 import io.github.checkpointd.Client;
-import io.github.checkpointd.OnConflict;
+import io.github.checkpointd.Options;
 import io.github.checkpointd.testing.Driver;
 import io.github.checkpointd.testing.Graphs;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Consumer;
 import org.springframework.ai.chat.messages.AssistantMessage;
 import org.springframework.ai.chat.messages.Message;
 import org.springframework.ai.chat.messages.ToolResponseMessage;
@@ -30,9 +31,14 @@ public final class AlibabaGraphs extends Graphs<RunnableConfig> {
   public AlibabaGraphs() {}
 
   @Override
-  public Graphs<RunnableConfig> connect(Client client, OnConflict onConflict) {
-    saver = new RemoteSaver(client, onConflict);
+  public Graphs<RunnableConfig> connect(Client client, Consumer<Options.Saver> options) {
+    saver = new RemoteSaver(client, options);
     return this;
+  }
+
+  @Override
+  public boolean stockSerializerTakesMessages() {
+    return true;
   }
 
   @Override

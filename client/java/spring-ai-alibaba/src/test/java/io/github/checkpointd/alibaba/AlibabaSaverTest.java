@@ -4,7 +4,6 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import com.alibaba.cloud.ai.graph.RunnableConfig;
 import io.github.checkpointd.Client;
-import io.github.checkpointd.OnConflict;
 import io.github.checkpointd.testing.Graphs;
 import io.github.checkpointd.testing.SaverContract;
 import io.github.checkpointd.testing.Server;
@@ -34,7 +33,7 @@ class AlibabaSaverTest extends SaverContract<RunnableConfig> {
     var message = new ReasoningMessage("4", "2 + 2", Map.of("signature", new byte[] {1, 2}));
     String threadId = Server.newThreadId();
     try (Client client = Client.connect(Server.shared().address())) {
-      var graphs = graphs().connect(client, OnConflict.ERROR);
+      var graphs = graphs().connect(client);
       graphs
           .chain()
           .then("a", "b")
@@ -53,7 +52,7 @@ class AlibabaSaverTest extends SaverContract<RunnableConfig> {
   @Test
   void messagesPassThroughTheStockSerializerToo() {
     try (Client client = Client.connect(Server.shared().address())) {
-      var graphs = graphs().connect(client, OnConflict.ERROR);
+      var graphs = graphs().connect(client);
       var graph = graphs.approval().withStockSerializer(true).compile();
       var config = graphs.config(Server.newThreadId());
       graph.start(Map.of("ticket", "t"), config);

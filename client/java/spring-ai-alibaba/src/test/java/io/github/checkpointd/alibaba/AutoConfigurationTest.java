@@ -2,6 +2,7 @@ package io.github.checkpointd.alibaba;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import com.alibaba.cloud.ai.graph.checkpoint.Checkpoint;
 import io.github.checkpointd.Client;
 import io.github.checkpointd.testing.Server;
 import java.util.Map;
@@ -26,7 +27,11 @@ class AutoConfigurationTest {
   void anAddressGivesASaverThatWorks() {
     application
         .withPropertyValues(
-            "checkpointd.address=" + Server.shared().address(), "checkpointd.on-conflict=branch")
+            "checkpointd.address=" + Server.shared().address(),
+            "checkpointd.on-conflict=branch",
+            "checkpointd.ttl=2d",
+            "checkpointd.keep-last=5",
+            "checkpointd.messages=spring-ai")
         .run(
             context -> {
               String threadId = Server.newThreadId();
@@ -34,6 +39,18 @@ class AutoConfigurationTest {
               var checkpoint =
                   context.getBean(RemoteSaver.class).get(new AlibabaGraphs().config(threadId));
               assertThat(checkpoint.orElseThrow().getState()).isEqualTo(Map.of("a", 1));
+              context
+                  .getBean(RemoteSaver.class)
+                  .put(
+                      new AlibabaGraphs().config(threadId),
+                      Checkpoint.builder()
+                          .state(Map.of())
+                          .nodeId("__START__")
+                          .nextNodeId("a")
+                          .build());
+              assertThat(
+                      context.getBean(Client.class).getThread(threadId).orElseThrow().expiresAt())
+                  .isPresent();
             });
   }
 

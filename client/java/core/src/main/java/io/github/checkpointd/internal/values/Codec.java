@@ -56,6 +56,10 @@ public final class Codec {
     if (depth > Packing.MAX_DEPTH) {
       throw Packing.tooDeep();
     }
+    // First, because a test for a class is far quicker than one for an interface that fails.
+    if (value instanceof String || messages.has(value)) {
+      return value;
+    }
     if (value instanceof List<?> items) {
       List<Object> copies = new ArrayList<>(items.size());
       items.forEach(item -> copies.add(copy(item, depth + 1)));
@@ -66,7 +70,12 @@ public final class Codec {
       map.forEach((key, item) -> copies.put(key, copy(item, depth + 1)));
       return copies;
     }
-    return messages.has(value) ? value : fromTree(toTree(value));
+    return fromTree(toTree(value));
+  }
+
+  /** As {@link MessageForm#disown}. */
+  boolean disown(Object value) {
+    return messages.disown(value);
   }
 
   public Object toTree(Object value) {
@@ -145,7 +154,9 @@ public final class Codec {
   }
 
   public Object fromTree(Object tree) {
-    if (tree instanceof ByteString bytes) {
+    if (tree instanceof String) {
+      return tree;
+    } else if (tree instanceof ByteString bytes) {
       return bytes.toByteArray();
     } else if (tree instanceof List<?> trees) {
       List<Object> items = new ArrayList<>(trees.size());

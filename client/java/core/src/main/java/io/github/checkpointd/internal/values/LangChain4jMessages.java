@@ -32,9 +32,14 @@ final class LangChain4jMessages implements MessageForm {
 
   @Override
   public Class<?> baseClass(Object value) {
-    return value instanceof ChatMessage
-        ? CLASSES.stream().filter(type -> type.isInstance(value)).findAny().orElse(null)
-        : null;
+    if (value instanceof ChatMessage) {
+      for (Class<?> type : CLASSES) {
+        if (type.isInstance(value)) {
+          return type;
+        }
+      }
+    }
+    return null;
   }
 
   @Override
@@ -135,6 +140,9 @@ final class LangChain4jMessages implements MessageForm {
   }
 
   private static List<Content> contents(Object content) {
+    if (content instanceof String text) {
+      return List.of(new TextContent(notBlank(text)));
+    }
     List<Content> contents = new ArrayList<>();
     for (Map<?, ?> block : PortableMessage.blocks(content)) {
       String type = String.valueOf(block.get("type"));

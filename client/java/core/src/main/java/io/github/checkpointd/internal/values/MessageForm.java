@@ -13,6 +13,14 @@ interface MessageForm {
   /** Null if the library has no class for the role. */
   Object build(PortableMessage message);
 
+  /**
+   * Makes what {@link #build} attached to a message count as plain data, as it does after a
+   * runtime's own serializer has copied it. False if nothing is attached.
+   */
+  default boolean disown(Object value) {
+    return false;
+  }
+
   /** Undoes {@link #split} for two neighbours. Null if they are not parts of one message. */
   default Object join(Object first, Object second) {
     return null;

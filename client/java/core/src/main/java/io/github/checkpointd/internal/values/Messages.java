@@ -16,29 +16,41 @@ final class Messages {
   private static final String OWN_FIELDS = "java_fields";
 
   private final Map<MessageLibrary, MessageForm> forms = new EnumMap<>(MessageLibrary.class);
+  private final List<MessageForm> present;
   private final MessageLibrary preferred;
   private final AllowedTypes allowed;
 
   Messages(MessageLibrary library, AllowedTypes allowed) {
-    if (present("org.springframework.ai.chat.messages.Message")) {
+    if (isOnClassPath("org.springframework.ai.chat.messages.Message")) {
       forms.put(MessageLibrary.SPRING_AI, new SpringAiMessages());
     }
-    if (present("dev.langchain4j.data.message.ChatMessage")) {
+    if (isOnClassPath("dev.langchain4j.data.message.ChatMessage")) {
       forms.put(MessageLibrary.LANGCHAIN4J, new LangChain4jMessages());
     }
     if (library != null && !forms.containsKey(library)) {
       throw new InvalidArgumentException(library + " is not on the class path. Add its jar.");
     }
     this.preferred = library != null ? library : forms.keySet().stream().findFirst().orElse(null);
+    this.present = List.copyOf(forms.values());
     this.allowed = allowed;
   }
 
-  private static boolean present(String name) {
-    return Messages.class.getResource("/" + name.replace('.', '/') + ".class") != null;
+  private static boolean isOnClassPath(String name) {
+    return Messages.class.getClassLoader().getResource(name.replace('.', '/') + ".class") != null;
   }
 
   boolean has(Object value) {
-    return forms.values().stream().anyMatch(form -> form.baseClass(value) != null);
+    for (MessageForm form : present) {
+      if (form.baseClass(value) != null) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /** As {@link MessageForm#disown}. */
+  boolean disown(Object value) {
+    return present.stream().anyMatch(form -> form.disown(value));
   }
 
   /** Null if the value is no message. */

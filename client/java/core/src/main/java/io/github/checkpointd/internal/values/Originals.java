@@ -4,13 +4,13 @@ import io.github.checkpointd.Opaque;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Base64;
+import java.util.Collections;
 import java.util.Deque;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.Objects;
 
 /**
  * What Java could not hold of a value that a run loaded: the types of foreign records, opaque
@@ -20,13 +20,14 @@ import java.util.Objects;
  */
 public final class Originals {
   private final Object stored;
-  private final Object outline;
+  // Of each form in which the part can come back unchanged.
+  private final List<Object> outlines;
   // By key for a map or a record, and by index for a list. Only the parts that lost something.
   private final Map<Object, Originals> parts;
 
-  private Originals(Object stored, Object outline, Map<Object, Originals> parts) {
+  private Originals(Object stored, List<Object> outlines, Map<Object, Originals> parts) {
     this.stored = stored;
-    this.outline = outline;
+    this.outlines = outlines;
     this.parts = parts;
   }
 
@@ -49,19 +50,22 @@ public final class Originals {
       return null;
     }
     if (!(tree instanceof Ext) && !isPart) {
-      return new Originals(tree, null, parts);
+      return new Originals(tree, List.of(), parts);
     }
     Object built = codec.fromTree(tree);
     Object seen = codec.toTree(built);
+    if (codec.disown(built)) {
+      return new Originals(tree, List.of(outline(seen), outline(codec.toTree(built))), parts);
+    }
     boolean classless = built instanceof TypedMap || built instanceof Opaque;
     return classless || !parts.isEmpty() || !tree.equals(seen)
-        ? new Originals(tree, outline(seen), parts)
+        ? new Originals(tree, Collections.singletonList(outline(seen)), parts)
         : null;
   }
 
   /** The tree, with each part that is unchanged since the load as it was stored. */
   public Object restore(Object tree) {
-    if (stored instanceof Ext && Objects.equals(outline, outline(tree))) {
+    if (stored instanceof Ext && outlines.contains(outline(tree))) {
       return stored;
     }
     if (tree instanceof List<?> items && stored instanceof List) {
@@ -96,16 +100,22 @@ public final class Originals {
   private List<Object> restoreItems(List<?> items) {
     Map<Object, Deque<Object>> indexes = new HashMap<>();
     parts.forEach(
-        (i, part) -> indexes.computeIfAbsent(part.outline, o -> new ArrayDeque<>()).add(i));
+        (i, part) ->
+            part.outlines.forEach(
+                outline -> indexes.computeIfAbsent(outline, o -> new ArrayDeque<>()).add(i)));
     Map<Object, Originals> unused = new HashMap<>(parts);
     List<Object> result = new ArrayList<>(items);
     List<Integer> changed = new ArrayList<>();
     for (int i = 0; i < items.size(); i++) {
       Deque<Object> equal = indexes.get(outline(items.get(i)));
-      if (equal == null || equal.isEmpty()) {
+      Originals original = null;
+      while (original == null && equal != null && !equal.isEmpty()) {
+        original = unused.remove(equal.poll());
+      }
+      if (original == null) {
         changed.add(i);
       } else {
-        result.set(i, unused.remove(equal.poll()).stored);
+        result.set(i, original.stored);
       }
     }
     for (int i : changed) {

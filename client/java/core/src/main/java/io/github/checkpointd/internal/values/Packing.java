@@ -11,6 +11,7 @@ import java.io.UncheckedIOException;
 import java.math.BigInteger;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -29,7 +30,11 @@ public final class Packing {
   private Packing() {}
 
   public static ByteString pack(Object tree) {
-    return UnsafeByteOperations.unsafeWrap(pack(tree, 0));
+    return UnsafeByteOperations.unsafeWrap(toArray(tree));
+  }
+
+  public static byte[] toArray(Object tree) {
+    return pack(tree, 0);
   }
 
   private static byte[] pack(Object tree, int depth) {
@@ -95,10 +100,57 @@ public final class Packing {
 
   /** Throws DataLossException, and nothing else, unless the bytes are exactly one value. */
   public static Object unpack(ByteString data) {
-    try (MessageUnpacker in = MessagePack.newDefaultUnpacker(data.toByteArray())) {
-      return new Reader(in, data.size()).whole(data.size(), 0);
-    } catch (IOException | MessagePackException e) {
-      throw damaged("it is not MessagePack (" + e.getClass().getSimpleName() + ")");
+    return new Series().unpack(data);
+  }
+
+  /**
+   * Unpacks one key's values along a history. A list shares the trees of its first items with the
+   * list before it if their bytes are the same, so a chat's text is in memory once.
+   */
+  public static final class Series {
+    // The last list, of which each item's end is counted from the start of the first.
+    private byte[] bytes = {};
+    private int start;
+    private List<Object> items = List.of();
+    private List<Integer> ends = List.of();
+
+    /** As {@link Packing#unpack}. */
+    public Object unpack(ByteString data) {
+      byte[] given = data.toByteArray();
+      try (MessageUnpacker in = MessagePack.newDefaultUnpacker(given)) {
+        var reader = new Reader(in, given.length);
+        return in.getNextFormat().getValueType().isArrayType()
+            ? list(reader, given)
+            : reader.whole(given.length, 0);
+      } catch (IOException | MessagePackException e) {
+        throw damaged("it is not MessagePack (" + e.getClass().getSimpleName() + ")");
+      }
+    }
+
+    private List<Object> list(Reader reader, byte[] given) throws IOException {
+      MessageUnpacker in = reader.in();
+      int count = in.unpackArrayHeader();
+      int first = (int) in.getTotalReadBytes();
+      int differs = Arrays.mismatch(bytes, start, bytes.length, given, first, given.length);
+      int same = 0;
+      while (same < Math.min(count, ends.size()) && (differs < 0 || ends.get(same) <= differs)) {
+        same++;
+      }
+      List<Object> trees = new ArrayList<>(items.subList(0, same));
+      List<Integer> borders = new ArrayList<>(ends.subList(0, same));
+      if (same > 0) {
+        in.readPayloadAsReference(ends.get(same - 1));
+      }
+      while (trees.size() < count) {
+        trees.add(reader.read(1));
+        borders.add((int) in.getTotalReadBytes() - first);
+      }
+      reader.requireAt(given.length);
+      bytes = given;
+      start = first;
+      items = trees;
+      ends = borders;
+      return trees;
     }
   }
 
@@ -112,10 +164,14 @@ public final class Packing {
   private record Reader(MessageUnpacker in, int size) {
     Object whole(long end, int depth) throws IOException {
       Object tree = read(depth);
+      requireAt(end);
+      return tree;
+    }
+
+    void requireAt(long end) {
       if (in.getTotalReadBytes() != end) {
         throw damaged("its length does not match its content");
       }
-      return tree;
     }
 
     private byte[] payload(int length) throws IOException {
@@ -204,10 +260,12 @@ public final class Packing {
   }
 
   private static String text(byte[] bytes) {
-    if (!UnsafeByteOperations.unsafeWrap(bytes).isValidUtf8()) {
+    String text = new String(bytes, UTF_8);
+    // Decoding puts this character in the place of each fault.
+    if (text.indexOf('\ufffd') >= 0 && !UnsafeByteOperations.unsafeWrap(bytes).isValidUtf8()) {
       throw damaged("its text is not UTF-8");
     }
-    return new String(bytes, UTF_8);
+    return text;
   }
 
   static Object narrow(BigInteger number) {

@@ -59,7 +59,11 @@ final class PortableMessage {
   }
 
   static void putIfAny(Map<Object, Object> fields, String key, Object value) {
-    if (value != null && !List.of().equals(value) && !Map.of().equals(value)) {
+    boolean empty =
+        value instanceof List<?> items
+            ? items.isEmpty()
+            : value instanceof Map<?, ?> map && map.isEmpty();
+    if (value != null && !empty) {
       fields.put(key, value);
     }
   }
@@ -81,6 +85,9 @@ final class PortableMessage {
   }
 
   static String text(Object content) {
+    if (content instanceof String text) {
+      return text;
+    }
     return blocks(content).stream()
         .filter(block -> "text".equals(block.get("type")))
         .map(block -> String.valueOf(block.get("text")))

@@ -32,18 +32,21 @@ import org.objenesis.ObjenesisStd;
 final class Records {
   private static final ObjenesisStd ALLOCATOR = new ObjenesisStd(false);
 
-  private static final ClassValue<List<Field>> FIELDS =
+  private static final ClassValue<Map<String, Field>> FIELDS =
       new ClassValue<>() {
         @Override
-        protected List<Field> computeValue(Class<?> type) {
+        protected Map<String, Field> computeValue(Class<?> type) {
           if (type == Object.class || type == Record.class) {
-            return List.of();
+            return Map.of();
           }
-          List<Field> fields = new ArrayList<>(get(type.getSuperclass()));
+          Map<String, Field> fields = new LinkedHashMap<>(get(type.getSuperclass()));
           for (Field field : type.getDeclaredFields()) {
             if ((field.getModifiers() & (Modifier.STATIC | Modifier.TRANSIENT)) == 0) {
               field.setAccessible(true);
-              fields.add(field);
+              Field hidden = fields.put(field.getName(), field);
+              if (hidden != null) {
+                fields.put(hidden.getDeclaringClass().getName() + "." + hidden.getName(), hidden);
+              }
             }
           }
           return fields;
@@ -66,9 +69,10 @@ final class Records {
   /** The fields that the value's class adds to a base class. */
   static Map<String, Object> fieldsOf(Object value, Class<?> base) throws IllegalAccessException {
     Map<String, Object> fields = new LinkedHashMap<>();
-    for (Field field : FIELDS.get(value.getClass())) {
+    for (var named : FIELDS.get(value.getClass()).entrySet()) {
+      Field field = named.getValue();
       if (!field.getDeclaringClass().isAssignableFrom(base)) {
-        fields.put(field.getName(), field.get(value));
+        fields.put(named.getKey(), field.get(value));
       }
     }
     return fields;
@@ -102,7 +106,7 @@ final class Records {
   static Object extend(Object base, Class<?> type, Map<?, ?> own)
       throws ReflectiveOperationException {
     Object result = allocate(type);
-    for (Field field : FIELDS.get(base.getClass())) {
+    for (Field field : FIELDS.get(base.getClass()).values()) {
       field.set(result, field.get(base));
     }
     return fill(result, own);
@@ -119,9 +123,10 @@ final class Records {
   }
 
   private static Object fill(Object bean, Map<?, ?> values) throws ReflectiveOperationException {
-    for (Field field : FIELDS.get(bean.getClass())) {
-      if (values.containsKey(field.getName())) {
-        field.set(bean, fit(values.get(field.getName()), TypeToken.of(field.getGenericType())));
+    for (var named : FIELDS.get(bean.getClass()).entrySet()) {
+      Field field = named.getValue();
+      if (values.containsKey(named.getKey())) {
+        field.set(bean, fit(values.get(named.getKey()), TypeToken.of(field.getGenericType())));
       }
     }
     return bean;

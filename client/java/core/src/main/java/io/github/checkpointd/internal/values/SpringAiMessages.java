@@ -29,6 +29,7 @@ final class SpringAiMessages implements MessageForm {
   private static final String CALL_TYPES = "tool_call_types";
   private static final String NO_RESPONSES = "no_responses";
   private static final String FUNCTION = "function";
+  private static final String SHADOWED = "shadowed";
   private static final Map<Class<?>, String> ROLES =
       Map.of(
           SystemMessage.class, "system",
@@ -36,11 +37,32 @@ final class SpringAiMessages implements MessageForm {
           AssistantMessage.class, "assistant",
           ToolResponseMessage.class, "tool");
 
+  /** What is under that key. Only a read makes one: input must not pick its own id or class. */
+  private static final class Kept extends LinkedHashMap<Object, Object> {
+    private static final long serialVersionUID = 1;
+
+    boolean disowned;
+  }
+
   @Override
   public Class<?> baseClass(Object value) {
-    return value instanceof Message
-        ? ROLES.keySet().stream().filter(type -> type.isInstance(value)).findAny().orElse(null)
-        : null;
+    if (value instanceof AssistantMessage) {
+      return AssistantMessage.class;
+    } else if (value instanceof UserMessage) {
+      return UserMessage.class;
+    } else if (value instanceof ToolResponseMessage) {
+      return ToolResponseMessage.class;
+    }
+    return value instanceof SystemMessage ? SystemMessage.class : null;
+  }
+
+  @Override
+  public boolean disown(Object value) {
+    if (value instanceof Message message && message.getMetadata().get(KEPT) instanceof Kept kept) {
+      kept.disowned = true;
+      return true;
+    }
+    return false;
   }
 
   @Override
@@ -78,7 +100,11 @@ final class SpringAiMessages implements MessageForm {
     Map<Object, Object> metadata =
         new LinkedHashMap<>(withMetadata ? message.getMetadata() : Map.of());
     metadata.remove(AbstractMessage.MESSAGE_TYPE);
-    Map<?, ?> kept = map(metadata.remove(KEPT));
+    Map<?, ?> kept = Map.of();
+    if (metadata.get(KEPT) instanceof Kept read && !read.disowned) {
+      kept = read;
+      metadata.compute(KEPT, (key, ours) -> read.get(SHADOWED));
+    }
     result.id = (String) kept.get("id");
     result.name = (String) kept.get("name");
     result.type = (List<?>) kept.get("type");
@@ -122,6 +148,9 @@ final class SpringAiMessages implements MessageForm {
   }
 
   private static List<Media> media(Object content) {
+    if (content instanceof String) {
+      return List.of();
+    }
     List<Media> media = new ArrayList<>();
     for (Map<?, ?> block : PortableMessage.blocks(content)) {
       Object data =
@@ -156,7 +185,7 @@ final class SpringAiMessages implements MessageForm {
     Map<String, Object> metadata = new LinkedHashMap<>();
     map(message.extras.remove(METADATA)).forEach((key, item) -> metadata.put((String) key, item));
 
-    Map<Object, Object> kept = new LinkedHashMap<>();
+    var kept = new Kept();
     putIfAny(kept, "id", message.id);
     putIfAny(kept, "name", message.role.equals("tool") ? null : message.name);
     putIfAny(kept, "type", message.type);
@@ -165,6 +194,8 @@ final class SpringAiMessages implements MessageForm {
       kept.put("content", message.content);
     }
     if (!kept.isEmpty()) {
+      // The message's own metadata may use the key too.
+      kept.compute(SHADOWED, (key, none) -> metadata.get(KEPT));
       metadata.put(KEPT, kept);
     }
     return switch (message.role) {

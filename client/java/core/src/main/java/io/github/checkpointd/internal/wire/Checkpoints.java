@@ -1,6 +1,5 @@
 package io.github.checkpointd.internal.wire;
 
-import com.google.protobuf.ByteString;
 import io.github.checkpointd.internal.values.Packing;
 import io.github.checkpointd.internal.wire.HeldValues.Slot;
 import io.github.checkpointd.v1.Checkpoint;
@@ -35,8 +34,8 @@ public final class Checkpoints {
 
   /** The request has everything but its id and the state, which is given as trees. */
   public PutResponse put(PutRequest request, Map<String, Object> trees) {
-    Map<String, ByteString> values = new LinkedHashMap<>();
-    trees.forEach((key, tree) -> values.put(key, Packing.pack(tree)));
+    Map<String, byte[]> values = new LinkedHashMap<>();
+    trees.forEach((key, tree) -> values.put(key, Packing.toArray(tree)));
     try {
       return send(request, values, held.of(request.getThreadId()));
     } catch (Errors.ValueNotHeld stale) {
@@ -46,7 +45,7 @@ public final class Checkpoints {
   }
 
   private PutResponse send(
-      PutRequest base, Map<String, ByteString> values, Map<Slot, HeldValue> sources) {
+      PutRequest base, Map<String, byte[]> values, Map<Slot, HeldValue> sources) {
     var outgoing = new Outgoing(sources);
     PutRequest.Builder builder = base.toBuilder().setRequestId(Transport.randomId());
     Checkpoint.Builder checkpoint = builder.getCheckpointBuilder();
@@ -83,9 +82,9 @@ public final class Checkpoints {
               HeldValue old = known.get(slot);
               if (value.hasId() && (old == null || !old.id.equals(value.getId()))) {
                 // A copy of its own, so that it does not keep older values alive.
-                ByteString bytes = ByteString.copyFrom(incoming.bytes(value.getId()).toByteArray());
+                byte[] bytes = incoming.bytes(value.getId()).toByteArray();
                 // Only what is well formed can be cut, and this throws if it is not.
-                Packing.unpack(bytes);
+                Packing.unpack(incoming.bytes(value.getId()));
                 fresh.put(slot, new HeldValue(value.getId(), bytes, Chunks.cut(bytes)));
               }
             });

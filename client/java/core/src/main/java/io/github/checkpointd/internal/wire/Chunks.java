@@ -4,8 +4,8 @@ import com.google.protobuf.ByteString;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.util.ArrayList;
+import java.util.BitSet;
 import java.util.List;
-import java.util.TreeSet;
 import org.msgpack.core.MessagePack;
 import org.msgpack.core.MessageUnpacker;
 import org.msgpack.value.ValueType;
@@ -21,30 +21,32 @@ public final class Chunks {
   private static final int MESSAGE = 6;
   private static final int RECORD = 7;
 
-  private final ByteString value;
   private final byte[] bytes;
-  private final List<ByteString> chunks = new ArrayList<>();
-  private final TreeSet<Integer> messageOffsets = new TreeSet<>();
+  private final List<Chunk> chunks = new ArrayList<>();
+  private final BitSet messageOffsets = new BitSet();
   // The bytes before this are in chunks.
   private int done;
 
-  private Chunks(ByteString value) {
-    this.value = value;
-    this.bytes = value.toByteArray();
+  private Chunks(byte[] value) {
+    this.bytes = value;
   }
 
   /** The value must be well formed. */
   public static List<ByteString> cut(ByteString value) {
+    return cut(value.toByteArray()).stream().map(Chunk::bytes).toList();
+  }
+
+  static List<Chunk> cut(byte[] value) {
     var cutter = new Chunks(value);
     try {
       cutter.findMessages();
-      if (value.size() >= CUT_FROM || !cutter.messageOffsets.isEmpty()) {
-        cutter.container(0, value.size());
+      if (value.length >= CUT_FROM || !cutter.messageOffsets.isEmpty()) {
+        cutter.container(0, value.length);
       }
     } catch (IOException e) {
       throw new UncheckedIOException(e);
     }
-    cutter.emit(value.size());
+    cutter.emit(value.length);
     return cutter.chunks;
   }
 
@@ -59,7 +61,7 @@ public final class Chunks {
           case EXTENSION -> {
             var header = in.unpackExtensionTypeHeader();
             if (header.getType() == MESSAGE) {
-              messageOffsets.add(offset);
+              messageOffsets.set(offset);
             }
             if (header.getType() != SET && header.getType() != RECORD) {
               in.readPayloadAsReference(header.getLength());
@@ -101,7 +103,10 @@ public final class Chunks {
 
   /** The bytes from {@code key} to {@code start} are its key, if it is an entry of a map. */
   private void item(int key, int start, int end) throws IOException {
-    if (end - start >= CUT_NESTED_FROM || !messageOffsets.subSet(start, end).isEmpty()) {
+    if (messageOffsets.get(start)) {
+      emit(start);
+      emit(end);
+    } else if (end - start >= CUT_NESTED_FROM || holdsMessage(start, end)) {
       emit(start);
       container(start, end);
       emit(end);
@@ -113,10 +118,14 @@ public final class Chunks {
     }
   }
 
+  private boolean holdsMessage(int start, int end) {
+    return !messageOffsets.get(start, end).isEmpty();
+  }
+
   private void emit(int end) {
     while (done < end) {
       int stop = Math.min(end, done + LARGEST);
-      chunks.add(value.substring(done, stop));
+      chunks.add(new Chunk(bytes, done, stop));
       done = stop;
     }
   }

@@ -1,6 +1,8 @@
 package io.github.checkpointd.internal.wire;
 
 import com.google.protobuf.ByteString;
+import com.google.protobuf.UnsafeByteOperations;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -11,27 +13,31 @@ final class HeldValue {
 
   final ByteString id;
   final ByteString bytes;
+  private final byte[] array;
   private final int chunkCount;
-  private final Map<ByteString, Integer> offsets = new HashMap<>();
+  private final Map<Chunk, Integer> offsets = new HashMap<>();
 
-  HeldValue(ByteString id, ByteString bytes, List<ByteString> chunks) {
+  /** The array is not copied. */
+  HeldValue(ByteString id, byte[] array, List<Chunk> chunks) {
     this.id = id;
-    this.bytes = bytes;
+    this.array = array;
+    this.bytes = UnsafeByteOperations.unsafeWrap(array);
     this.chunkCount = chunks.size();
-    int offset = 0;
-    for (ByteString chunk : chunks) {
-      offsets.putIfAbsent(chunk, offset);
-      offset += chunk.size();
-    }
+    chunks.forEach(chunk -> offsets.putIfAbsent(chunk, chunk.from()));
+  }
+
+  boolean is(byte[] value) {
+    return Arrays.equals(array, value);
   }
 
   /** Null if it has no such chunk. */
-  Integer offsetOf(ByteString chunk) {
+  Integer offsetOf(Chunk chunk) {
     return offsets.get(chunk);
   }
 
-  boolean hasAt(long offset, ByteString chunk) {
-    return bytes.substring((int) offset).startsWith(chunk);
+  boolean hasAt(long offset, Chunk chunk) {
+    return chunk.size() <= array.length - offset
+        && chunk.equals(new Chunk(array, (int) offset, (int) offset + chunk.size()));
   }
 
   long weight() {

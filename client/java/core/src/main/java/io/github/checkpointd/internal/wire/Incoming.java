@@ -55,17 +55,25 @@ public final class Incoming {
   }
 
   public Object tree(Value value) {
+    return tree(value, new Packing.Series());
+  }
+
+  private Object tree(Value value, Packing.Series series) {
     return switch (value.getFormCase()) {
-      case DATA -> Packing.unpack(value.getData());
+      case DATA -> series.unpack(value.getData());
       case JSON -> Json.parse(value.getJson(), 0);
-      case ID -> Packing.unpack(bytes(value.getId()));
+      case ID -> series.unpack(bytes(value.getId()));
       case FORM_NOT_SET -> null;
     };
   }
 
-  public Map<String, Object> trees(Map<String, Value> stored) {
+  /** The checkpoints of one history pass the same {@code series}, which starts empty. */
+  public Map<String, Object> trees(Map<String, Value> stored, Map<String, Packing.Series> series) {
+    series.keySet().retainAll(stored.keySet());
     Map<String, Object> trees = new LinkedHashMap<>();
-    stored.forEach((key, value) -> trees.put(key, tree(value)));
+    stored.forEach(
+        (key, value) ->
+            trees.put(key, tree(value, series.computeIfAbsent(key, k -> new Packing.Series()))));
     return trees;
   }
 }

@@ -13,7 +13,7 @@ import java.util.Map;
 
 /** The values of one write, spelled in terms of what the thread holds. */
 final class Outgoing {
-  private record Sent(ByteString label, ByteString bytes, List<ByteString> chunks) {}
+  private record Sent(ByteString label, byte[] bytes, List<Chunk> chunks) {}
 
   final List<Definition> definitions = new ArrayList<>();
   private final Map<Slot, HeldValue> held;
@@ -23,31 +23,31 @@ final class Outgoing {
     this.held = held;
   }
 
-  Value add(Slot slot, ByteString bytes) {
-    if (bytes.size() < Chunks.SMALL) {
-      return Value.newBuilder().setData(bytes).build();
+  Value add(Slot slot, byte[] bytes) {
+    if (bytes.length < Chunks.SMALL) {
+      return Value.newBuilder().setData(ByteString.copyFrom(bytes)).build();
     }
     HeldValue previous = held.get(slot);
-    if (previous != null && previous.bytes.equals(bytes)) {
+    if (previous != null && previous.is(bytes)) {
       return Value.newBuilder().setId(previous.id).build();
     }
     List<HeldValue> sources = new ArrayList<>(held.values());
     if (previous != null) {
       sources.add(0, previous);
     }
-    List<ByteString> chunks = Chunks.cut(bytes);
+    List<Chunk> chunks = Chunks.cut(bytes);
     ByteString label = ByteString.copyFrom(BigInteger.valueOf(sent.size()).toByteArray());
     definitions.add(define(chunks, sources).setId(label).build());
     sent.put(slot, new Sent(label, bytes, chunks));
     return Value.newBuilder().setId(label).build();
   }
 
-  private static Definition.Builder define(List<ByteString> chunks, List<HeldValue> sources) {
+  private static Definition.Builder define(List<Chunk> chunks, List<HeldValue> sources) {
     Definition.Builder definition = Definition.newBuilder();
     Part.Builder part = null;
     // The source of the part's range, for as long as that can still grow.
     HeldValue open = null;
-    for (ByteString chunk : chunks) {
+    for (Chunk chunk : chunks) {
       if (open != null && open.hasAt(part.getOffset() + part.getLength(), chunk)) {
         part.setLength(part.getLength() + chunk.size());
         continue;
@@ -57,7 +57,7 @@ final class Outgoing {
         part = definition.addPartsBuilder().setSourceId(open.id);
         part.setOffset(open.offsetOf(chunk)).setLength(chunk.size());
       } else {
-        part = (part != null ? part : definition.addPartsBuilder()).addChunks(chunk);
+        part = (part != null ? part : definition.addPartsBuilder()).addChunks(chunk.bytes());
       }
     }
     return definition;

@@ -25,7 +25,7 @@ public final class Transport implements AutoCloseable {
   private static final long FIRST_PAUSE_MS = 50;
   private static final long LONGEST_PAUSE_MS = 2000;
   private static final boolean TRACED =
-      Transport.class.getResource("/io/opentelemetry/api/trace/Span.class") != null;
+      Transport.class.getClassLoader().getResource("io/opentelemetry/api/trace/Span.class") != null;
 
   private final ManagedChannel channel;
   private final String address;
@@ -67,7 +67,8 @@ public final class Transport implements AutoCloseable {
     Deadline deadline = Deadline.after(time.toNanos(), TimeUnit.NANOSECONDS);
     CheckpointServiceBlockingStub stub =
         CheckpointServiceGrpc.newBlockingStub(channel)
-            .withInterceptors(MetadataUtils.newAttachHeadersInterceptor(headers()))
+            .withInterceptors(
+                MetadataUtils.newAttachHeadersInterceptor(headers()), new UnicodeOnly())
             .withDeadline(deadline);
     boolean mayBeStored = false;
     for (long pause = FIRST_PAUSE_MS; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {

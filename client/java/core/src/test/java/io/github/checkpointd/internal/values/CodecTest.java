@@ -2,6 +2,7 @@ package io.github.checkpointd.internal.values;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import com.google.protobuf.ByteString;
 import io.github.checkpointd.DataLossException;
@@ -72,6 +73,46 @@ class CodecTest {
   }
 
   record Box(Object content) {}
+
+  static final class SubAccount extends Account {
+    private final String id;
+
+    SubAccount(long parent, String id) {
+      super(parent);
+      this.id = id;
+    }
+  }
+
+  @Test
+  void aFieldThatASubclassHidesIsKeptToo() {
+    var read = (SubAccount) codec.decode(codec.encode(new SubAccount(7, "savings")));
+    assertThat(read.id).isEqualTo("savings");
+    assertThat(((Account) read).id).isEqualTo(7);
+  }
+
+  @Test
+  void aValueReadsTheSameWhateverCameBeforeItInAHistory() {
+    var random = new Random(1);
+    List<Object> choices =
+        List.of(1, 1L, true, "a", "ab", List.of("a"), List.of("a", 1), Set.of(1));
+    var series = new Packing.Series();
+    List<Object> items = new ArrayList<>();
+    for (int step = 0; step < 5000; step++) {
+      if (random.nextInt(5) < 3 || items.isEmpty()) {
+        int at = random.nextBoolean() ? items.size() : random.nextInt(items.size() + 1);
+        items.add(at, choices.get(random.nextInt(choices.size())));
+      } else {
+        items.subList(Math.max(0, items.size() - random.nextInt(4)), items.size()).clear();
+      }
+      Object tree = codec.toTree(random.nextInt(20) == 0 ? "no list" : items);
+      ByteString bytes = Packing.pack(tree);
+      assertThat(series.unpack(bytes)).isEqualTo(tree);
+      assertThatThrownBy(() -> series.unpack(bytes.substring(0, bytes.size() - 1)))
+          .isInstanceOf(DataLossException.class);
+      assertThatThrownBy(() -> series.unpack(bytes.concat(bytes)))
+          .isInstanceOf(DataLossException.class);
+    }
+  }
 
   record Tripwire() {
     static {

@@ -1,0 +1,40 @@
+package io.github.checkpointd;
+
+import java.time.Instant;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+
+/** Not public, so that a release can add a field. */
+record ThreadInfoRecord(
+    String id,
+    long revision,
+    Map<String, String> labels,
+    Status status,
+    String headId,
+    List<String> next,
+    Instant createdAt,
+    Instant updatedAt,
+    Optional<Instant> expiresAt,
+    long sizeBytes,
+    long checkpointCount,
+    Optional<String> forkedFrom,
+    int generation)
+    implements ThreadInfo {
+  static ThreadInfo of(io.github.checkpointd.v1.Thread row) {
+    return new ThreadInfoRecord(
+        row.getThreadId(),
+        row.getRevision(),
+        Map.copyOf(row.getLabelsMap()),
+        Status.of(row.getStatus()),
+        row.getHeadId(),
+        List.copyOf(row.getNextList()),
+        Times.instant(row.getCreateTime()),
+        Times.instant(row.getUpdateTime()),
+        row.hasExpireTime() ? Optional.of(Times.instant(row.getExpireTime())) : Optional.empty(),
+        row.getSizeBytes(),
+        row.getCheckpointCount(),
+        row.hasForkedFrom() ? Optional.of(row.getForkedFrom().getThreadId()) : Optional.empty(),
+        row.getGeneration());
+  }
+}

@@ -1,0 +1,5 @@
+package io.github.checkpointd.langgraph4j;
+
+import io.github.checkpointd.testing.PublicSurface;
+
+class PublicSurfaceTest extends PublicSurface {}
