@@ -96,19 +96,22 @@ $(TS)/node_modules/.package-lock.json: $(TS)/package-lock.json
 
 MVN := mvn --batch-mode --no-transfer-progress --file client/java/pom.xml
 JAVA_BUILT := client/java/target/.installed
-.PHONY: test-java build-java format-java
+.PHONY: test-java build-java build-java-benchmark format-java
 test: test-java
 
 # The compiler's warnings are errors, and Spotless checks the format.
 test-java: .venv/.installed
-	$(MVN) spotless:check verify
+	$(MVN) -P benchmark spotless:check verify
 
 format-java:
-	$(MVN) --quiet spotless:apply
+	$(MVN) -P benchmark --quiet spotless:apply
 
 # The hand-off tests run the built classes, and the examples take the jars from ~/.m2.
 test-python: build-java
 build-java: $(JAVA_BUILT)
+
+build-java-benchmark: $(JAVA_BUILT)
+	$(MVN) -P benchmark --projects benchmark --quiet package
 
 $(JAVA_BUILT): $(shell find client/java protos -type f -not -path '*/target/*')
 	$(MVN) --quiet -DskipTests install

@@ -138,4 +138,14 @@
       </plugin>
     </plugins>
   </build>
+
+  <profiles>
+    <!-- Apart, so that installing the savers fetches no stock saver. -->
+    <profile>
+      <id>benchmark</id>
+      <modules>
+        <module>benchmark</module>
+      </modules>
+    </profile>
+  </profiles>
 </project>
