@@ -41,12 +41,14 @@ public final class Main {
     AlibabaWorkloads.stock(database, true).close();
     main.compare(
         "Spring AI Alibaba",
+        "PostgresSaver",
         () -> AlibabaWorkloads.floor(address),
         () -> AlibabaWorkloads.stock(database, false),
         () -> AlibabaWorkloads.ours(address),
         POSTGRES_SAVER_TURNS);
     main.compare(
         "LangGraph4j",
+        "FileSystemSaver",
         () -> LangGraph4jWorkloads.floor(address),
         () -> LangGraph4jWorkloads.stock(directory.resolve("stock")),
         () -> LangGraph4jWorkloads.ours(address),
@@ -56,6 +58,7 @@ public final class Main {
 
   private void compare(
       String runtime,
+      String rival,
       Supplier<Workloads> floor,
       Supplier<Workloads> stock,
       Supplier<Workloads> ours,
@@ -75,7 +78,11 @@ public final class Main {
     for (int round = 0; round < rounds; round++) {
       for (var saver : savers.entrySet()) {
         String name = saver.getKey();
-        note(runtime, shared, name, measure(name, saver.getValue(), shared, turns));
+        note(
+            runtime + " beside " + rival,
+            shared,
+            name,
+            measure(name, saver.getValue(), shared, turns));
         if (shared < turns && !name.equals("stock")) {
           note(runtime, turns, name, Measures.chat(saver.getValue(), turns, name.equals("ours")));
         }
@@ -93,9 +100,9 @@ public final class Main {
     return figures;
   }
 
-  private void note(String runtime, int length, String saver, Map<String, Double> figures) {
+  private void note(String subject, int length, String saver, Map<String, Double> figures) {
     var table =
-        seconds.computeIfAbsent(runtime + ", " + length + " turns", title -> new TreeMap<>());
+        seconds.computeIfAbsent(subject + ", " + length + " turns", title -> new TreeMap<>());
     figures.forEach(
         (figure, took) ->
             table

@@ -15,7 +15,7 @@ import java.util.function.Supplier;
 /** What is timed. Each measure checks what it reads back, and gives seconds by name. */
 final class Measures {
   private static final int HISTORY = 50;
-  private static final int FLEET_TURNS = 10;
+  private static final int FLEET_TURNS = 5;
 
   private record Timed<T>(double seconds, T result) {}
 
