@@ -1,3 +1,4 @@
+import { X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { type ChannelCredentials, credentials } from "@grpc/grpc-js";
 import { InvalidArgumentError } from "./errors.js";
@@ -44,6 +45,8 @@ export function resolveAccess(address: string | undefined, options: AccessOption
   if (!cert !== !key) throw new InvalidArgumentError("Mutual TLS needs both tlsCert and tlsKey.");
   if (target === given && !ca && !cert) return { target, token, credentials: credentials.createInsecure() };
   try {
+    // Node.js ignores an authority that it cannot parse, and each handshake would then fail until the deadline.
+    if (ca) new X509Certificate(ca);
     return { target, token, credentials: credentials.createSsl(ca, key, cert) };
   } catch (cause) {
     throw new InvalidArgumentError(`The TLS files cannot be used: ${(cause as Error).message}`);

@@ -216,7 +216,7 @@ export class Client {
     for await (const thread of this.#session.threads(query, count("limit", limit))) yield threadOf(thread);
   }
 
-  /** Erases every thread that matches, one at a time, and returns the count. */
+  /** Erases every thread that matches, one at a time, and returns the count. `idleFor` spares exempt threads. */
   async deleteThreads(query: ThreadQuery): Promise<number> {
     checkOptions("deleteThreads", query, QUERY);
     const { labels = {}, status, idleFor } = query;
@@ -227,7 +227,8 @@ export class Client {
     // A thread that is written meanwhile moves to the front of the list, or stops matching.
     for (let again = true; again; ) {
       again = false;
-      for await (const { id, revision } of this.listThreads({ labels, status, idleFor })) {
+      for await (const { id, revision, ttl } of this.listThreads({ labels, status, idleFor })) {
+        if (idleFor !== undefined && ttl === 0) continue;
         again = true;
         try {
           if (await this.delete(id, { expectedRevision: revision })) deleted++;

@@ -47,6 +47,16 @@ test("threads are forked, labelled, listed, pruned, released and deleted", async
   expect((await client.get(`${id}-d`)).values).toEqual({ step: 2 });
 });
 
+test("deleting idle threads spares the exempt", async () => {
+  const [client, id] = [newClient(), randomUUID()];
+  const labels = { test: id };
+  await client.put(id, {}, { labels, ttl: 0 });
+  await client.put(`${id}-idle`, {}, { labels });
+  expect(await client.deleteThreads({ labels, idleFor: 0 })).toBe(1);
+  expect(await collect(client.listThreads({ labels }))).toMatchObject([{ id }]);
+  expect(await client.deleteThreads({ labels })).toBe(1);
+});
+
 test("bad input is refused with its name, and stores nothing", async () => {
   const [client, id] = [newClient(), randomUUID()];
   const bad = { ttl: "soon", keepLast: -1, expectedRevision: 1.5, status: "done" };
@@ -62,6 +72,7 @@ test("bad input is refused with its name, and stores nothing", async () => {
   expect(await client.get(id)).toBeUndefined();
   expect(() => newClient({ timeout: "11m" })).toThrow("10 minutes");
   expect(() => newClient({}, "https://127.0.0.1:1")).toThrow("HOST:PORT");
+  expect(() => newClient({ tlsCa: "package.json" })).toThrow("TLS files");
 });
 
 test("20 MB of random bytes, and a history of many pages, come back exactly", async () => {
