@@ -187,8 +187,8 @@ class MongoStore(NetworkStore):
     async def _commit(self, commits: list[Commit]) -> list[bool]:
         """Tries all in one transaction, as conditions nearly always hold. If that fails, drops those that cannot."""
         outcomes = {commit.thread: True for commit in commits}
-        started = time.monotonic()
-        while commits and not await self._transact(commits):
+        started, all_new = time.monotonic(), True
+        while commits and not await self._transact(commits, all_new):
             ids = [commit.thread.hex() for commit in commits]
             ids += [_record_id(commit.thread, key) for commit in commits for key in commit.if_absent]
             election = self._election
@@ -204,7 +204,9 @@ class MongoStore(NetworkStore):
                     outcomes[commit.thread] = version == commit.version
                 else:
                     possible.append(commit)
-            if len(possible) == len(commits):  # another transaction holds one of the heads
+            if len(possible) == len(commits) and all_new:
+                all_new = False
+            elif len(possible) == len(commits):  # another transaction holds one of the heads
                 waited = time.monotonic() - started
                 if waited > _ABANDONED_SECONDS / 2:
                     await self._abort_abandoned()
@@ -212,12 +214,15 @@ class MongoStore(NetworkStore):
             commits = possible
         return list(outcomes.values())
 
-    async def _transact(self, commits: list[Commit]) -> bool:
-        """Two round trips: the writes, and the commit. False if nothing was applied."""
+    async def _transact(self, commits: list[Commit], all_new: bool) -> bool:
+        """Two round trips: the writes, and the commit. False if nothing was applied.
+
+        `all_new` fails if a record or an entry is there already. That is rare, and inserts cost less than upserts.
+        """
         checks = [check for commit in commits for check in self._checks(commit)]
         operations = [operation for operation, _ in checks]
         for commit in commits:
-            operations += self._changes(commit)
+            operations += self._changes(commit, all_new)
         collections = [{"ns": self._records.full_name}, {"ns": self._entries.full_name}]
         try:
             async with self._client.start_session(causal_consistency=False) as session:  # its end aborts
@@ -255,16 +260,20 @@ class MongoStore(NetworkStore):
                 checks.append((self._delete(_RECORDS, thread, {"_id": _record_id(thread, key)}), 0))
         return checks
 
-    def _changes(self, commit: Commit) -> list[Document]:
+    def _changes(self, commit: Commit, all_new: bool) -> list[Document]:
         thread, shard, absent = commit.thread, _shard_key(commit.thread), set(commit.if_absent)
-        inserts, others = [], []
+        inserts, others = list[Document](), list[Document]()
         for key, value in commit.puts.items():
             record = {"_id": _record_id(thread, key), "t": shard, "v": value}
-            if key in absent or not commit.if_version:
+            if all_new or key in absent or not commit.if_version:
                 inserts.append({"insert": _RECORDS, "document": record})
             else:
                 others.append(self._upsert(_RECORDS, thread, record))
-        others += [self._upsert(_ENTRIES, thread, {"_id": entry.hex(), "t": shard}) for entry in commit.add_entries]
+        entries = [{"_id": entry.hex(), "t": shard} for entry in commit.add_entries]
+        if all_new:
+            inserts += [{"insert": _ENTRIES, "document": entry} for entry in entries]
+        else:
+            others += [self._upsert(_ENTRIES, thread, entry) for entry in entries]
         others += [self._delete(_ENTRIES, thread, {"_id": entry.hex()}) for entry in commit.remove_entries]
         if commit.deletes:
             ids = [_record_id(thread, key) for key in commit.deletes]
