@@ -48,6 +48,30 @@ class Attempt:
     answered: bool = False
 
 
+class _FailedError(Exception):
+    """With the serialized status, which is empty if the server gave none."""
+
+
+async def _alone(channel, method, data):
+    try:
+        return await channel.unary_unary(f"/{SERVICE}/{method}")(data, timeout=ATTEMPT_SECONDS)
+    except grpc.aio.AioRpcError as error:
+        raise _FailedError((error.trailing_metadata() or {}).get("grpc-status-details-bin") or b"") from None
+
+
+async def _in_pipeline(channel, method, data):
+    message = pb.PipelineRequest(calls=[{"method": method, "request": data}]).SerializeToString()
+    try:
+        # On the wire, a stream of one message each way is a unary call.
+        answered = await channel.unary_unary(f"/{SERVICE}/Pipeline")(message, timeout=ATTEMPT_SECONDS)
+    except grpc.aio.AioRpcError:
+        raise _FailedError(b"") from None
+    (answer,) = pb.PipelineResponse.FromString(answered).answers
+    if answer.HasField("status"):
+        raise _FailedError(answer.status)
+    return answer.response
+
+
 class Traffic:
     def __init__(self, addresses, seed):
         self.history, self.outcomes, self.torn = [], Counter(), []
@@ -85,16 +109,16 @@ class Traffic:
         if method not in READS and ready:
             self.writing.add(attempt)
         try:
-            call = self._channels[attempt.replica].unary_unary(f"/{SERVICE}/{method}")
-            data = await call(request.SerializeToString(), timeout=ATTEMPT_SECONDS)
-        except grpc.aio.AioRpcError as error:
-            info = error_details_pb2.ErrorInfo()
-            if details := (error.trailing_metadata() or {}).get("grpc-status-details-bin"):
-                status_pb2.Status.FromString(details).details[0].Unpack(info)
+            send = _in_pipeline if chance.random() < 0.5 else _alone
+            data = await send(self._channels[attempt.replica], method, request.SerializeToString())
+        except _FailedError as error:
+            info, status = error_details_pb2.ErrorInfo(), status_pb2.Status.FromString(error.args[0])
+            if status.details:
+                status.details[0].Unpack(info)
             if info.reason in ("", "UNAVAILABLE", "OVERLOADED"):
                 return None, None
             if info.reason not in REFUSALS:
-                self.torn.append(f"{request.thread_id}: {method} gave {info.reason}: {error.details()}")
+                self.torn.append(f"{request.thread_id}: {method} gave {info.reason}: {status.message}")
                 return "UNKNOWN", None
             attempt.answered = True
             return info.reason, info.metadata
