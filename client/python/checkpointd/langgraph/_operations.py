@@ -1,7 +1,7 @@
-"""What the saver does, once for its blocking and its async methods."""
+"""How the saver loads and saves, once for its blocking and its async methods."""
 
 import logging
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
@@ -16,44 +16,24 @@ from checkpointd._core import Core, Loaded
 from checkpointd._errors import AlreadyExistsError, CheckpointdError, ConflictError, InvalidArgumentError
 from checkpointd._outbox import Save, Writer, random_id
 from checkpointd._steps import Page, Steps, run, run_async
-from checkpointd._units import Duration
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd.langgraph import _expect as expect
 from checkpointd.langgraph import _handoff as handoff
 from checkpointd.langgraph import _internals as internals
 from checkpointd.langgraph import _layout as layout
 from checkpointd.langgraph import _transcripts as transcripts
-from checkpointd.langgraph._cleanup import Cleanup
 from checkpointd.langgraph._fallback import FallbackCore
 from checkpointd.langgraph._internals import Ending, Loop
 from checkpointd.langgraph._layout import Head
 from checkpointd.langgraph._migration import Rules
 from checkpointd.langgraph._namespaces import Namespaces
+from checkpointd.langgraph._policy import Policy
 from checkpointd.langgraph._runs import Run, Runs
 from checkpointd.langgraph._values import Values
 
 log = logging.getLogger("checkpointd")
 
-Labels = Sequence[str] | Callable[[RunnableConfig], Mapping[str, Id]]
 _HEADS_FOR_A_THREAD = 64
-
-
-@dataclass(frozen=True, slots=True)
-class Policy:
-    conflicts: bool
-    labels: Labels
-    ttl: Duration | None
-    keep_last: int | None
-    cleanup: Cleanup
-    exclude_metadata: Collection[str]
-
-    def changes(self, config: RunnableConfig) -> pb.ThreadChanges | None:
-        if callable(self.labels):
-            labels = self.labels(config)
-        else:
-            known = {**config.get("metadata", {}), **config["configurable"]}
-            labels = {name: known[name] for name in self.labels if known.get(name) is not None}
-        return arguments.changes(labels, self.ttl, self.keep_last)
 
 
 def place_of(config: RunnableConfig) -> tuple[str, str, str]:
@@ -140,7 +120,7 @@ class Operations:
         _, loaded = yield from self.core.get(pb.GetRequest(thread_id=thread_id, namespace=stored))
         return handoff.adapt(self._read(loaded, is_latest=True)[0], loaded, self.namespaces, nodes) if loaded else None
 
-    def _place(self, config: RunnableConfig) -> tuple[str, str, str]:
+    def stored_place(self, config: RunnableConfig) -> tuple[str, str, str]:
         """As `place_of`, with the name under which the namespace is stored."""
         thread_id, namespace, checkpoint_id = place_of(config)
         return thread_id, self.namespaces.stored(thread_id, namespace), checkpoint_id
@@ -190,7 +170,7 @@ class Operations:
     def put(
         self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata, changed: Mapping[str, Any]
     ) -> Steps[RunnableConfig]:
-        thread_id, namespace, parent_id = self._place(config)
+        thread_id, namespace, parent_id = self.stored_place(config)
         active, values = self.runs.of_save(thread_id, config), self.values(thread_id)
         writer = active.writer if active else self._writer(thread_id, config)
         merged = cast(dict[str, Any], get_checkpoint_metadata(config, metadata))
@@ -236,7 +216,7 @@ class Operations:
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str
     ) -> Steps[None]:
-        thread_id, namespace, checkpoint_id = self._place(config)
+        thread_id, namespace, checkpoint_id = self.stored_place(config)
         active = self.runs.of_save(thread_id, config)
         if not writes:
             if active:  # LangGraph has left out all that the task wrote, as untracked
@@ -260,77 +240,8 @@ class Operations:
             active.interrupted_at = checkpoint_id
         yield from sending
 
-    def list(
-        self,
-        config: RunnableConfig | None,
-        wanted: Mapping[str, Any] | None,
-        before: RunnableConfig | None,
-        limit: int | None,
-        blocking: bool,
-    ) -> Steps[Page[CheckpointTuple]]:
-        configurable = (config or {}).get("configurable") or {}
-        checkpoint_id = arguments.optional_id("checkpoint id", configurable.get("checkpoint_id"))
-        request = pb.ListRequest(
-            namespace=configurable.get("checkpoint_ns"),
-            before_id=arguments.optional_id(
-                "checkpoint id", (before or {}).get("configurable", {}).get("checkpoint_id")
-            ),
-        )
-        if config and "thread_id" in configurable:
-            thread_ids = [place_of(config)[0]]
-            yield from self.settle(thread_ids[0], blocking)
-            if request.namespace:
-                request.namespace = yield from self.namespaces.resolve(thread_ids[0], request.namespace)
-        else:
-            thread_ids = [row.id for row in (yield from self.core.all_threads(pb.ListThreadsRequest()))]
-        if wanted and thread_ids:
-            request.filter.data = self.values(thread_ids[0]).bookkeeping(dict(wanted))
-        if checkpoint_id and len(thread_ids) == 1 and request.HasField("namespace") and not (wanted or before):
-            found = pb.GetRequest(thread_id=thread_ids[0], namespace=request.namespace, checkpoint_id=checkpoint_id)
-            _, loaded = yield from self.core.get(found)
-            return Page([self._tuple(loaded)] if loaded and (limit is None or limit > 0) else [], None)
-        return (yield from self._pages(request, thread_ids[::-1], checkpoint_id, limit, None))
-
-    def _pages(
-        self,
-        request: pb.ListRequest,
-        thread_ids: "Sequence[str]",
-        only_id: str,
-        limit: int | None,
-        following: Callable[[], Steps[Page[Loaded]]] | None,
-    ) -> Steps[Page[CheckpointTuple]]:
-        """Goes through the threads from the last."""
-        if (limit is not None and limit <= 0) or not (following or thread_ids):
-            return Page((), None)
-        if not following:
-            request.thread_id, request.page_token, thread_ids = thread_ids[-1], "", thread_ids[:-1]
-            following = partial(self.core.list_checkpoints, request, None if only_id else limit, lambda one: one)
-        page = yield from following()
-        found = [one for one in page.items if only_id in ("", one.message.id)][:limit]
-        left = None if limit is None else limit - len(found)
-        return Page(map(self._tuple, found), partial(self._pages, request, thread_ids, only_id, left, page.following))
-
-    def _tuple(self, loaded: Loaded) -> CheckpointTuple:
-        return handoff.adapt(layout.read(loaded, self.values(loaded.thread_id))[0], loaded, self.namespaces).saved
-
-    def delta_history(self, config: RunnableConfig, channels: Sequence[str]) -> Steps[dict[str, Any]]:
-        if not channels:
-            return {}
-        thread_id, namespace, checkpoint_id = self._place(config)
-        request = pb.ListDeltasRequest(
-            thread_id=thread_id, namespace=namespace, checkpoint_id=checkpoint_id, keys=channels
-        )
-        ancestors, values = (yield from self.core.deltas(request)), self.values(thread_id)
-        histories: dict[str, Any] = {channel: {"writes": []} for channel in channels}
-        for ancestor in reversed(ancestors):
-            for channel, blob in ancestor.values.items():
-                histories[channel]["seed"] = values.decode(blob)
-            for task, write, blob in ancestor.writes:
-                histories[write.key]["writes"].append((task.task_id, write.key, values.decode(blob)))
-        return histories
-
     def transcript(self, config: RunnableConfig, ref: Any) -> Steps[Any]:
-        thread_id, namespace, checkpoint_id = self._place(config)
+        thread_id, namespace, checkpoint_id = self.stored_place(config)
         search = partial(self._search, thread_id, namespace)
         head: Head | None = self.core.memory.of(thread_id).heads.get((namespace, checkpoint_id))
         only_reads = internals.is_for_snapshot()

@@ -28,8 +28,10 @@ from checkpointd._units import Duration
 from checkpointd.langgraph._cleanup import Cleanup
 from checkpointd.langgraph._expect import expecting, revision_of
 from checkpointd.langgraph._fallback import FallbackCore
+from checkpointd.langgraph._history import delta_history, list_tuples
 from checkpointd.langgraph._namespaces import Namespaces
-from checkpointd.langgraph._operations import Labels, Operations, Policy, place_of
+from checkpointd.langgraph._operations import Operations, place_of
+from checkpointd.langgraph._policy import Labels, Policy
 from checkpointd.langgraph._runs import Runs
 
 _random = random.Random()
@@ -170,7 +172,7 @@ class RemoteSaver(BaseCheckpointSaver[str]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
-        return iterate(self._do.list(config, filter, before, limit, blocking=True))
+        return iterate(list_tuples(self._do, config, filter, before, limit, blocking=True))
 
     def alist(
         self,
@@ -180,7 +182,7 @@ class RemoteSaver(BaseCheckpointSaver[str]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> AsyncIterator[CheckpointTuple]:
-        return iterate_async(self._do.list(config, filter, before, limit, blocking=False))
+        return iterate_async(list_tuples(self._do, config, filter, before, limit, blocking=False))
 
     def put(
         self,
@@ -235,10 +237,10 @@ class RemoteSaver(BaseCheckpointSaver[str]):
         await run_async(self._do.prune(thread_ids, strategy))
 
     def get_delta_channel_history(self, *, config: RunnableConfig, channels: Sequence[str]) -> Mapping[str, Any]:
-        return run(self._do.delta_history(config, channels))
+        return run(delta_history(self._do, config, channels))
 
     async def aget_delta_channel_history(self, *, config: RunnableConfig, channels: Sequence[str]) -> Mapping[str, Any]:
-        return await run_async(self._do.delta_history(config, channels))
+        return await run_async(delta_history(self._do, config, channels))
 
     def get_transcript(self, *, config: RunnableConfig, ref: Any) -> Any:
         return run(self._do.transcript(config, ref))
