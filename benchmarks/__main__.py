@@ -3,60 +3,70 @@
 import argparse
 import asyncio
 import gc
-import statistics
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 
 from langgraph.graph import MessagesState
 
-from benchmarks import measures, savers, workloads
+from benchmarks import java, measures, report, savers, typescript, workloads
 from benchmarks.measures import Seconds
+from benchmarks.report import DELTA, Medians, Samples
+from benchmarks.savers import Opener
 from tests.support.databases import KINDS
 from tests.support.servers import ServerProcess
 
-FIGURES = ["late turn", "whole chat", "fleet", "history of 50", "early turn", "cold resume", "durable step"]
-PARTS = ["chat", "steps", "fleet", "delta", "fork", "load"]
+RUNTIMES = {"typescript": typescript, "java": java}
+PARTS = ["chat", "steps", "fleet", "delta", "fork", "load", *RUNTIMES]
+
+Job = tuple[str, Callable[[], Awaitable[Seconds]]]
 
 
-async def compare(kind: str, parts: list[str], rounds: int) -> None:
+def jobs(openers: dict[str, Opener], parts: list[str], is_first_round: bool) -> Iterator[Job]:
+    """The savers do each workload one after the other, so that a slow minute of the machine hits them alike."""
+    if "chat" in parts:
+        whole_history = "fork" in parts and is_first_round  # it takes longer than all the rest
+        for name, opener in openers.items():
+            yield (
+                name,
+                partial(measures.chat, opener, MessagesState, read_back=name != "floor", whole_history=whole_history),
+            )
+    if "delta" in parts:
+        yield DELTA, partial(measures.chat, openers["stock"], workloads.delta_state(), history=False)
+    for part in ("steps", "fleet"):
+        if part in parts:
+            yield from ((name, partial(getattr(measures, part), opener)) for name, opener in openers.items())
+
+
+async def in_python(openers: dict[str, Opener], parts: list[str], rounds: int) -> Samples:
+    samples: Samples = {}
+    for number in range(rounds):
+        for name, job in jobs(openers, parts, number == 0):
+            gc.collect()
+            for figure, seconds in (await job()).items():
+                samples.setdefault(figure, {}).setdefault(name, []).append(seconds)
+    return samples
+
+
+def compare(kind: str, parts: list[str], rounds: int) -> Medians:
+    """Gives the figures of LangGraph for Python."""
     with ExitStack() as stack:
         database = stack.enter_context(KINDS[kind](durable=True))
         # The stock Redis saver needs modules, so the stock PostgreSQL saver stands in for it.
         rival = stack.enter_context(KINDS["postgres"](durable=True)) if kind == "redis" else database
         server = stack.enter_context(ServerProcess(database.new_url()))
         openers = {"floor": savers.floor(), "stock": savers.stock(rival.url), "ours": savers.ours(server.address)}
-        jobs: list[tuple[str, Callable[[], Awaitable[Seconds]]]] = []
-        for name, opener in openers.items():
-            if "chat" in parts:
-                options = {"read_back": name != "floor", "whole_history": "fork" in parts}
-                jobs.append((name, partial(measures.chat, opener, MessagesState, **options)))
-            jobs += [(name, partial(getattr(measures, part), opener)) for part in ("steps", "fleet") if part in parts]
-        if "delta" in parts:
-            jobs.append(("stock with DeltaChannel", partial(measures.chat, openers["stock"], workloads.delta_state())))
-
-        samples: dict[str, dict[str, list[float]]] = {}
-        for _ in range(rounds):
-            for name, job in jobs:
-                gc.collect()
-                for figure, seconds in (await job()).items():
-                    samples.setdefault(figure, {}).setdefault(name, []).append(seconds)
-        print_table(
-            kind, {figure: {k: statistics.median(v) for k, v in row.items()} for figure, row in samples.items()}
-        )
-        for clients in (1, 16, 256) if "load" in parts else ():
-            rate, p99 = await measures.load(server.address, clients)
-            print(f"{clients} clients: {rate:,.0f} calls a second, p99 {1000 * p99:.1f} ms", flush=True)
-
-
-def print_table(kind: str, medians: dict[str, dict[str, float]]) -> None:
-    names = ["floor", "stock", "stock with DeltaChannel", "ours"]
-    print(f"\n| {kind}, ms | {' | '.join(names)} | speed-up |\n|---|{'--:|' * (len(names) + 1)}")
-    for figure in [*FIGURES, "whole history", "fork"]:
-        if row := medians.get(figure):
-            cells = [f"{1000 * row[name]:,.{0 if row[name] >= 0.1 else 1}f}" if name in row else "" for name in names]
-            ratio = f"{row['stock'] / row['ours']:.1f}x" if {"stock", "ours"} <= row.keys() else ""
-            print(f"| {figure} | {' | '.join(cells)} | {ratio} |", flush=True)
+        medians = report.medians(asyncio.run(in_python(openers, parts, rounds)))
+        report.print_table(kind, medians)
+        if "load" in parts:
+            report.print_load(kind, {many: asyncio.run(measures.load(server.address, many)) for many in (1, 16, 256)})
+    for part, runtime in RUNTIMES.items():
+        if part in parts and kind in runtime.STORES:
+            with KINDS[kind](durable=True) as database, ServerProcess(database.new_url()) as server:
+                for title, samples in runtime.measure(server.address, database.url, rounds).items():
+                    report.print_table(f"{title}, {kind}", report.medians(samples))
+    return medians
 
 
 def main() -> None:
@@ -64,9 +74,15 @@ def main() -> None:
     parser.add_argument("--stores", nargs="+", choices=list(KINDS), default=list(KINDS))
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the time of each turn of the chat, as SVG")
     arguments = parser.parse_args()
-    for kind in arguments.stores:
-        asyncio.run(compare(kind, arguments.parts, arguments.rounds))
+    if arguments.rounds < 1:
+        parser.error("--rounds must be 1 or more")
+    if arguments.plot and "chat" not in arguments.parts:
+        parser.error("--plot needs the part chat")
+    by_store = {kind: compare(kind, arguments.parts, arguments.rounds) for kind in arguments.stores}
+    if arguments.plot:
+        report.plot(by_store, arguments.plot)
 
 
 main()

@@ -42,7 +42,9 @@ async def _talk(agent: Any, config: dict[str, Any], turns: int) -> tuple[list[fl
     return took, values
 
 
-async def chat(opener: Opener, state: type, *, read_back: bool = True, whole_history: bool = False) -> Seconds:
+async def chat(
+    opener: Opener, state: type, *, read_back: bool = True, history: bool = True, whole_history: bool = False
+) -> Seconds:
     config = _new_config()
     async with opener() as saver:
         took, values = await _talk(workloads.chat_agent(saver, state), config, TURNS)
@@ -51,6 +53,7 @@ async def chat(opener: Opener, state: type, *, read_back: bool = True, whole_his
         "whole chat": sum(took),
         "early turn": statistics.median(took[1:11]),
     }
+    figures |= {f"turn {turn}": seconds for turn, seconds in enumerate(took, 1)}
     if not read_back:
         return figures
     async with opener() as saver:
@@ -58,6 +61,8 @@ async def chat(opener: Opener, state: type, *, read_back: bool = True, whole_his
         await agent.aget_state(_new_config())  # connects
         figures["cold resume"], snapshot = await _timed(agent.aget_state(config))
         assert snapshot.values == values
+        if not history:
+            return figures
 
         async def lengths(limit: int | None) -> list[int]:
             return [
