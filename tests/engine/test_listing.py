@@ -6,7 +6,7 @@ import pytest
 
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd_server.engine import keys
-from checkpointd_server.errors import DataLossError, InvalidArgumentError, NotFoundError
+from checkpointd_server.errors import AlreadyExistsError, DataLossError, InvalidArgumentError, NotFoundError
 from checkpointd_server.stores.base import Commit
 from tests.engine.harness import content, value
 
@@ -39,6 +39,21 @@ async def test_order_is_commit_order_and_a_foreign_bound_compares_ids(memory_eng
     assert (await memory_engine.call("Get", thread_id="t")).checkpoint.id == "b"
     assert await memory_engine.ids("t", before_id="b", page_size=1) == ["a", "c"]
     assert await memory_engine.ids("t", before_id="bb", page_size=1) == ["b", "a"]
+
+
+async def test_earlier_checkpoints_are_committed_in_order_and_all_or_none(engine):
+    def put(last, *ids):
+        earlier = [pb.Checkpoint(id=one, values={"n": value(one)}) for one in ids]
+        return engine.put("t", last, request={"earlier": earlier, "follow_head": False}, parent_id=ids[-1])
+
+    answer = await put("a", "c", "b")
+    with pytest.raises(AlreadyExistsError):
+        await put("f", "e", "b")
+    for ids in [("f", "e", "e"), ("f", "f", "e"), ("f", "", "e")]:
+        with pytest.raises(InvalidArgumentError):
+            await put(*ids)
+    assert (answer.checkpoint_id, answer.parent_id) == ("a", "b")
+    assert (await engine.ids("t"), await engine.values("t", checkpoint_id="c")) == (["a", "b", "c"], {"n": "c"})
 
 
 async def test_writes_that_arrive_first_make_no_phantom(memory_engine):

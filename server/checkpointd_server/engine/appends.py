@@ -26,22 +26,24 @@ _TRIM_EVERY = 32
 
 
 class Appendix:
-    """A checkpoint and writes in their stored form, but for their time and place."""
+    """Checkpoints and writes in their stored form, but for their time and place."""
 
     def __init__(
-        self, upload: Upload, max_bytes: int, checkpoint: pb.Checkpoint | None, writes: Sequence[pb.TaskWrites]
+        self, upload: Upload, max_bytes: int, checkpoints: Sequence[pb.Checkpoint], writes: Sequence[pb.TaskWrites]
     ) -> None:
         self.upload = upload
         self.deliveries = [_writes_record(upload, task) for task in writes if task.writes or task.status]
-        self.checkpoint = _checkpoint_record(upload, checkpoint) if checkpoint else None
-        self.size = sum(_check_size(one, stored.written_values([one]), max_bytes) for one in self.deliveries)
-        if self.checkpoint:
-            self.size += _check_size(self.checkpoint, Step(self.checkpoint).stored_values(), max_bytes)
+        self.checkpoints = [_checkpoint_record(upload, checkpoint) for checkpoint in checkpoints]
+        self.size = 0
+        for delivery in self.deliveries:
+            self.size += _check_size(delivery, stored.written_values([delivery]), max_bytes)
+        for checkpoint in self.checkpoints:
+            self.size += _check_size(checkpoint, Step(checkpoint).stored_values(), max_bytes)
 
     def append(self, life: Life, now: int) -> list[Record]:
         """Gives each its place in commit order, and moves the thread's head and status."""
         history, added = life.history, list[Record]()
-        appended: list[WritesRecord | CheckpointRecord] = [*self.deliveries, *filter(None, [self.checkpoint])]
+        appended: list[WritesRecord | CheckpointRecord] = [*self.deliveries, *self.checkpoints]
         for record in appended:
             history.sequence += 1
             record.sequence, record.time = history.sequence, now
@@ -57,8 +59,8 @@ class Appendix:
         return added
 
 
-def values_of(checkpoint: pb.Checkpoint | None, writes: Sequence[pb.TaskWrites]) -> Iterator[pb.Value]:
-    if checkpoint:
+def values_of(checkpoints: Sequence[pb.Checkpoint], writes: Sequence[pb.TaskWrites]) -> Iterator[pb.Value]:
+    for checkpoint in checkpoints:
         yield from checkpoint.values.values()
         yield from checkpoint.runtime_values.values()
     yield from (write.value for task in writes for write in task.writes)
@@ -82,7 +84,12 @@ async def put_writes(runner: Runner, tenant: str, request: pb.PutWritesRequest) 
 async def _append(
     runner: Runner, tenant: str, request: pb.PutRequest | pb.PutWritesRequest, kind: type[Response]
 ) -> Response:
-    checkpoint = request.checkpoint if isinstance(request, pb.PutRequest) else None
+    checkpoints: list[pb.Checkpoint] = []
+    follow_head = False
+    if isinstance(request, pb.PutRequest):
+        checkpoints, follow_head = request.earlier[:], request.follow_head
+        checkpoints.append(request.checkpoint)
+    writes, definitions = request.writes[:], request.definitions[:]
     changes = request.changes if request.HasField("changes") else None
     appendix: Appendix | None = None
     trim = False
@@ -94,15 +101,18 @@ async def _append(
         history = life.history
         if changes:  # refused before anything is staged
             revisions.apply_changes(msgspec.structs.replace(life, labels=dict(life.labels)), changes)
-        parent_id = await _parent_of(txn, history, request) if isinstance(request, pb.PutRequest) else ""
+        await _check_new(txn, history, checkpoints)
+        parent_id = checkpoints[0].parent_id if checkpoints else ""
+        if follow_head and not parent_id:
+            parent_id = await _head_of(txn, history, checkpoints[0].namespace)
         if not (appendix and appendix.upload.can_resume(txn, history)):
-            upload = Upload(history)
-            predecessors = await _predecessors(txn, history, request, parent_id)
-            await upload.resolve(txn, request.definitions, values_of(checkpoint, request.writes), predecessors)
-            appendix = Appendix(upload, txn.settings.max_checkpoint_bytes, checkpoint, request.writes)
+            upload, cold = Upload(history), cold_definitions(definitions) if parent_id else None
+            predecessors = await _predecessors(txn, history, checkpoints[0], parent_id, cold) if cold else {}
+            await upload.resolve(txn, definitions, values_of(checkpoints, writes), predecessors)
+            appendix = Appendix(upload, txn.settings.max_checkpoint_bytes, checkpoints, writes)
         await appendix.upload.stage(txn, history)
-        if appendix.checkpoint:
-            appendix.checkpoint.parent_id = parent_id
+        if checkpoints:
+            appendix.checkpoints[0].parent_id = parent_id
 
         before = (history.status, life.writer)
         for key, sealed in appendix.append(life, txn.now):
@@ -111,15 +121,15 @@ async def _append(
             revisions.apply_changes(life, changes)
         revisions.advance(txn, life, request.condition.writer_id)
         revisions.touch(txn, life, relist=not life.writer or before != (history.status, life.writer))
-        if checkpoint and 0 < revisions.keep_last(txn, life) < history.checkpoints:
-            history.untrimmed += 1
+        if checkpoints and 0 < revisions.keep_last(txn, life) < history.checkpoints:
+            history.untrimmed += len(checkpoints)
             trim = history.untrimmed >= max(_TRIM_EVERY, history.checkpoints // 4)
             txn.tidy_by(txn.now + SECOND)
         txn.on_commit(appendix.upload.remember)
 
         response = kind(revision=life.revision, value_id_prefix=appendix.upload.prefix)
-        if isinstance(response, pb.PutResponse) and checkpoint:
-            response.checkpoint_id, response.parent_id = checkpoint.id, parent_id
+        if isinstance(response, pb.PutResponse):
+            response.checkpoint_id, response.parent_id = appendix.checkpoints[-1].id, appendix.checkpoints[-1].parent_id
             response.create_time.FromMicroseconds(txn.now)
         return response
 
@@ -132,29 +142,25 @@ async def _append(
     return response
 
 
-async def _parent_of(txn: Transaction, history: History, request: pb.PutRequest) -> str:
-    """Also refuses an id that is taken."""
-    checkpoint = request.checkpoint
-    if await txn.probe(keys.checkpoint(history.space, keys.checkpoint_hash(checkpoint.namespace, checkpoint.id))):
-        raise AlreadyExistsError(f"the checkpoint {quote(checkpoint.id)} is already stored, and history never changes")
-    if checkpoint.parent_id or not request.follow_head:
-        return checkpoint.parent_id
-    if not checkpoint.namespace:
+async def _check_new(txn: Transaction, history: History, checkpoints: Sequence[pb.Checkpoint]) -> None:
+    for one in checkpoints:
+        if await txn.probe(keys.checkpoint(history.space, keys.checkpoint_hash(one.namespace, one.id))):
+            raise AlreadyExistsError(f"the checkpoint {quote(one.id)} is already stored, and history never changes")
+
+
+async def _head_of(txn: Transaction, history: History, namespace: str) -> str:
+    if not namespace:
         return history.head_id
-    head = await stored.find_step(txn, history, checkpoint.namespace, "")
+    head = await stored.find_step(txn, history, namespace, "")
     return head.checkpoint.id if head else ""
 
 
 async def _predecessors(
-    txn: Transaction, history: History, request: pb.PutRequest | pb.PutWritesRequest, parent_id: str
+    txn: Transaction, history: History, checkpoint: pb.Checkpoint, parent_id: str, cold: set[bytes]
 ) -> dict[bytes, Stored]:
-    if not (isinstance(request, pb.PutRequest) and parent_id and (cold := cold_definitions(request.definitions))):
-        return {}
-    parent = await stored.find_step(txn, history, request.checkpoint.namespace, parent_id)
+    parent = await stored.find_step(txn, history, checkpoint.namespace, parent_id)
     before = parent.checkpoint.values if parent else {}
-    return {
-        value.id: before[key] for key, value in request.checkpoint.values.items() if value.id in cold and key in before
-    }
+    return {value.id: before[key] for key, value in checkpoint.values.items() if value.id in cold and key in before}
 
 
 def _checkpoint_record(upload: Upload, checkpoint: pb.Checkpoint) -> CheckpointRecord:

@@ -120,7 +120,7 @@ def _label(part: pb.ThreadPart, definitions: dict[bytes, pb.Definition], labels:
 
 
 def _values(part: pb.ThreadPart) -> Iterator[pb.Value]:
-    return values_of(part.checkpoint, [part.writes])
+    return values_of([part.checkpoint], [part.writes])
 
 
 async def import_thread(
@@ -217,11 +217,11 @@ class _Intake:
             if part.HasField("receipt"):
                 await builder.add([self._receipt(part.receipt)])
                 continue
-            checkpoint = part.checkpoint if part.HasField("checkpoint") else None
-            if checkpoint:
+            checkpoints = [part.checkpoint] if part.HasField("checkpoint") else []
+            for checkpoint in checkpoints:
                 hashed = keys.checkpoint_hash(checkpoint.namespace, checkpoint.id)
                 self._claim(hashed, f"the checkpoint {quote(checkpoint.id)}")
-            appendix = Appendix(upload, self._runner.settings.max_checkpoint_bytes, checkpoint, [part.writes])
+            appendix = Appendix(upload, self._runner.settings.max_checkpoint_bytes, checkpoints, [part.writes])
             await builder.add(appendix.append(life, part.checkpoint.create_time.ToMicroseconds() or self._now))
         life.history.log_end, last = upload.log_end, False
         while not last:

@@ -20,6 +20,7 @@ _SMALL_VALUE_BYTES = 1 << 20
 _CHUNK_BYTES = 1 << 20
 _VALUE_ID_BYTES = 13
 _HELD_IDS = 256
+_EARLIER = 100
 _LIST_ITEMS = 10_000
 _MAX_TTL_SECONDS = 100 * 366 * 86400
 _YEAR_3000 = 32_503_680_000
@@ -205,6 +206,21 @@ def _put(request: pb.PutRequest) -> None:
     if not request.HasField("checkpoint"):
         raise InvalidArgumentError("Put needs a checkpoint")
     check_checkpoint(request.checkpoint)
+    if request.earlier:
+        _earlier(request)
+
+
+def _earlier(request: pb.PutRequest) -> None:
+    _count("earlier checkpoints", len(request.earlier), _EARLIER)
+    if request.follow_head:
+        raise InvalidArgumentError("`follow_head` does not go with `earlier`: name each checkpoint's parent")
+    places = {(request.checkpoint.namespace, request.checkpoint.id)}
+    for checkpoint in request.earlier:
+        _required("checkpoint id", checkpoint.id)
+        check_checkpoint(checkpoint)
+        places.add((checkpoint.namespace, checkpoint.id))
+    if len(places) <= len(request.earlier):
+        raise InvalidArgumentError("two checkpoints of the request have the same id")
 
 
 def _read(request: pb.GetRequest | pb.ListRequest | pb.ListDeltasRequest) -> None:
@@ -319,7 +335,7 @@ def _import(request: pb.ImportRequest) -> None:
         raise InvalidArgumentError("an import takes no writer id")
     for part in request.parts:
         check_definitions(part.definitions)
-        names = [value.id for value in values_of(part.checkpoint, [part.writes])]
+        names = [value.id for value in values_of([part.checkpoint], [part.writes])]
         names += (piece.source_id for definition in part.definitions for piece in definition.parts)
         if any(len(name) > LABEL_BYTES for name in names):
             raise InvalidArgumentError("an import names values only by the labels that it defines")

@@ -253,7 +253,7 @@ class Receipt(_message.Message):
     def __init__(self, key: _Optional[str] = ..., idempotency_key: _Optional[str] = ..., arguments: _Optional[_Union[Value, _Mapping]] = ..., result: _Optional[_Union[Value, _Mapping]] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class PutRequest(_message.Message):
-    __slots__ = ("thread_id", "request_id", "condition", "checkpoint", "follow_head", "writes", "changes", "definitions")
+    __slots__ = ("thread_id", "request_id", "condition", "checkpoint", "follow_head", "writes", "changes", "definitions", "earlier")
     THREAD_ID_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     CONDITION_FIELD_NUMBER: _ClassVar[int]
@@ -262,6 +262,7 @@ class PutRequest(_message.Message):
     WRITES_FIELD_NUMBER: _ClassVar[int]
     CHANGES_FIELD_NUMBER: _ClassVar[int]
     DEFINITIONS_FIELD_NUMBER: _ClassVar[int]
+    EARLIER_FIELD_NUMBER: _ClassVar[int]
     thread_id: str
     request_id: str
     condition: Condition
@@ -270,7 +271,8 @@ class PutRequest(_message.Message):
     writes: _containers.RepeatedCompositeFieldContainer[TaskWrites]
     changes: ThreadChanges
     definitions: _containers.RepeatedCompositeFieldContainer[Definition]
-    def __init__(self, thread_id: _Optional[str] = ..., request_id: _Optional[str] = ..., condition: _Optional[_Union[Condition, _Mapping]] = ..., checkpoint: _Optional[_Union[Checkpoint, _Mapping]] = ..., follow_head: bool = ..., writes: _Optional[_Iterable[_Union[TaskWrites, _Mapping]]] = ..., changes: _Optional[_Union[ThreadChanges, _Mapping]] = ..., definitions: _Optional[_Iterable[_Union[Definition, _Mapping]]] = ...) -> None: ...
+    earlier: _containers.RepeatedCompositeFieldContainer[Checkpoint]
+    def __init__(self, thread_id: _Optional[str] = ..., request_id: _Optional[str] = ..., condition: _Optional[_Union[Condition, _Mapping]] = ..., checkpoint: _Optional[_Union[Checkpoint, _Mapping]] = ..., follow_head: bool = ..., writes: _Optional[_Iterable[_Union[TaskWrites, _Mapping]]] = ..., changes: _Optional[_Union[ThreadChanges, _Mapping]] = ..., definitions: _Optional[_Iterable[_Union[Definition, _Mapping]]] = ..., earlier: _Optional[_Iterable[_Union[Checkpoint, _Mapping]]] = ...) -> None: ...
 
 class PutResponse(_message.Message):
     __slots__ = ("revision", "checkpoint_id", "parent_id", "create_time", "value_id_prefix")
