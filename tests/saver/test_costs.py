@@ -184,5 +184,5 @@ async def test_with_a_warm_cache_a_call_of_the_saver_is_at_most_one_round_trip(s
 
     methods = [method for method, _, _ in calls]
     assert [one for one in methods if not one.startswith("Put")] in (["Get"], ["Get", "ListDeltas"])
-    assert methods.count("Put") == 5
+    assert 1 <= methods.count("Put") <= 5
     assert methods.count("PutWrites") <= len(asked)

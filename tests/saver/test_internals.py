@@ -1,10 +1,14 @@
 """Fails when a release of LangGraph changes a private name or habit that the saver relies on."""
 
+import inspect
+from pathlib import Path
+
 import pytest
 from langgraph._internal import _constants
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.errors import GraphRecursionError
+from langgraph.pregel import _loop
 from langgraph.types import Command
 
 from checkpointd.langgraph import _internals as internals
@@ -121,3 +125,11 @@ def test_a_loop_tells_how_it_ended_after_its_last_save(is_async):
     head = watcher.get_tuple(CONFIG)
     assert (checkpoint_id, last_save.done(), saves) == (head.checkpoint["id"], True, len(watcher.saves))
     assert "log" in head.metadata[internals.DELTA_COUNTERS]
+
+
+def test_an_async_loop_uses_its_chain_of_saves_only_for_their_order_and_for_sync_durability():
+    """`let_saves_overlap` rests on that. If this fails, read the new uses before you change the numbers."""
+    source = "".join(path.read_text() for path in Path(_loop.__file__).parent.glob("*.py"))
+    assert internals._KNOWS_THE_CHAIN
+    assert (source.count("_put_checkpoint_fut"), source.count("_checkpointer_put_after_previous")) == (7, 11)
+    assert list(inspect.signature(_loop.AsyncPregelLoop._put_checkpoint_after_previous).parameters)[1] == "prev"

@@ -29,6 +29,7 @@ from checkpointd._v1 import checkpointd_pb2 as pb
 
 _BATCH_BYTES = 16 << 20
 _BATCH_TASKS = 500
+_BATCH_CHECKPOINTS = 32
 _PATIENT_TURNS = 4
 
 
@@ -75,6 +76,9 @@ class Save:
     runtime_values: dict[str, Blob] = field(default_factory=dict)
     written: list[Blob] = field(default_factory=list)
     follow_head: bool = False
+    parent: "Save | None" = None
+    """The save of its parent, if its run has not waited for that. It fails when that fails."""
+    failure: Exception | None = None
     alone: bool = False
     is_taken: bool = False
     is_patient: bool = False
@@ -162,6 +166,8 @@ class Outbox:
             try:
                 if refusal := batch[0].writer.refusal:
                     raise refusal
+                if (parent := batch[0].parent) and parent.failure:
+                    raise parent.failure
                 self._send(thread_id, batch, may_be_stale=True)
                 return
             except Exception as error:
@@ -169,7 +175,8 @@ class Outbox:
 
     def _send(self, thread_id: str, batch: list[Save], *, may_be_stale: bool) -> None:
         writer, memory = batch[0].writer, self._memory.of(thread_id)
-        is_put = any(map(_is_checkpoint, batch))
+        last = next(filter(_is_checkpoint, reversed(batch)), None)
+        is_put = last is not None
         request = (pb.PutRequest if is_put else pb.PutWritesRequest)(thread_id=thread_id)
         writer.fill(request)
         with memory.lock:
@@ -177,7 +184,7 @@ class Outbox:
                 memory.forget_values()
             outgoing = Outgoing(memory, request.definitions.add)
             for save in batch:
-                _fill(request, save, outgoing)
+                _fill(request, save, outgoing, is_last=save is last)
 
         def answered(call: Future[Any]) -> None:
             try:
@@ -211,6 +218,8 @@ class Outbox:
                     save.alone = True
                 queue.waiting[:0] = batch
                 return
+            for save in batch:
+                save.parent, save.failure = None, outcome if isinstance(outcome, Exception) else None
         for save in batch:
             save.done.set_exception(outcome) if isinstance(outcome, Exception) else save.done.set_result(outcome)
 
@@ -220,29 +229,33 @@ def _is_checkpoint(save: Save) -> bool:
 
 
 def _take_batch(waiting: list[Save]) -> list[Save]:
-    """The saves at the front that have one writer, and at most one checkpoint."""
-    first, size, has_checkpoint, taken = waiting[0], 0, False, 0
+    """The saves at the front that have one writer, and whose checkpoints each follow the one before."""
+    first, size, checkpoints, taken = waiting[0], 0, list[Save](), 0
     for save in waiting[:_BATCH_TASKS]:
-        is_checkpoint = _is_checkpoint(save)
-        size += sum(
-            blob.size for blobs in (save.written, save.values.values(), save.runtime_values.values()) for blob in blobs
-        )
-        apart = first.alone or save.alone or save.writer is not first.writer
-        if taken and (apart or size > _BATCH_BYTES or (is_checkpoint and has_checkpoint)):
+        for blobs in (save.written, save.values.values(), save.runtime_values.values()):
+            size += sum([blob.size for blob in blobs])
+        apart = first.alone or save.alone or save.writer is not first.writer or size > _BATCH_BYTES
+        if _is_checkpoint(save):
+            if checkpoints:
+                apart |= save.parent is not checkpoints[-1] or len(checkpoints) == _BATCH_CHECKPOINTS
+            elif save.parent and save.parent.failure:
+                apart = save.alone = True
+            checkpoints.append(save)
+        if taken and apart:
             break
-        has_checkpoint, taken, save.is_taken = has_checkpoint or is_checkpoint, taken + 1, True
+        taken, save.is_taken = taken + 1, True
     batch, waiting[:taken] = waiting[:taken], []
     return batch
 
 
-def _fill(request: pb.PutRequest | pb.PutWritesRequest, save: Save, outgoing: Outgoing) -> None:
+def _fill(request: pb.PutRequest | pb.PutWritesRequest, save: Save, outgoing: Outgoing, *, is_last: bool) -> None:
     if isinstance(save.message, pb.TaskWrites):
         request.writes.append(save.message)
         for write, blob in zip(request.writes[-1].writes, save.written, strict=True):
             outgoing.fill(write.value, blob)
     elif isinstance(request, pb.PutRequest):
         request.follow_head = save.follow_head
-        checkpoint = request.checkpoint
+        checkpoint = request.checkpoint if is_last else request.earlier.add()
         checkpoint.CopyFrom(save.message)
         for values, blobs in ((checkpoint.values, save.values), (checkpoint.runtime_values, save.runtime_values)):
             for key, blob in blobs.items():

@@ -8,6 +8,7 @@ import asyncio
 import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack
+from contextvars import ContextVar
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
@@ -16,6 +17,7 @@ from langgraph import types as graph_types
 from langgraph.checkpoint import base
 from langgraph.checkpoint.serde import jsonplus
 from langgraph.checkpoint.serde import types as serde_types
+from langgraph.version import __version__
 
 
 class _Absent:
@@ -38,8 +40,12 @@ RUN_KEY = "__pregel_checkpointd_run"
 """LangGraph keeps keys with this prefix out of metadata and of the configs that it streams."""
 _RUNTIME_KEY = "__pregel_runtime"
 _FRAMES = 40
+_KNOWS_THE_CHAIN = __version__.startswith("1.3.")
+"""Another release may wait on its chain of saves for more than their order, so there the chain is left alone."""
 
 Ending = Literal["finished", "interrupted", "stopped"]
+_Turn = asyncio.Future[bool]
+_turn: ContextVar[_Turn | None] = ContextVar("checkpointd_turn", default=None)
 
 
 class Loop:
@@ -85,6 +91,34 @@ class Loop:
         """The future of the checkpoint that it has last handed to its background."""
         return getattr(self._loop, "_put_checkpoint_fut", None)
 
+    def let_saves_overlap(self, saver: object) -> None:
+        """Has each save of a checkpoint start when the one before calls `release_next_save`, or else has ended.
+
+        With "async" durability the loop runs ahead, and keeps its saves in order by making each wait for the one
+        before to land. The outbox keeps that order too, and can commit them together. The loop still waits for all
+        of them before it ends.
+        """
+        loop, event_loop = self._loop, self._event_loop
+        if not (_KNOWS_THE_CHAIN and event_loop and loop.durability == "async" and loop.checkpointer is saver):
+            return
+        save_after, last = loop._checkpointer_put_after_previous, None
+
+        def save_in_turn(previous: object, *arguments: object) -> Awaitable[object]:
+            nonlocal last
+            before, last = last, event_loop.create_future()
+            return take_turn(before, last, previous, arguments)
+
+        async def take_turn(before: _Turn | None, own: _Turn, previous: object, arguments: Any) -> object:
+            try:
+                is_released = before is not None and await before
+                _turn.set(own)
+                return await save_after(None if is_released else previous, *arguments)
+            finally:
+                if not own.done():
+                    own.set_result(False)
+
+        loop._checkpointer_put_after_previous = save_in_turn
+
     def pause(self) -> list[tuple[str, str, Any]]:
         """If a task has been interrupted: the writes of that step, which it has loaded or handed to its background."""
         writes = [] if self._loop.durability == "exit" else list(getattr(self._loop, "checkpoint_pending_writes", []))
@@ -95,6 +129,14 @@ class Loop:
         if not self._event_loop:
             return True
         return self._event_loop.is_running() and not (blocking and asyncio._get_running_loop() is self._event_loop)
+
+
+def release_next_save() -> bool:
+    """In a save that has its place in the outbox. False if its loop makes the next one wait for it anyway."""
+    if (turn := _turn.get()) is None or turn.done():
+        return False
+    turn.set_result(True)
+    return True
 
 
 class Caller(NamedTuple):

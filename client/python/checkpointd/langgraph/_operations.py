@@ -78,7 +78,8 @@ class Operations:
         yield from self.bring(target)
         yield from self.core.fork(source, target, None, "thread", None)
 
-    def get_tuple(self, config: RunnableConfig, blocking: bool) -> Steps[CheckpointTuple | None]:
+    def get_tuple(self, config: RunnableConfig, blocking: bool, saver: object = None) -> Steps[CheckpointTuple | None]:
+        """The saves of a run whose checkpointer is `saver` itself may overlap."""
         thread_id, namespace, checkpoint_id = place_of(config)
         caller = internals.caller()
         active, starts = self.runs.begin(
@@ -112,6 +113,7 @@ class Operations:
         if active and (loop := caller.loop):
             active.hand_over((saved.pending_writes or ()) if saved else ())
             end = partial(self._end, active, loop, starts and not loop.is_nested)
+            loop.let_saves_overlap(saver)
             loop.at_exit(lambda ending: run(end(ending)), lambda ending: run_async(end(ending)))
         return saved
 
@@ -178,9 +180,14 @@ class Operations:
             merged.setdefault("run_id", active.id)
         stored = cast(CheckpointMetadata, {k: v for k, v in merged.items() if k not in self.policy.exclude_metadata})
         parent: Head | None = self.core.memory.of(thread_id).heads.get((namespace, parent_id))
+        parent_save = None
+        if active and (unlanded := active.unlanded.get(namespace)) and unlanded[1].id == parent_id:
+            parent_save, parent = unlanded
         pointers, lists = transcripts.writes_in(checkpoint["channel_values"]), dict[str, transcripts.Found]()
         try:
             if pointers:
+                if parent_save:
+                    yield parent_save.done
                 # Only a conditional write can rely on what was the latest checkpoint when its run last looked.
                 if parent_id and not (parent and writer.loaded is not None):
                     parent = yield from self._head(thread_id, namespace, parent_id)
@@ -198,7 +205,12 @@ class Operations:
                 save.message.run_id = active.id
             if isinstance(save.message, pb.Checkpoint) and (owner := save.message.owner).namespace:
                 owner.namespace = self.namespaces.stored(thread_id, owner.namespace)
-            yield from self.core.outbox.save(thread_id, save)
+            save.parent, head.is_latest = parent_save, True
+            sending = self.core.outbox.save(thread_id, save)
+            # LangGraph may have to send a transcript again, as a fork, so the next save must wait for one.
+            if active and not pointers and internals.release_next_save():
+                active.unlanded[namespace] = save, head
+            yield from sending
         except (AlreadyExistsError, internals.TranscriptConflictError, ValueError) as error:
             if isinstance(error, InvalidArgumentError) or not (pointers or isinstance(error, AlreadyExistsError)):
                 raise
@@ -209,8 +221,9 @@ class Operations:
         else:
             if parent:
                 parent.is_latest = False
-            head.is_latest = True
             self._remember(thread_id, namespace, head)
+        if active and (unlanded := active.unlanded.get(namespace)) and unlanded[1].id == checkpoint["id"]:
+            del active.unlanded[namespace]
         return layout.config_of(thread_id, place_of(config)[1], checkpoint["id"])
 
     def put_writes(

@@ -11,10 +11,11 @@ from weakref import WeakSet
 from langchain_core.runnables import RunnableConfig
 
 from checkpointd import _arguments as arguments
-from checkpointd._outbox import Writer
+from checkpointd._outbox import Save, Writer
 from checkpointd._steps import Steps
 from checkpointd.langgraph import _internals as internals
 from checkpointd.langgraph._internals import INTERRUPT, RUN_KEY, Caller, Loop
+from checkpointd.langgraph._layout import Head
 
 Write = tuple[str, str, Any]
 _SETTLE_SECONDS = 10.0
@@ -35,6 +36,8 @@ class Run:
         self.has_ended = False
         self.loaded: int | None = None
         self._handed: dict[tuple[str, int], Any] = {}
+        self.unlanded: dict[str, tuple[Save, Head]] = {}
+        """By namespace: the latest checkpoint that its loop does not wait for, unless that has landed."""
         self.interrupted_at = ""
         """The root checkpoint on which it has stored an interrupt."""
 

@@ -162,7 +162,9 @@ class RemoteSaver(BaseCheckpointSaver[str]):
         return run(self._do.get_tuple(config, blocking=True))
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return await run_async(self._do.get_tuple(config, blocking=False))
+        # What overrides `aput` may count on one call ending before the next begins.
+        is_plain = getattr(self.aput, "__func__", None) is RemoteSaver.aput
+        return await run_async(self._do.get_tuple(config, blocking=False, saver=self if is_plain else None))
 
     def list(
         self,

@@ -1,0 +1,120 @@
+"""A run that is ahead of its saves commits them together, and is promised the same."""
+
+import asyncio
+from concurrent.futures import Future
+
+import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+
+from checkpointd import LimitExceededError, UnavailableError
+from checkpointd._connection import Connection
+from checkpointd.langgraph import RemoteSaver
+from tests.saver.graphs import PATIENCE, Log, chain, every_store
+from tests.support.servers import ServerProcess
+
+
+class Gate:
+    """Holds each Put back until it is let through, or failed."""
+
+    def __init__(self, monkeypatch):
+        self.puts, self._send = asyncio.Queue(), Connection.call
+        loop = asyncio.get_running_loop()
+
+        def call(connection, method, request, *rest, **options):
+            if method != "Put":
+                return self._send(connection, method, request, *rest, **options)
+            loop.call_soon_threadsafe(self.puts.put_nowait, (connection, request, answer := Future()))
+            return answer
+
+        monkeypatch.setattr(Connection, "call", call)
+
+    async def next(self):
+        return await asyncio.wait_for(self.puts.get(), PATIENCE)
+
+    def let_through(self, connection, request, answer):
+        def answered(call):
+            answer.set_exception(call.exception()) if call.exception() else answer.set_result(call.result())
+
+        self._send(connection, "Put", request).add_done_callback(answered)
+
+    async def stay_open(self):
+        while True:
+            self.let_through(*await self.puts.get())
+
+
+async def ahead(saver, config, words):
+    """A run whose nodes have all run, and whose saves have all been called."""
+    ran = asyncio.Event()
+
+    def node(word):
+        async def say(_):
+            if word is words[-1]:
+                ran.set()
+            return {"log": [word]}
+
+        return say
+
+    graph = chain(saver, Log, **{f"node{at}": node(word) for at, word in enumerate(words)})
+    running = asyncio.create_task(graph.ainvoke({"log": []}, config))
+    await asyncio.wait_for(ran.wait(), PATIENCE)
+    for _ in range(100):
+        await asyncio.sleep(0)
+    return graph, running
+
+
+async def story(graph, config):
+    history = [one async for one in graph.aget_state_history(config)]
+    assert [one.parent_config for one in history[:-1]] == [one.config for one in history[1:]]
+    return [(one.values, one.next, [task.result for task in one.tasks]) for one in history]
+
+
+@every_store
+async def test_checkpoints_that_wait_share_a_commit_and_the_run_waits_for_it(saver, config, monkeypatch):
+    gate = Gate(monkeypatch)
+    graph, running = await ahead(saver, config, ["a", "b", "c"])
+    gate.let_through(*await gate.next())
+    _, request, _ = rest = await gate.next()
+
+    assert (len(request.earlier), running.done()) == (3, False)
+    gate.let_through(*rest)
+    assert await running == {"log": ["a", "b", "c"]}
+    stock, finishing = await ahead(InMemorySaver(), config, ["a", "b", "c"])
+    await finishing
+    assert await story(graph, config) == await story(stock, config)
+
+
+async def test_no_checkpoint_is_stored_after_its_parent_has_failed(saver, config, monkeypatch):
+    gate = Gate(monkeypatch)
+    graph, running = await ahead(saver, config, ["a", "b"])
+    (await gate.next())[2].set_exception(UnavailableError("away"))
+
+    with pytest.raises(UnavailableError):
+        await asyncio.wait_for(running, PATIENCE)
+    assert (gate.puts.empty(), await story(graph, config)) == (True, [])
+
+
+async def test_a_refused_checkpoint_loses_none_that_came_before_it(config, monkeypatch):
+    with ServerProcess("memory://", "--max-checkpoint-size", "1MiB") as server, RemoteSaver(server.address) as saver:
+        gate = Gate(monkeypatch)
+        graph, running = await ahead(saver, config, ["a" * 600_000, "b" * 600_000, "c"])
+        opening = asyncio.create_task(gate.stay_open())
+        with pytest.raises(LimitExceededError):
+            await running
+        opening.cancel()
+
+        assert [len(values.get("log", ())) for values, _, _ in await story(graph, config)] == [1, 0, 0]
+
+
+async def test_a_subclass_that_overrides_aput_gets_one_call_at_a_time(address, config):
+    events = []
+
+    class Audited(RemoteSaver):
+        async def aput(self, *arguments):
+            events.append("begins")
+            saved = await super().aput(*arguments)
+            events.append("ends")
+            return saved
+
+    with Audited(address) as saver:
+        await (await ahead(saver, config, ["a", "b"]))[1]
+    assert events == ["begins", "ends"] * 4
