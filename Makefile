@@ -40,6 +40,7 @@ soak: .venv/.installed
 .PHONY: baseline fixtures
 baseline: .venv/.installed
 	$(BIN)/buf build --exclude-source-info -o $(BASELINE)
+	$(BIN)/python -m tests.compatibility.surface
 
 fixtures: .venv/.installed
 	$(BIN)/python -m tests.compatibility.generate
