@@ -45,8 +45,22 @@ class Decoder:
                 items = _whole_items(items)
             if chunks[0] == forms.container_header(len(items), is_map=False):
                 with suppress(_NotMessageError):
-                    return self._memo.decode_list(items, self._message)
+                    return self._memo.decode_list(items, self._message, self._usual_messages)
         return self.decode(b"".join(chunks))
+
+    def _usual_messages(self, chunks: list[bytes]) -> list[tuple[type, dict[str, Any]]]:
+        """A short cut, for messages with no extension inside and no class of their own. Or else nothing."""
+        found = []
+        try:
+            for chunk in chunks:
+                code, start, end = forms.extension_at(chunk)
+                shape = ormsgpack.unpackb(chunk[start:])
+                if code != forms.MESSAGE or end != len(chunk) or "type" in shape:
+                    return []
+                found.append(self._dialect.usual_message(shape))
+        except (ValueError, TypeError, LookupError, AttributeError):
+            return []
+        return found if self._dialect.message_classes.issuperset([cls for cls, _ in found]) else []
 
     def _message(self, chunk: bytes) -> tuple[Any, bool]:
         """And whether it is plain, so that a memo can copy it."""

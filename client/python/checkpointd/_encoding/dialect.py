@@ -32,6 +32,10 @@ class Dialect:
     def build_message(self, fields: dict[str, Any]) -> Any:
         return forms.PlainMessage(fields)
 
+    def usual_message(self, shape: dict[str, Any]) -> tuple[type, dict[str, Any]]:
+        """The class and the fields of a message that names no class. Only a dialect with `message_classes` is asked."""
+        raise NotImplementedError
+
     def build_record(self, language: str, name: str, value: Any) -> Any:
         if language == forms.LANGUAGE:
             try:

@@ -42,6 +42,17 @@ def instantiate(cls: type, fields: dict[str, Any]) -> Any:
     return model
 
 
+def _instantiate_all(classes: Sequence[type], fields: Sequence[dict[str, Any]]) -> list[Any]:
+    """As `instantiate` for each, with the loops in native code."""
+    set_fields, set_names, set_extra, set_private = _slots(classes[0])
+    models: list[Any] = list(map(object.__new__, classes))
+    _exhaust(map(set_fields, models, fields))
+    _exhaust(map(set_names, models, map(set.copy, map(_names, classes))))
+    _exhaust(map(set_extra, models, map(dict.copy, repeat({}))))
+    _exhaust(map(set_private, models, repeat(None)))
+    return models
+
+
 @cache
 def _slots(cls: type) -> list[Callable[[Any, Any], None]]:
     names = ("__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
@@ -124,14 +135,27 @@ class MessageMemo:
             by_chunk[chunks[0]] = known = _Known(list(map(type, messages)), fields, chunks)
             self._add(by_name, messages[0], known)
 
-    def decode_list(self, chunks: list[bytes], decode: Callable[[bytes], tuple[Any, bool]]) -> list[Any]:
-        """Each chunk is a message. `decode` gives one that is not known, and whether it may be remembered."""
+    def decode_list(
+        self,
+        chunks: list[bytes],
+        decode: Callable[[bytes], tuple[Any, bool]],
+        parse_block: Callable[[list[bytes]], list[tuple[type, dict[str, Any]]]],
+    ) -> list[Any]:
+        """Each chunk is a message. `decode` gives one that is not known, and whether it may be remembered.
+
+        `parse_block` may give the classes and fields of several.
+        """
         messages: list[Any] = []
         start = 0
         """Of the latest messages that may be remembered, and are in no block."""
         while (at := len(messages)) < len(chunks):
-            if (block := self._read_blocks.get(chunks[at])) and block.chunks == chunks[at : at + _BLOCK]:
+            following = chunks[at : at + _BLOCK]
+            is_new = at == start and len(following) == _BLOCK and chunks[at] not in self._read_single
+            if (block := self._read_blocks.get(chunks[at])) and block.chunks == following:
                 messages += _copies(block)
+            elif is_new and (parsed := parse_block(following)):
+                messages += _instantiate_all(*zip(*parsed, strict=True))
+                self.note_decoded(messages[at:], following)
             else:
                 known = self._read_single.get(chunks[at])
                 message, is_plain = (_copies(known)[0], True) if known else decode(chunks[at])
@@ -141,7 +165,8 @@ class MessageMemo:
                         self.note_decoded(messages[start:], chunks[start : at + 1])
                         start = at + 1
                     continue
-            self._note_each(messages[start:at], chunks[start:at])
+            if start < at:
+                self._note_each(messages[start:at], chunks[start:at])
             start = len(messages)
         self._note_each(messages[start:], chunks[start:])
         return messages
@@ -161,17 +186,8 @@ def _matches(known: _Known, messages: Sequence[Any]) -> bool:
 
 
 def _copies(known: _Known) -> list[Any]:
-    """As `instantiate` for each, with the loops in native code."""
     fields = ormsgpack.unpackb(known.fields, option=ormsgpack.OPT_NON_STR_KEYS)
-    if len(fields) == 1:
-        return [instantiate(known.classes[0], fields[0])]
-    set_fields, set_names, set_extra, set_private = _slots(known.classes[0])
-    models: list[Any] = list(map(object.__new__, known.classes))
-    _exhaust(map(set_fields, models, fields))
-    _exhaust(map(set_names, models, map(set.copy, map(_names, known.classes))))
-    _exhaust(map(set_extra, models, map(dict.copy, repeat({}))))
-    _exhaust(map(set_private, models, repeat(None)))
-    return models
+    return [instantiate(known.classes[0], fields[0])] if len(fields) == 1 else _instantiate_all(known.classes, fields)
 
 
 def _joined(run: list[_Known]) -> _Known:

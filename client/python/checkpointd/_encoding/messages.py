@@ -80,29 +80,38 @@ def _is(value: Any, default: Any) -> bool:
 
 def build_message(shape: dict[str, Any], allowed: records.Allowed | None) -> BaseMessage:
     """The usual classes are built without validation: it costs more than all else that a read does."""
-    role, given = shape.pop("role"), shape.pop("extras", None) or {}
-    if calls := shape.pop("tool_calls", None):
-        given["tool_calls"] = [{"name": "", "args": {}, "id": None, **call, "type": "tool_call"} for call in calls]
-    given["content"] = shape.pop("content", "")
-    for name in _TOP:
-        if name in shape:
-            given[name] = shape.pop(name)
     if allowed and "type" in shape and shape["type"][0] == LANGUAGE:
         try:
             if issubclass(own := records.find_class(shape["type"][1], allowed), BaseMessage):
-                message: BaseMessage = records.build_model(own, given)
-                return message
+                return cast("BaseMessage", records.build_model(own, _take_fields(shape, {})))
         except LookupError:
             pass
-    cls = _CLASSES.get(role, ChatMessage)
-    if cls is ChatMessage:
-        given["role"] = role
+    return cast("BaseMessage", instantiate(*usual_message(shape)))
+
+
+def usual_message(shape: dict[str, Any]) -> tuple[type, dict[str, Any]]:
+    """The class for its role, and all the fields."""
+    cls = _CLASSES.get(role := shape.pop("role"), ChatMessage)
     fields: dict[str, Any] = ormsgpack.unpackb(_packed_defaults(cls))
     count, kind = len(fields), fields["type"]
-    fields |= given
+    _take_fields(shape, fields)
+    if cls is ChatMessage:
+        fields["role"] = role
     if shape or len(fields) > count or fields["type"] != kind:
-        unknown = {name: fields.pop(name) for name in given if name not in _defaults(cls)}
+        unknown = {name: fields.pop(name) for name in list(fields)[count:]}
         if fields["type"] != kind:  # that of a class that could not be built
             unknown["type"], fields["type"] = fields["type"], kind
         fields["additional_kwargs"][_FOREIGN] = _Kept(shape | {"extras": unknown} if unknown else shape)
-    return cast("BaseMessage", instantiate(cls, fields))
+    return cls, fields
+
+
+def _take_fields(shape: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:
+    if extras := shape.pop("extras", None):
+        fields |= extras
+    if calls := shape.pop("tool_calls", None):
+        fields["tool_calls"] = [{"name": "", "args": {}, "id": None, **call, "type": "tool_call"} for call in calls]
+    fields["content"] = shape.pop("content", "")
+    for name in _TOP:
+        if name in shape:
+            fields[name] = shape.pop(name)
+    return fields

@@ -32,6 +32,7 @@ def is_signal(channel: str) -> bool:
 
 class _GraphDialect(Dialect):
     message_classes = frozenset(messages.ROLES)
+    usual_message = staticmethod(messages.usual_message)
     envelope_classes = frozenset({Send, internals.DeltaSnapshot, internals.Overwrite})
 
     def __init__(self, serde: SerializerProtocol, learner: ThreadMemory | None) -> None:
