@@ -163,7 +163,10 @@ public final class Client implements AutoCloseable {
     return listThreads(only -> only.request.setThreadId(threadId)).findFirst();
   }
 
-  /** Erases each thread that matches, one at a time, and returns how many went. */
+  /**
+   * Erases each thread that matches, one at a time, and returns how many went. An idle time spares
+   * threads that are exempt from expiry.
+   */
   public long deleteThreads(Consumer<Options.Threads> options) {
     var query = chosen(new Options.Threads(), options).request.build();
     if (query.equals(query.getDefaultInstanceForType())) {
@@ -173,6 +176,9 @@ public final class Client implements AutoCloseable {
     boolean byState = query.hasIdleFor() || query.getStatusValue() != 0;
     long count = 0;
     for (ThreadInfo thread : listThreads(options).toList()) {
+      if (query.hasIdleFor() && thread.ttl().filter(Duration::isZero).isPresent()) {
+        continue;
+      }
       try {
         count +=
             delete(

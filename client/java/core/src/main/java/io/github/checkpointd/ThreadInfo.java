@@ -1,5 +1,6 @@
 package io.github.checkpointd;
 
+import java.time.Duration;
 import java.time.Instant;
 import java.util.List;
 import java.util.Map;
@@ -25,6 +26,9 @@ public sealed interface ThreadInfo permits ThreadInfoRecord {
   Instant updatedAt();
 
   Optional<Instant> expiresAt();
+
+  /** Its own time to live, where zero exempts it. Empty if it follows the server's. */
+  Optional<Duration> ttl();
 
   long sizeBytes();
 

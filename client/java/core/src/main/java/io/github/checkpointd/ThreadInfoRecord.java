@@ -1,5 +1,6 @@
 package io.github.checkpointd;
 
+import java.time.Duration;
 import java.time.Instant;
 import java.util.List;
 import java.util.Map;
@@ -16,12 +17,14 @@ record ThreadInfoRecord(
     Instant createdAt,
     Instant updatedAt,
     Optional<Instant> expiresAt,
+    Optional<Duration> ttl,
     long sizeBytes,
     long checkpointCount,
     Optional<String> forkedFrom,
     int generation)
     implements ThreadInfo {
   static ThreadInfo of(io.github.checkpointd.v1.Thread row) {
+    var ttl = row.getRetention().getTtl();
     return new ThreadInfoRecord(
         row.getThreadId(),
         row.getRevision(),
@@ -32,6 +35,9 @@ record ThreadInfoRecord(
         Times.instant(row.getCreateTime()),
         Times.instant(row.getUpdateTime()),
         row.hasExpireTime() ? Optional.of(Times.instant(row.getExpireTime())) : Optional.empty(),
+        row.getRetention().hasTtl()
+            ? Optional.of(Duration.ofSeconds(ttl.getSeconds(), ttl.getNanos()))
+            : Optional.empty(),
         row.getSizeBytes(),
         row.getCheckpointCount(),
         row.hasForkedFrom() ? Optional.of(row.getForkedFrom().getThreadId()) : Optional.empty(),

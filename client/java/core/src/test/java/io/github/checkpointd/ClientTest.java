@@ -126,6 +126,15 @@ class ClientTest {
   }
 
   @Test
+  void erasingIdleThreadsSparesTheExempt() {
+    var labels = Map.of("user", id);
+    client.put(id, Map.of(), put -> put.labels(labels).ttl(Duration.ZERO));
+    client.put(id + "-idle", Map.of(), put -> put.labels(labels));
+    assertThat(client.deleteThreads(all -> all.labels(labels).idleFor(Duration.ZERO))).isEqualTo(1);
+    assertThat(client.getThread(id).orElseThrow().ttl()).contains(Duration.ZERO);
+  }
+
+  @Test
   void aLimitIsNamed() {
     assertThatExceptionOfType(LimitExceededException.class)
         .isThrownBy(() -> client.put("x".repeat(4000), Map.of()))
