@@ -73,6 +73,18 @@ async def test_a_chat_of_200_turns_grows_with_its_text_and_a_late_turn_sends_no_
     assert received[199] <= 2 * received[1]
 
 
+@pytest.mark.full
+@pytest.mark.timeout(1800)
+async def test_2000_turns_take_at_most_11_times_the_space_of_200(scales):
+    await workloads.chat(scales.saver, "weighed", 200)
+    early = scales.weigh()
+    scales.server.start()
+    assert len(await workloads.chat(scales.saver, "weighed", 1800, first_turn=200)) == 8000
+    late = scales.weigh()
+    print(f"{early:,} and {late:,} bytes")
+    assert late <= 11 * early
+
+
 async def test_an_image_is_stored_once_under_200_later_messages(scales):
     image = {"type": "image", "mime_type": "image/png", "base64": random.Random(1).randbytes(MB // 2).hex()}
     graph = chain(scales.saver, MessagesState, node=lambda _: {})
