@@ -20,6 +20,7 @@ from checkpointd._errors import (
     InvalidArgumentError,
     LeaseHeldError,
     LeaseLostError,
+    OutcomeUnknownError,
     ValueNotHeldError,
 )
 from checkpointd._held import Blob, Memory, Outgoing
@@ -172,6 +173,12 @@ class Outbox:
                 return
             except Exception as error:
                 self._finish(thread_id, batch, error)
+            except BaseException:  # such as Ctrl-C, which must not hold up the thread's later writes
+                self._finish(
+                    thread_id, batch, OutcomeUnknownError("interrupted while sending: it may have been stored")
+                )
+                self._flush(thread_id)
+                raise
 
     def _send(self, thread_id: str, batch: list[Save], *, may_be_stale: bool) -> None:
         writer, memory = batch[0].writer, self._memory.of(thread_id)
@@ -211,7 +218,8 @@ class Outbox:
         if isinstance(outcome, ConflictError | LeaseHeldError | LeaseLostError) and writer.id:
             outcome = writer.refusal = writer.refusal or _for_run(outcome, writer)
         with self._lock:
-            queue = self._queues[thread_id]
+            if not (queue := self._queues.get(thread_id)) or queue.flying is not batch:
+                return  # it was given up while it was being sent
             queue.flying = []
             if len(batch) > 1 and isinstance(outcome, InvalidArgumentError | AlreadyExistsError):
                 for save in batch:  # one of them is at fault, and the others must not be lost with it

@@ -1,8 +1,10 @@
-"""Calls on an open stream, which cost Python a third of what a unary call does."""
+"""Calls on an open stream, which cost Python under half of what a unary call does."""
 
 import threading
 import time
 from collections import deque
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import Protocol
 
 import grpc
@@ -44,8 +46,9 @@ class Pipeline:
         self._count = 0
         self._opened = self._used = time.monotonic()
         self._takes_calls = True
-        self._ended = threading.Event()
-        for job in (self._read, self._keep_deadlines):
+        self._nudges: SimpleQueue[bool] = SimpleQueue()
+        """True for calls to send, and False once the stream has ended."""
+        for job in (self._read, self._tend):
             threading.Thread(target=job, name="checkpointd-pipeline", daemon=True).start()
 
     def send(self, method: str, data: bytes, timeout: float, call: Call) -> bool:
@@ -57,17 +60,26 @@ class Pipeline:
             self._used = time.monotonic()
             self._pending[self._count] = call, self._used + timeout
             self._unsent.append((self._count, method, data, call.traceparent))
-            was_sending, self._is_sending = self._is_sending, True
-        if not was_sending:
+            if self._is_sending:
+                return True
+        if threading.current_thread() is threading.main_thread():
+            # What a signal handler raises in the midst of gRPC's send would leave the channel locked for ever.
+            self._nudges.put(True)
+        else:
             self._send_next()
         return True
+
+    def _sent(self) -> None:
+        with self._lock:
+            self._is_sending = False
+        self._send_next()
 
     def _send_next(self) -> None:
         """Calls that wait together travel together."""
         with self._lock:
-            if not self._unsent:
-                self._is_sending = False
+            if self._is_sending or not self._unsent:
                 return
+            self._is_sending = True
             message, size = pb.PipelineRequest(), 0
             while self._unsent and size < _MESSAGE_BYTES and len(message.calls) < _CALLS_IN_A_MESSAGE:
                 number, method, data, traceparent = self._unsent.popleft()
@@ -82,10 +94,10 @@ class Pipeline:
     def _read(self) -> None:
         reason = "the stream failed"
         try:
-            reason = self._stream.read(self._send_next, self._received)
+            reason = self._stream.read(self._sent, self._received)
         finally:
             self._retire()
-            self._ended.set()
+            self._nudges.put(False)
             # Each call is tried again by itself, and so gets an answer of its own.
             self._fail(list(self._pending), OutcomeUnknownError(reason))
 
@@ -99,15 +111,23 @@ class Pipeline:
                 else:
                     pending[0].answered(answer.response)
 
-    def _keep_deadlines(self) -> None:
-        while not self._ended.wait(_TICK_SECONDS):
-            now = time.monotonic()
-            late = [number for number, (_, deadline) in self._pending.copy().items() if deadline <= now]
-            if late or now - self._used > _IDLE_SECONDS or now - self._opened > _LIFE_SECONDS:
-                self._retire()
-            self._fail(late, OutcomeUnknownError("deadline exceeded"))
-            if not self._takes_calls and not self._pending:
-                self._stream.cancel()
+    def _tend(self) -> None:
+        checked = time.monotonic()
+        while True:
+            with suppress(Empty):
+                if not self._nudges.get(timeout=_TICK_SECONDS):
+                    return
+            self._send_next()
+            if (now := time.monotonic()) - checked >= _TICK_SECONDS:
+                self._keep_deadlines(checked := now)
+
+    def _keep_deadlines(self, now: float) -> None:
+        late = [number for number, (_, deadline) in self._pending.copy().items() if deadline <= now]
+        if late or now - self._used > _IDLE_SECONDS or now - self._opened > _LIFE_SECONDS:
+            self._retire()
+        self._fail(late, OutcomeUnknownError("deadline exceeded"))
+        if not self._takes_calls and not self._pending:
+            self._stream.cancel()
 
     def _fail(self, numbers: list[int], error: CheckpointdError) -> None:
         for number in numbers:

@@ -1,4 +1,4 @@
-"""A two-way gRPC stream of bytes that one thread reads, and any thread writes.
+"""A two-way gRPC stream of bytes that one thread reads, and any thread but the main one writes.
 
 grpcio's public stream passes each message between three threads of its own, which costs a small call
 as much as the server's work does. So this uses the layer below it, whose names are private. Where that

@@ -103,19 +103,17 @@ class Loop:
             return
         save_after, last = loop._checkpointer_put_after_previous, None
 
-        def save_in_turn(previous: object, *arguments: object) -> Awaitable[object]:
+        def save_in_turn(previous: Any, *arguments: object) -> Awaitable[object]:
             nonlocal last
-            before, last = last, event_loop.create_future()
+            before, last = last if previous else None, event_loop.create_future()
+            if before and not before.done():
+                previous.add_done_callback(lambda _: before.done() or before.set_result(False))
             return take_turn(before, last, previous, arguments)
 
         async def take_turn(before: _Turn | None, own: _Turn, previous: object, arguments: Any) -> object:
-            try:
-                is_released = before is not None and await before
-                _turn.set(own)
-                return await save_after(None if is_released else previous, *arguments)
-            finally:
-                if not own.done():
-                    own.set_result(False)
+            is_released = before is not None and await before
+            _turn.set(own)
+            return await save_after(None if is_released else previous, *arguments)
 
         loop._checkpointer_put_after_previous = save_in_turn
 

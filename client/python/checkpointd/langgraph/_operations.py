@@ -181,7 +181,7 @@ class Operations:
         stored = cast(CheckpointMetadata, {k: v for k, v in merged.items() if k not in self.policy.exclude_metadata})
         parent: Head | None = self.core.memory.of(thread_id).heads.get((namespace, parent_id))
         parent_save = None
-        if active and (unlanded := active.unlanded.get(namespace)) and unlanded[1].id == parent_id:
+        if active and (unlanded := active.unlanded.get((namespace, parent_id))):
             parent_save, parent = unlanded
         pointers, lists = transcripts.writes_in(checkpoint["channel_values"]), dict[str, transcripts.Found]()
         try:
@@ -209,7 +209,7 @@ class Operations:
             sending = self.core.outbox.save(thread_id, save)
             # LangGraph may have to send a transcript again, as a fork, so the next save must wait for one.
             if active and not pointers and internals.release_next_save():
-                active.unlanded[namespace] = save, head
+                active.unlanded[namespace, head.id] = save, head
             yield from sending
         except (AlreadyExistsError, internals.TranscriptConflictError, ValueError) as error:
             if isinstance(error, InvalidArgumentError) or not (pointers or isinstance(error, AlreadyExistsError)):
@@ -222,8 +222,8 @@ class Operations:
             if parent:
                 parent.is_latest = False
             self._remember(thread_id, namespace, head)
-        if active and (unlanded := active.unlanded.get(namespace)) and unlanded[1].id == checkpoint["id"]:
-            del active.unlanded[namespace]
+        if active:
+            active.unlanded.pop((namespace, checkpoint["id"]), None)
         return layout.config_of(thread_id, place_of(config)[1], checkpoint["id"])
 
     def put_writes(

@@ -36,8 +36,8 @@ class Run:
         self.has_ended = False
         self.loaded: int | None = None
         self._handed: dict[tuple[str, int], Any] = {}
-        self.unlanded: dict[str, tuple[Save, Head]] = {}
-        """By namespace: the latest checkpoint that its loop does not wait for, unless that has landed."""
+        self.unlanded: dict[tuple[str, str], tuple[Save, Head]] = {}
+        """By namespace and id: the checkpoints that their children do not wait for, in flight or failed."""
         self.interrupted_at = ""
         """The root checkpoint on which it has stored an interrupt."""
 
