@@ -2,6 +2,7 @@ import json
 import os
 import queue
 import subprocess
+import sys
 from pathlib import Path
 
 import grpc
@@ -173,6 +174,38 @@ def test_the_log_tells_where_a_thread_went_and_who_asked(tmp_path):
     for event, facts in zip(audits, expected, strict=True):
         common = {"tenant": "acme", "token": "janitor", "thread_id": thread, "outcome": "OK"}
         assert (common | facts).items() <= event.items() and "127.0.0.1" in event["peer"]
+
+
+SLOW_TO_CANCEL = """
+import asyncio
+from checkpointd._cli import main
+from checkpointd_server.engine import CALLS
+
+async def delete(*_):
+    try:
+        await asyncio.Event().wait()
+    finally:
+        await asyncio.sleep(0.2)  # as MongoDB's driver takes a while to let go
+
+CALLS["Delete"] = delete
+main()
+"""
+
+
+def test_a_pipelined_call_that_outlives_its_stream_is_logged_and_crashes_nothing():
+    class Server(ServerProcess):
+        launcher = (sys.executable, "-c", SLOW_TO_CANCEL)
+
+    request = pb.GetRequest(thread_id="t").SerializeToString()
+    message = pb.PipelineRequest(calls=[{"method": method, "request": request} for method in ("Delete", "Get")])
+    with Server("memory://") as server, grpc.insecure_channel(server.address) as channel:
+        stream = channel.stream_stream(f"/{SERVICE.full_name}/Pipeline")(iter([message.SerializeToString()]))
+        next(stream)
+        stream.cancel()
+        until(lambda: 'outcome="CANCELLED"' in server.log or server.process.poll() is not None)
+
+        assert server.process.poll() is None
+        assert 'peer="ipv4:127.0.0.1:' in server.log
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "[::]"])

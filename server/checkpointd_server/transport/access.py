@@ -14,10 +14,14 @@ _ANYONE = Grant("anonymous", DEFAULT_TENANT, writes=True)
 class Credentials:
     """What came with an RPC. It is checked anew for each call, so a stream does not outlive its token."""
 
-    __slots__ = ("_context", "token_digest", "traceparent")
+    __slots__ = ("origin", "token_digest", "traceparent")
 
     def __init__(self, context: Context) -> None:
-        self._context = context
+        # Read now: a pipelined call can outlive its stream, and gRPC crashes if it is asked about one that has ended.
+        self.origin = {"peer": context.peer()}
+        """The peer's address and the name in its certificate."""
+        for identity in context.peer_identities() or ():
+            self.origin.setdefault("certificate", identity.decode(errors="replace"))
         self.token_digest = b""
         self.traceparent = ""
         for name, value in context.invocation_metadata() or ():
@@ -26,13 +30,6 @@ class Credentials:
                 self.token_digest = digest(token.strip()) if scheme.lower() == "bearer" else b""
             elif name == "traceparent":
                 self.traceparent = str(value)
-
-    def origin(self) -> dict[str, str]:
-        """The peer's address and the name in its certificate."""
-        origin = {"peer": self._context.peer()}
-        for name in self._context.peer_identities() or ():
-            origin.setdefault("certificate", name.decode(errors="replace"))
-        return origin
 
 
 class Access:

@@ -119,7 +119,7 @@ class Call:
         self._watch.end(outcome, self.tenant, self.request, self.response, self.received)
         traced = {"trace_id": self._watch.trace_id} if self._watch.trace_id else {}
         if self.name in audit.AUDITED and self.request is not None:
-            who = {"tenant": self.tenant, "token": self._who, **self._credentials.origin(), **traced}
+            who = {"tenant": self.tenant, "token": self._who, **self._credentials.origin, **traced}
             audit.record(self.name, who, self.request, self.response, outcome)
         if outcome == "INTERNAL" and not isinstance(error, ServiceError):
             log.error("%s failed", self.name, exc_info=error, extra=traced)
