@@ -106,11 +106,18 @@ class Deployment:
     def drop_database_replies(self, _):
         return _drop_replies(self.back)
 
+    async def take_aim(self, kind):
+        """PostgreSQL fails over only once, so writes are held up first, for that to be sure to hit one."""
+        if kind == "fail_over" and self.database.kind == "postgres":
+            self.database.daemons[0].pause()
+            await asyncio.sleep(0.2)
+
     @asynccontextmanager
     async def fail_over(self, _):
         database = self.database
         if database.kind == "postgres":
             self.can_fail_over = False  # its standby is used up
+            database.daemons[0].kill()
             await asyncio.to_thread(database.fail_over)
             yield
             return

@@ -5,6 +5,7 @@ import json
 import os
 import random
 import shutil
+import signal
 import subprocess
 import time
 from collections import Counter
@@ -66,6 +67,7 @@ async def run(name, folder, *, seed, operations, faults=0, seconds=0, bug="none"
             async with asyncio.timeout(PATIENCE_SECONDS):
                 while not condition():
                     assert not clients.done(), clients.result()
+                    assert all(one.process.poll() in (None, -signal.SIGKILL) for one in deployment.servers), "a crash"
                     await asyncio.sleep(every)
 
         async def progress(goal):
@@ -79,6 +81,7 @@ async def run(name, folder, *, seed, operations, faults=0, seconds=0, bug="none"
             replica = chance.randrange(REPLICAS)
             # Some outlast the clients' deadline, a lease and a thread's time to live.
             lasts = ATTEMPT_SECONDS + 0.5 if chance.random() < 0.1 else chance.uniform(0.1, 0.7)
+            await deployment.take_aim(kind)
             await until(lambda: any(attempt.replica == replica for attempt in traffic.writing), 0.001)
             struck = [attempt for attempt in traffic.writing if attempt.replica == replica]
             async with getattr(deployment, kind)(replica):
