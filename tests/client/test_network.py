@@ -10,6 +10,7 @@ import pytest
 
 from checkpointd import AsyncClient, Client, OutcomeUnknownError, UnavailableError, _pipeline
 from checkpointd._connection import Connection
+from checkpointd._stream import Stream
 from tests.support.relay import Relay
 from tests.support.servers import ServerProcess
 
@@ -99,3 +100,20 @@ def test_small_calls_take_the_stream_unless_the_program_wraps_its_channels(
         client.put(thread_id, {"n": 2}, expected_revision=revision)
         assert unary == (["Put", "Put"] if is_wrapped else [])
         assert client.get(thread_id).values == {"n": 2}
+
+
+def test_an_interrupt_during_a_write_leaves_the_client_and_the_thread_usable(sqlite_server, thread_id, monkeypatch):
+    senders, send, call = set(), Stream.send, Connection.call
+    monkeypatch.setattr(Stream, "send", lambda *arguments: (senders.add(threading.current_thread()), send(*arguments)))
+
+    def interrupted(*_, **__):
+        monkeypatch.setattr(Connection, "call", call)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Connection, "call", interrupted)
+    with Client(sqlite_server.address) as client:
+        with pytest.raises(KeyboardInterrupt):
+            client.put(thread_id, {"n": 1})
+        assert client.put(thread_id, {"n": 2}, expected_revision=0).values == {"n": 2}
+    # Signal handlers run on the main thread, and gRPC's send does not survive what they raise.
+    assert senders and threading.main_thread() not in senders

@@ -5,11 +5,13 @@ from concurrent.futures import Future
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, StateGraph
+from langgraph.types import Send
 
 from checkpointd import LimitExceededError, UnavailableError
 from checkpointd._connection import Connection
 from checkpointd.langgraph import RemoteSaver
-from tests.saver.graphs import PATIENCE, Log, chain, every_store
+from tests.saver.graphs import PATIENCE, Log, chain, every_store, says
 from tests.support.servers import ServerProcess
 
 
@@ -91,6 +93,38 @@ async def test_no_checkpoint_is_stored_after_its_parent_has_failed(saver, config
     with pytest.raises(UnavailableError):
         await asyncio.wait_for(running, PATIENCE)
     assert (gate.puts.empty(), await story(graph, config)) == (True, [])
+
+
+async def test_nor_is_one_when_parallel_calls_of_a_subgraph_share_a_namespace(saver, config, monkeypatch):
+    async def say(_):
+        return {"log": ["a"]}
+
+    builder = StateGraph(Log).add_node("inner", chain(True, one=say, two=say))
+    graph = builder.add_conditional_edges(START, lambda _: [Send("inner", {"log": []})] * 2).compile(saver)
+    gate, running = Gate(monkeypatch), asyncio.create_task(graph.ainvoke({"log": []}, config))
+    while not (put := await gate.next())[1].checkpoint.namespace:
+        gate.let_through(*put)
+    for _ in range(200):
+        await asyncio.sleep(0)
+    put[2].set_exception(UnavailableError("away"))
+    opening = asyncio.create_task(gate.stay_open())
+    with pytest.raises(UnavailableError):
+        await running
+    opening.cancel()
+
+    stored = [one async for one in saver.alist(config)]
+    assert any(one.config["configurable"]["checkpoint_ns"] for one in stored)
+    assert all(one.parent_config in [None, *(other.config for other in stored)] for one in stored)
+
+
+async def test_a_save_that_is_cancelled_before_it_starts_holds_up_no_later_one(saver, config):
+    async def run():
+        async for values in chain(saver, one=says("a")).astream({"log": []}, config, stream_mode="values"):
+            for task in asyncio.all_tasks() - {test, running} if not values["log"] else ():
+                task.cancel()
+
+    test, running = asyncio.current_task(), asyncio.create_task(run())
+    assert (await asyncio.wait([running], timeout=PATIENCE))[0]
 
 
 async def test_a_refused_checkpoint_loses_none_that_came_before_it(config, monkeypatch):
