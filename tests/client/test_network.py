@@ -1,9 +1,11 @@
 """Between a client and the server: lost replies, dead connections and a server that is away."""
 
 import asyncio
+import gc
 import os
 import signal
 import threading
+import weakref
 
 import grpc
 import pytest
@@ -117,3 +119,16 @@ def test_an_interrupt_during_a_write_leaves_the_client_and_the_thread_usable(sql
         assert client.put(thread_id, {"n": 2}, expected_revision=0).values == {"n": 2}
     # Signal handlers run on the main thread, and gRPC's send does not survive what they raise.
     assert senders and threading.main_thread() not in senders
+
+
+def test_a_channel_is_not_finalized_while_its_stream_has_threads(sqlite_server, thread_id, monkeypatch):
+    """Its finalizer waits for them, and so would hang a program that exits and takes them along."""
+    monkeypatch.setattr(_pipeline, "_IDLE_SECONDS", 600)
+    client = Client(sqlite_server.address)
+    client.put(thread_id, {})
+    connection = client._core.connection
+    channel, connection._channel = weakref.ref(connection._channel), None
+    gc.collect()
+
+    assert channel() is not None
+    channel().close()

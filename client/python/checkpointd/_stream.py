@@ -38,6 +38,8 @@ class Stream:
             self._call = start(flags, path.encode(), None, None, metadata, None, batches)
         except (ImportError, AttributeError, LookupError, TypeError) as error:
             raise NoStreamError from error
+        self._channel = channel
+        """Kept alive, as by grpcio's own threads. Its finalizer waits for ours, which a program's exit cuts off."""
         self._lock = threading.Lock()
         self._due = len(batches)
         """Operations that have yet to end. gRPC frees the call with the last, so no event may be asked for then."""
