@@ -193,7 +193,8 @@ def test_fuzzed_frames_with_good_checksums_give_a_whole_thread_or_a_clear_refusa
             try:
                 row = transfer.import_thread(connection, lambda: archive.parts(entry))  # noqa: B023
             except CheckpointdError as error:
-                assert isinstance(error, ValueError), error
+                # A changed tag can make a field that only a later release would know.
+                assert isinstance(error, ValueError) or "this server lacks" in str(error), error
                 assert list(client.list_threads()) == []
                 outcomes.add("refused by the server")
             else:
