@@ -67,7 +67,7 @@ class Sharing(_message.Message):
     def __init__(self, held_ids: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class Checkpoint(_message.Message):
-    __slots__ = ("id", "namespace", "parent_id", "values", "runtime_values", "metadata", "runtime", "nodes", "next", "status", "delta_keys", "owner", "run_id", "create_time", "writes")
+    __slots__ = ("id", "namespace", "parent_id", "values", "runtime_values", "metadata", "runtime", "nodes", "next", "status", "delta_keys", "owner", "run_id", "create_time", "writes", "pruned")
     class ValuesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -97,6 +97,7 @@ class Checkpoint(_message.Message):
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     CREATE_TIME_FIELD_NUMBER: _ClassVar[int]
     WRITES_FIELD_NUMBER: _ClassVar[int]
+    PRUNED_FIELD_NUMBER: _ClassVar[int]
     id: str
     namespace: str
     parent_id: str
@@ -112,7 +113,8 @@ class Checkpoint(_message.Message):
     run_id: str
     create_time: _timestamp_pb2.Timestamp
     writes: _containers.RepeatedCompositeFieldContainer[TaskWrites]
-    def __init__(self, id: _Optional[str] = ..., namespace: _Optional[str] = ..., parent_id: _Optional[str] = ..., values: _Optional[_Mapping[str, Value]] = ..., runtime_values: _Optional[_Mapping[str, Value]] = ..., metadata: _Optional[_Union[Value, _Mapping]] = ..., runtime: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ..., next: _Optional[_Iterable[str]] = ..., status: _Optional[_Union[Status, str]] = ..., delta_keys: _Optional[_Iterable[str]] = ..., owner: _Optional[_Union[Owner, _Mapping]] = ..., run_id: _Optional[str] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., writes: _Optional[_Iterable[_Union[TaskWrites, _Mapping]]] = ...) -> None: ...
+    pruned: bool
+    def __init__(self, id: _Optional[str] = ..., namespace: _Optional[str] = ..., parent_id: _Optional[str] = ..., values: _Optional[_Mapping[str, Value]] = ..., runtime_values: _Optional[_Mapping[str, Value]] = ..., metadata: _Optional[_Union[Value, _Mapping]] = ..., runtime: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ..., next: _Optional[_Iterable[str]] = ..., status: _Optional[_Union[Status, str]] = ..., delta_keys: _Optional[_Iterable[str]] = ..., owner: _Optional[_Union[Owner, _Mapping]] = ..., run_id: _Optional[str] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., writes: _Optional[_Iterable[_Union[TaskWrites, _Mapping]]] = ..., pruned: bool = ...) -> None: ...
 
 class Owner(_message.Message):
     __slots__ = ("namespace", "checkpoint_id", "persistent")
@@ -159,14 +161,18 @@ class Write(_message.Message):
     def __init__(self, index: _Optional[int] = ..., key: _Optional[str] = ..., value: _Optional[_Union[Value, _Mapping]] = ..., amends: bool = ...) -> None: ...
 
 class Condition(_message.Message):
-    __slots__ = ("expected_revision", "writer_id", "lease_id")
+    __slots__ = ("expected_revision", "writer_id", "lease_id", "min_revision", "respect_claim")
     EXPECTED_REVISION_FIELD_NUMBER: _ClassVar[int]
     WRITER_ID_FIELD_NUMBER: _ClassVar[int]
     LEASE_ID_FIELD_NUMBER: _ClassVar[int]
+    MIN_REVISION_FIELD_NUMBER: _ClassVar[int]
+    RESPECT_CLAIM_FIELD_NUMBER: _ClassVar[int]
     expected_revision: int
     writer_id: str
     lease_id: str
-    def __init__(self, expected_revision: _Optional[int] = ..., writer_id: _Optional[str] = ..., lease_id: _Optional[str] = ...) -> None: ...
+    min_revision: int
+    respect_claim: bool
+    def __init__(self, expected_revision: _Optional[int] = ..., writer_id: _Optional[str] = ..., lease_id: _Optional[str] = ..., min_revision: _Optional[int] = ..., respect_claim: bool = ...) -> None: ...
 
 class Retention(_message.Message):
     __slots__ = ("ttl", "keep_last")
@@ -443,7 +449,7 @@ class ForkResponse(_message.Message):
     def __init__(self, thread: _Optional[_Union[Thread, _Mapping]] = ...) -> None: ...
 
 class ListThreadsRequest(_message.Message):
-    __slots__ = ("thread_id", "labels", "status", "idle_for", "run_id", "page_size", "page_token")
+    __slots__ = ("thread_id", "labels", "status", "idle_for", "run_id", "page_size", "page_token", "skip_damaged")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -458,6 +464,7 @@ class ListThreadsRequest(_message.Message):
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
     PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    SKIP_DAMAGED_FIELD_NUMBER: _ClassVar[int]
     thread_id: str
     labels: _containers.ScalarMap[str, str]
     status: Status
@@ -465,15 +472,18 @@ class ListThreadsRequest(_message.Message):
     run_id: str
     page_size: int
     page_token: str
-    def __init__(self, thread_id: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., status: _Optional[_Union[Status, str]] = ..., idle_for: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., run_id: _Optional[str] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ...) -> None: ...
+    skip_damaged: bool
+    def __init__(self, thread_id: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., status: _Optional[_Union[Status, str]] = ..., idle_for: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., run_id: _Optional[str] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., skip_damaged: bool = ...) -> None: ...
 
 class ListThreadsResponse(_message.Message):
-    __slots__ = ("threads", "next_page_token")
+    __slots__ = ("threads", "next_page_token", "damaged_count")
     THREADS_FIELD_NUMBER: _ClassVar[int]
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    DAMAGED_COUNT_FIELD_NUMBER: _ClassVar[int]
     threads: _containers.RepeatedCompositeFieldContainer[Thread]
     next_page_token: str
-    def __init__(self, threads: _Optional[_Iterable[_Union[Thread, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
+    damaged_count: int
+    def __init__(self, threads: _Optional[_Iterable[_Union[Thread, _Mapping]]] = ..., next_page_token: _Optional[str] = ..., damaged_count: _Optional[int] = ...) -> None: ...
 
 class UpdateThreadRequest(_message.Message):
     __slots__ = ("thread_id", "request_id", "changes", "remove_labels", "reset_retention")
@@ -575,6 +585,34 @@ class ReleaseLeaseResponse(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
+class AcquireClaimRequest(_message.Message):
+    __slots__ = ("thread_id", "writer_id", "expected_revision", "renew")
+    THREAD_ID_FIELD_NUMBER: _ClassVar[int]
+    WRITER_ID_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_REVISION_FIELD_NUMBER: _ClassVar[int]
+    RENEW_FIELD_NUMBER: _ClassVar[int]
+    thread_id: str
+    writer_id: str
+    expected_revision: int
+    renew: bool
+    def __init__(self, thread_id: _Optional[str] = ..., writer_id: _Optional[str] = ..., expected_revision: _Optional[int] = ..., renew: bool = ...) -> None: ...
+
+class AcquireClaimResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class ReleaseClaimRequest(_message.Message):
+    __slots__ = ("thread_id", "writer_id")
+    THREAD_ID_FIELD_NUMBER: _ClassVar[int]
+    WRITER_ID_FIELD_NUMBER: _ClassVar[int]
+    thread_id: str
+    writer_id: str
+    def __init__(self, thread_id: _Optional[str] = ..., writer_id: _Optional[str] = ...) -> None: ...
+
+class ReleaseClaimResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
 class RecordIntentRequest(_message.Message):
     __slots__ = ("thread_id", "request_id", "lease_id", "key", "arguments")
     THREAD_ID_FIELD_NUMBER: _ClassVar[int]
@@ -660,6 +698,16 @@ class ImportResponse(_message.Message):
     THREAD_FIELD_NUMBER: _ClassVar[int]
     thread: Thread
     def __init__(self, thread: _Optional[_Union[Thread, _Mapping]] = ...) -> None: ...
+
+class GetServerInfoRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class GetServerInfoResponse(_message.Message):
+    __slots__ = ("max_checkpoint_bytes",)
+    MAX_CHECKPOINT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    max_checkpoint_bytes: int
+    def __init__(self, max_checkpoint_bytes: _Optional[int] = ...) -> None: ...
 
 class PipelinedCall(_message.Message):
     __slots__ = ("id", "method", "request", "traceparent")

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file checkpointd/v1/checkpointd.proto.
  */
 export const file_checkpointd_v1_checkpointd: GenFile = /*@__PURE__*/
-  fileDesc("CiBjaGVja3BvaW50ZC92MS9jaGVja3BvaW50ZC5wcm90bxIOY2hlY2twb2ludGQudjEiPQoFVmFsdWUSDgoEZGF0YRgBIAEoDEgAEg4KBGpzb24YAiABKAlIABIMCgJpZBgDIAEoDEgAQgYKBGZvcm0iPQoKRGVmaW5pdGlvbhIKCgJpZBgBIAEoDBIjCgVwYXJ0cxgCIAMoCzIULmNoZWNrcG9pbnRkLnYxLlBhcnQiSQoEUGFydBIRCglzb3VyY2VfaWQYASABKAwSDgoGb2Zmc2V0GAIgASgDEg4KBmxlbmd0aBgDIAEoAxIOCgZjaHVua3MYBCADKAwiGwoHU2hhcmluZxIQCghoZWxkX2lkcxgBIAMoDCL2BAoKQ2hlY2twb2ludBIKCgJpZBgBIAEoCRIRCgluYW1lc3BhY2UYAiABKAkSEQoJcGFyZW50X2lkGAMgASgJEjYKBnZhbHVlcxgEIAMoCzImLmNoZWNrcG9pbnRkLnYxLkNoZWNrcG9pbnQuVmFsdWVzRW50cnkSRQoOcnVudGltZV92YWx1ZXMYBSADKAsyLS5jaGVja3BvaW50ZC52MS5DaGVja3BvaW50LlJ1bnRpbWVWYWx1ZXNFbnRyeRInCghtZXRhZGF0YRgGIAEoCzIVLmNoZWNrcG9pbnRkLnYxLlZhbHVlEg8KB3J1bnRpbWUYByABKAkSDQoFbm9kZXMYCCADKAkSDAoEbmV4dBgJIAMoCRImCgZzdGF0dXMYCiABKA4yFi5jaGVja3BvaW50ZC52MS5TdGF0dXMSEgoKZGVsdGFfa2V5cxgLIAMoCRIkCgVvd25lchgMIAEoCzIVLmNoZWNrcG9pbnRkLnYxLk93bmVyEg4KBnJ1bl9pZBgNIAEoCRIvCgtjcmVhdGVfdGltZRgOIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKgoGd3JpdGVzGA8gAygLMhouY2hlY2twb2ludGQudjEuVGFza1dyaXRlcxpECgtWYWx1ZXNFbnRyeRILCgNrZXkYASABKAkSJAoFdmFsdWUYAiABKAsyFS5jaGVja3BvaW50ZC52MS5WYWx1ZToCOAEaSwoSUnVudGltZVZhbHVlc0VudHJ5EgsKA2tleRgBIAEoCRIkCgV2YWx1ZRgCIAEoCzIVLmNoZWNrcG9pbnRkLnYxLlZhbHVlOgI4ASJFCgVPd25lchIRCgluYW1lc3BhY2UYASABKAkSFQoNY2hlY2twb2ludF9pZBgCIAEoCRISCgpwZXJzaXN0ZW50GAMgASgIItsBCgpUYXNrV3JpdGVzEhEKCW5hbWVzcGFjZRgBIAEoCRIVCg1jaGVja3BvaW50X2lkGAIgASgJEg8KB3Rhc2tfaWQYAyABKAkSEQoJdGFza19wYXRoGAQgASgJEiUKBndyaXRlcxgFIAMoCzIVLmNoZWNrcG9pbnRkLnYxLldyaXRlEiYKBnN0YXR1cxgGIAEoDjIWLmNoZWNrcG9pbnRkLnYxLlN0YXR1cxIOCgZydW5faWQYByABKAkSDwoHcnVudGltZRgIIAEoCRIPCgdyZWNlbmN5GAkgASgFIlkKBVdyaXRlEg0KBWluZGV4GAEgASgREgsKA2tleRgCIAEoCRIkCgV2YWx1ZRgDIAEoCzIVLmNoZWNrcG9pbnRkLnYxLlZhbHVlEg4KBmFtZW5kcxgEIAEoCCJmCglDb25kaXRpb24SHgoRZXhwZWN0ZWRfcmV2aXNpb24YASABKANIAIgBARIRCgl3cml0ZXJfaWQYAiABKAkSEAoIbGVhc2VfaWQYAyABKAlCFAoSX2V4cGVjdGVkX3JldmlzaW9uIlkKCVJldGVudGlvbhImCgN0dGwYASABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFgoJa2VlcF9sYXN0GAIgASgFSACIAQFCDAoKX2tlZXBfbGFzdCKnAQoNVGhyZWFkQ2hhbmdlcxI5CgZsYWJlbHMYASADKAsyKS5jaGVja3BvaW50ZC52MS5UaHJlYWRDaGFuZ2VzLkxhYmVsc0VudHJ5EiwKCXJldGVudGlvbhgCIAEoCzIZLmNoZWNrcG9pbnRkLnYxLlJldGVudGlvbhotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIocECgZUaHJlYWQSEQoJdGhyZWFkX2lkGAEgASgJEhAKCHJldmlzaW9uGAIgASgDEjIKBmxhYmVscxgDIAMoCzIiLmNoZWNrcG9pbnRkLnYxLlRocmVhZC5MYWJlbHNFbnRyeRImCgZzdGF0dXMYBCABKA4yFi5jaGVja3BvaW50ZC52MS5TdGF0dXMSDwoHaGVhZF9pZBgFIAEoCRIMCgRuZXh0GAYgAygJEi8KC2NyZWF0ZV90aW1lGAcgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIvCgt1cGRhdGVfdGltZRgIIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoLZXhwaXJlX3RpbWUYCSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKCXJldGVudGlvbhgKIAEoCzIZLmNoZWNrcG9pbnRkLnYxLlJldGVudGlvbhISCgpzaXplX2J5dGVzGAsgASgDEhgKEGNoZWNrcG9pbnRfY291bnQYDCABKAMSKwoLZm9ya2VkX2Zyb20YDSABKAsyFi5jaGVja3BvaW50ZC52MS5PcmlnaW4SEgoKZ2VuZXJhdGlvbhgOIAEoBRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIjIKBk9yaWdpbhIRCgl0aHJlYWRfaWQYASABKAkSFQoNY2hlY2twb2ludF9pZBgCIAEoCSKxAQoHUmVjZWlwdBILCgNrZXkYASABKAkSFwoPaWRlbXBvdGVuY3lfa2V5GAIgASgJEigKCWFyZ3VtZW50cxgDIAEoCzIVLmNoZWNrcG9pbnRkLnYxLlZhbHVlEiUKBnJlc3VsdBgEIAEoCzIVLmNoZWNrcG9pbnRkLnYxLlZhbHVlEi8KC2NyZWF0ZV90aW1lGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCLgAgoKUHV0UmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSEgoKcmVxdWVzdF9pZBgCIAEoCRIsCgljb25kaXRpb24YAyABKAsyGS5jaGVja3BvaW50ZC52MS5Db25kaXRpb24SLgoKY2hlY2twb2ludBgEIAEoCzIaLmNoZWNrcG9pbnRkLnYxLkNoZWNrcG9pbnQSEwoLZm9sbG93X2hlYWQYBSABKAgSKgoGd3JpdGVzGAYgAygLMhouY2hlY2twb2ludGQudjEuVGFza1dyaXRlcxIuCgdjaGFuZ2VzGAcgASgLMh0uY2hlY2twb2ludGQudjEuVGhyZWFkQ2hhbmdlcxIvCgtkZWZpbml0aW9ucxgIIAMoCzIaLmNoZWNrcG9pbnRkLnYxLkRlZmluaXRpb24SKwoHZWFybGllchgJIAMoCzIaLmNoZWNrcG9pbnRkLnYxLkNoZWNrcG9pbnQikwEKC1B1dFJlc3BvbnNlEhAKCHJldmlzaW9uGAEgASgDEhUKDWNoZWNrcG9pbnRfaWQYAiABKAkSEQoJcGFyZW50X2lkGAMgASgJEi8KC2NyZWF0ZV90aW1lGAQgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIXCg92YWx1ZV9pZF9wcmVmaXgYBSABKAwi9AEKEFB1dFdyaXRlc1JlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEhIKCnJlcXVlc3RfaWQYAiABKAkSLAoJY29uZGl0aW9uGAMgASgLMhkuY2hlY2twb2ludGQudjEuQ29uZGl0aW9uEioKBndyaXRlcxgEIAMoCzIaLmNoZWNrcG9pbnRkLnYxLlRhc2tXcml0ZXMSLgoHY2hhbmdlcxgFIAEoCzIdLmNoZWNrcG9pbnRkLnYxLlRocmVhZENoYW5nZXMSLwoLZGVmaW5pdGlvbnMYBiADKAsyGi5jaGVja3BvaW50ZC52MS5EZWZpbml0aW9uIj4KEVB1dFdyaXRlc1Jlc3BvbnNlEhAKCHJldmlzaW9uGAEgASgDEhcKD3ZhbHVlX2lkX3ByZWZpeBgCIAEoDCKrAQoKR2V0UmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSEQoJbmFtZXNwYWNlGAIgASgJEhUKDWNoZWNrcG9pbnRfaWQYAyABKAkSEgoKZ2VuZXJhdGlvbhgEIAEoERIoCgdzaGFyaW5nGAUgASgLMhcuY2hlY2twb2ludGQudjEuU2hhcmluZxIVCghsZWFzZV9pZBgGIAEoCUgAiAEBQgsKCV9sZWFzZV9pZCKRAQoLR2V0UmVzcG9uc2USEAoIcmV2aXNpb24YASABKAMSLgoKY2hlY2twb2ludBgCIAEoCzIaLmNoZWNrcG9pbnRkLnYxLkNoZWNrcG9pbnQSDwoHaGVhZF9pZBgDIAEoCRIvCgtkZWZpbml0aW9ucxgEIAMoCzIaLmNoZWNrcG9pbnRkLnYxLkRlZmluaXRpb24i+QEKC0xpc3RSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRIWCgluYW1lc3BhY2UYAiABKAlIAIgBARISCgpnZW5lcmF0aW9uGAMgASgREhEKCWJlZm9yZV9pZBgEIAEoCRIlCgZmaWx0ZXIYBSABKAsyFS5jaGVja3BvaW50ZC52MS5WYWx1ZRISCgpvbWl0X3N0YXRlGAYgASgIEhEKCXBhZ2Vfc2l6ZRgHIAEoBRISCgpwYWdlX3Rva2VuGAggASgJEigKB3NoYXJpbmcYCSABKAsyFy5jaGVja3BvaW50ZC52MS5TaGFyaW5nQgwKCl9uYW1lc3BhY2UimwEKDExpc3RSZXNwb25zZRIvCgtjaGVja3BvaW50cxgBIAMoCzIaLmNoZWNrcG9pbnRkLnYxLkNoZWNrcG9pbnQSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJEhAKCHJldmlzaW9uGAMgASgDEi8KC2RlZmluaXRpb25zGAQgAygLMhouY2hlY2twb2ludGQudjEuRGVmaW5pdGlvbiKwAQoRTGlzdERlbHRhc1JlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEhEKCW5hbWVzcGFjZRgCIAEoCRIVCg1jaGVja3BvaW50X2lkGAMgASgJEgwKBGtleXMYBCADKAkSEgoKZ2VuZXJhdGlvbhgFIAEoERISCgpwYWdlX3Rva2VuGAYgASgJEigKB3NoYXJpbmcYByABKAsyFy5jaGVja3BvaW50ZC52MS5TaGFyaW5nIo0BChJMaXN0RGVsdGFzUmVzcG9uc2USLQoJYW5jZXN0b3JzGAEgAygLMhouY2hlY2twb2ludGQudjEuQ2hlY2twb2ludBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSLwoLZGVmaW5pdGlvbnMYAyADKAsyGi5jaGVja3BvaW50ZC52MS5EZWZpbml0aW9uImQKDURlbGV0ZVJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEhIKCnJlcXVlc3RfaWQYAiABKAkSLAoJY29uZGl0aW9uGAMgASgLMhkuY2hlY2twb2ludGQudjEuQ29uZGl0aW9uIiEKDkRlbGV0ZVJlc3BvbnNlEg8KB2RlbGV0ZWQYASABKAgi0wEKC0ZvcmtSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRISCgpyZXF1ZXN0X2lkGAIgASgJEhgKEHRhcmdldF90aHJlYWRfaWQYAyABKAkSFQoNY2hlY2twb2ludF9pZBgEIAEoCRISCgpnZW5lcmF0aW9uGAUgASgREigKBXNjb3BlGAYgASgOMhkuY2hlY2twb2ludGQudjEuRm9ya1Njb3BlEi4KB2NoYW5nZXMYByABKAsyHS5jaGVja3BvaW50ZC52MS5UaHJlYWRDaGFuZ2VzIjYKDEZvcmtSZXNwb25zZRImCgZ0aHJlYWQYASABKAsyFi5jaGVja3BvaW50ZC52MS5UaHJlYWQiogIKEkxpc3RUaHJlYWRzUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSPgoGbGFiZWxzGAIgAygLMi4uY2hlY2twb2ludGQudjEuTGlzdFRocmVhZHNSZXF1ZXN0LkxhYmVsc0VudHJ5EiYKBnN0YXR1cxgDIAEoDjIWLmNoZWNrcG9pbnRkLnYxLlN0YXR1cxIrCghpZGxlX2ZvchgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIOCgZydW5faWQYBSABKAkSEQoJcGFnZV9zaXplGAYgASgFEhIKCnBhZ2VfdG9rZW4YByABKAkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJXChNMaXN0VGhyZWFkc1Jlc3BvbnNlEicKB3RocmVhZHMYASADKAsyFi5jaGVja3BvaW50ZC52MS5UaHJlYWQSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIpwBChNVcGRhdGVUaHJlYWRSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRISCgpyZXF1ZXN0X2lkGAIgASgJEi4KB2NoYW5nZXMYAyABKAsyHS5jaGVja3BvaW50ZC52MS5UaHJlYWRDaGFuZ2VzEhUKDXJlbW92ZV9sYWJlbHMYBCADKAkSFwoPcmVzZXRfcmV0ZW50aW9uGAUgASgIIj4KFFVwZGF0ZVRocmVhZFJlc3BvbnNlEiYKBnRocmVhZBgBIAEoCzIWLmNoZWNrcG9pbnRkLnYxLlRocmVhZCKwAQoMUHJ1bmVSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRISCgpyZXF1ZXN0X2lkGAIgASgJEiwKCWNvbmRpdGlvbhgDIAEoCzIZLmNoZWNrcG9pbnRkLnYxLkNvbmRpdGlvbhIRCglrZWVwX2xhc3QYBCABKAUSDwoHcnVuX2lkcxgFIAMoCRIQCghyZWxlYXNlZBgGIAEoCBIVCg12YWxpZGF0ZV9vbmx5GAcgASgIIj4KDVBydW5lUmVzcG9uc2USGwoTcmVtb3ZlZF9jaGVja3BvaW50cxgBIAEoAxIQCghyZXZpc2lvbhgCIAEoAyJlCg5SZWxlYXNlUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSEgoKcmVxdWVzdF9pZBgCIAEoCRIsCgljb25kaXRpb24YAyABKAsyGS5jaGVja3BvaW50ZC52MS5Db25kaXRpb24iNwoPUmVsZWFzZVJlc3BvbnNlEhIKCmdlbmVyYXRpb24YASABKAUSEAoIcmV2aXNpb24YAiABKAMilQEKE0FjcXVpcmVMZWFzZVJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEhIKCnJlcXVlc3RfaWQYAiABKAkSEAoIbGVhc2VfaWQYAyABKAkSJgoDdHRsGAQgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEg4KBmhvbGRlchgFIAEoCRINCgVyZW5ldxgGIAEoCCJZChRBY3F1aXJlTGVhc2VSZXNwb25zZRIvCgtleHBpcmVfdGltZRgBIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEAoIcmV2aXNpb24YAiABKAMiOgoTUmVsZWFzZUxlYXNlUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSEAoIbGVhc2VfaWQYAiABKAkiFgoUUmVsZWFzZUxlYXNlUmVzcG9uc2UihQEKE1JlY29yZEludGVudFJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEhIKCnJlcXVlc3RfaWQYAiABKAkSEAoIbGVhc2VfaWQYAyABKAkSCwoDa2V5GAQgASgJEigKCWFyZ3VtZW50cxgFIAEoCzIVLmNoZWNrcG9pbnRkLnYxLlZhbHVlIlEKFFJlY29yZEludGVudFJlc3BvbnNlEg8KB2NyZWF0ZWQYASABKAgSKAoHcmVjZWlwdBgCIAEoCzIXLmNoZWNrcG9pbnRkLnYxLlJlY2VpcHQidQoTUmVjb3JkUmVzdWx0UmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSCwoDa2V5GAIgASgJEhcKD2lkZW1wb3RlbmN5X2tleRgDIAEoCRIlCgZyZXN1bHQYBCABKAsyFS5jaGVja3BvaW50ZC52MS5WYWx1ZSJAChRSZWNvcmRSZXN1bHRSZXNwb25zZRIoCgdyZWNlaXB0GAEgASgLMhcuY2hlY2twb2ludGQudjEuUmVjZWlwdCKdAgoKVGhyZWFkUGFydBIoCgZ0aHJlYWQYASABKAsyFi5jaGVja3BvaW50ZC52MS5UaHJlYWRIABIwCgpjaGVja3BvaW50GAIgASgLMhouY2hlY2twb2ludGQudjEuQ2hlY2twb2ludEgAEiwKBndyaXRlcxgDIAEoCzIaLmNoZWNrcG9pbnRkLnYxLlRhc2tXcml0ZXNIABIqCgdyZWNlaXB0GAQgASgLMhcuY2hlY2twb2ludGQudjEuUmVjZWlwdEgAEhEKB3JlbGVhc2UYBSABKAhIABINCgNlbmQYBiABKAhIABIvCgtkZWZpbml0aW9ucxgHIAMoCzIaLmNoZWNrcG9pbnRkLnYxLkRlZmluaXRpb25CBgoEcGFydCIiCg1FeHBvcnRSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCSI7Cg5FeHBvcnRSZXNwb25zZRIpCgVwYXJ0cxgBIAMoCzIaLmNoZWNrcG9pbnRkLnYxLlRocmVhZFBhcnQifAoNSW1wb3J0UmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEikKBXBhcnRzGAIgAygLMhouY2hlY2twb2ludGQudjEuVGhyZWFkUGFydBIsCgljb25kaXRpb24YAyABKAsyGS5jaGVja3BvaW50ZC52MS5Db25kaXRpb24iOAoOSW1wb3J0UmVzcG9uc2USJgoGdGhyZWFkGAEgASgLMhYuY2hlY2twb2ludGQudjEuVGhyZWFkIlEKDVBpcGVsaW5lZENhbGwSCgoCaWQYASABKAQSDgoGbWV0aG9kGAIgASgJEg8KB3JlcXVlc3QYAyABKAwSEwoLdHJhY2VwYXJlbnQYBCABKAkiTgoPUGlwZWxpbmVkQW5zd2VyEgoKAmlkGAEgASgEEhIKCHJlc3BvbnNlGAIgASgMSAASEAoGc3RhdHVzGAMgASgMSABCCQoHb3V0Y29tZSI/Cg9QaXBlbGluZVJlcXVlc3QSLAoFY2FsbHMYASADKAsyHS5jaGVja3BvaW50ZC52MS5QaXBlbGluZWRDYWxsIkQKEFBpcGVsaW5lUmVzcG9uc2USMAoHYW5zd2VycxgBIAMoCzIfLmNoZWNrcG9pbnRkLnYxLlBpcGVsaW5lZEFuc3dlcip3CgZTdGF0dXMSFgoSU1RBVFVTX1VOU1BFQ0lGSUVEEAASFQoRU1RBVFVTX1VORklOSVNIRUQQARIWChJTVEFUVVNfSU5URVJSVVBURUQQAhIRCg1TVEFUVVNfRkFJTEVEEAMSEwoPU1RBVFVTX0ZJTklTSEVEEAQqVgoJRm9ya1Njb3BlEhoKFkZPUktfU0NPUEVfVU5TUEVDSUZJRUQQABIWChJGT1JLX1NDT1BFX01JTklNQUwQARIVChFGT1JLX1NDT1BFX1RIUkVBRBACMqMLChFDaGVja3BvaW50U2VydmljZRI+CgNQdXQSGi5jaGVja3BvaW50ZC52MS5QdXRSZXF1ZXN0GhsuY2hlY2twb2ludGQudjEuUHV0UmVzcG9uc2USUAoJUHV0V3JpdGVzEiAuY2hlY2twb2ludGQudjEuUHV0V3JpdGVzUmVxdWVzdBohLmNoZWNrcG9pbnRkLnYxLlB1dFdyaXRlc1Jlc3BvbnNlEj4KA0dldBIaLmNoZWNrcG9pbnRkLnYxLkdldFJlcXVlc3QaGy5jaGVja3BvaW50ZC52MS5HZXRSZXNwb25zZRJBCgRMaXN0EhsuY2hlY2twb2ludGQudjEuTGlzdFJlcXVlc3QaHC5jaGVja3BvaW50ZC52MS5MaXN0UmVzcG9uc2USUwoKTGlzdERlbHRhcxIhLmNoZWNrcG9pbnRkLnYxLkxpc3REZWx0YXNSZXF1ZXN0GiIuY2hlY2twb2ludGQudjEuTGlzdERlbHRhc1Jlc3BvbnNlEkcKBkRlbGV0ZRIdLmNoZWNrcG9pbnRkLnYxLkRlbGV0ZVJlcXVlc3QaHi5jaGVja3BvaW50ZC52MS5EZWxldGVSZXNwb25zZRJBCgRGb3JrEhsuY2hlY2twb2ludGQudjEuRm9ya1JlcXVlc3QaHC5jaGVja3BvaW50ZC52MS5Gb3JrUmVzcG9uc2USVgoLTGlzdFRocmVhZHMSIi5jaGVja3BvaW50ZC52MS5MaXN0VGhyZWFkc1JlcXVlc3QaIy5jaGVja3BvaW50ZC52MS5MaXN0VGhyZWFkc1Jlc3BvbnNlElkKDFVwZGF0ZVRocmVhZBIjLmNoZWNrcG9pbnRkLnYxLlVwZGF0ZVRocmVhZFJlcXVlc3QaJC5jaGVja3BvaW50ZC52MS5VcGRhdGVUaHJlYWRSZXNwb25zZRJECgVQcnVuZRIcLmNoZWNrcG9pbnRkLnYxLlBydW5lUmVxdWVzdBodLmNoZWNrcG9pbnRkLnYxLlBydW5lUmVzcG9uc2USSgoHUmVsZWFzZRIeLmNoZWNrcG9pbnRkLnYxLlJlbGVhc2VSZXF1ZXN0Gh8uY2hlY2twb2ludGQudjEuUmVsZWFzZVJlc3BvbnNlElkKDEFjcXVpcmVMZWFzZRIjLmNoZWNrcG9pbnRkLnYxLkFjcXVpcmVMZWFzZVJlcXVlc3QaJC5jaGVja3BvaW50ZC52MS5BY3F1aXJlTGVhc2VSZXNwb25zZRJZCgxSZWxlYXNlTGVhc2USIy5jaGVja3BvaW50ZC52MS5SZWxlYXNlTGVhc2VSZXF1ZXN0GiQuY2hlY2twb2ludGQudjEuUmVsZWFzZUxlYXNlUmVzcG9uc2USWQoMUmVjb3JkSW50ZW50EiMuY2hlY2twb2ludGQudjEuUmVjb3JkSW50ZW50UmVxdWVzdBokLmNoZWNrcG9pbnRkLnYxLlJlY29yZEludGVudFJlc3BvbnNlElkKDFJlY29yZFJlc3VsdBIjLmNoZWNrcG9pbnRkLnYxLlJlY29yZFJlc3VsdFJlcXVlc3QaJC5jaGVja3BvaW50ZC52MS5SZWNvcmRSZXN1bHRSZXNwb25zZRJJCgZFeHBvcnQSHS5jaGVja3BvaW50ZC52MS5FeHBvcnRSZXF1ZXN0Gh4uY2hlY2twb2ludGQudjEuRXhwb3J0UmVzcG9uc2UwARJJCgZJbXBvcnQSHS5jaGVja3BvaW50ZC52MS5JbXBvcnRSZXF1ZXN0Gh4uY2hlY2twb2ludGQudjEuSW1wb3J0UmVzcG9uc2UoARJRCghQaXBlbGluZRIfLmNoZWNrcG9pbnRkLnYxLlBpcGVsaW5lUmVxdWVzdBogLmNoZWNrcG9pbnRkLnYxLlBpcGVsaW5lUmVzcG9uc2UoATABQhwKGGlvLmdpdGh1Yi5jaGVja3BvaW50ZC52MVABYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
+  fileDesc("CiBjaGVja3BvaW50ZC92MS9jaGVja3BvaW50ZC5wcm90bxIOY2hlY2twb2ludGQudjEiPQoFVmFsdWUSDgoEZGF0YRgBIAEoDEgAEg4KBGpzb24YAiABKAlIABIMCgJpZBgDIAEoDEgAQgYKBGZvcm0iPQoKRGVmaW5pdGlvbhIKCgJpZBgBIAEoDBIjCgVwYXJ0cxgCIAMoCzIULmNoZWNrcG9pbnRkLnYxLlBhcnQiSQoEUGFydBIRCglzb3VyY2VfaWQYASABKAwSDgoGb2Zmc2V0GAIgASgDEg4KBmxlbmd0aBgDIAEoAxIOCgZjaHVua3MYBCADKAwiGwoHU2hhcmluZxIQCghoZWxkX2lkcxgBIAMoDCKGBQoKQ2hlY2twb2ludBIKCgJpZBgBIAEoCRIRCgluYW1lc3BhY2UYAiABKAkSEQoJcGFyZW50X2lkGAMgASgJEjYKBnZhbHVlcxgEIAMoCzImLmNoZWNrcG9pbnRkLnYxLkNoZWNrcG9pbnQuVmFsdWVzRW50cnkSRQoOcnVudGltZV92YWx1ZXMYBSADKAsyLS5jaGVja3BvaW50ZC52MS5DaGVja3BvaW50LlJ1bnRpbWVWYWx1ZXNFbnRyeRInCghtZXRhZGF0YRgGIAEoCzIVLmNoZWNrcG9pbnRkLnYxLlZhbHVlEg8KB3J1bnRpbWUYByABKAkSDQoFbm9kZXMYCCADKAkSDAoEbmV4dBgJIAMoCRImCgZzdGF0dXMYCiABKA4yFi5jaGVja3BvaW50ZC52MS5TdGF0dXMSEgoKZGVsdGFfa2V5cxgLIAMoCRIkCgVvd25lchgMIAEoCzIVLmNoZWNrcG9pbnRkLnYxLk93bmVyEg4KBnJ1bl9pZBgNIAEoCRIvCgtjcmVhdGVfdGltZRgOIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKgoGd3JpdGVzGA8gAygLMhouY2hlY2twb2ludGQudjEuVGFza1dyaXRlcxIOCgZwcnVuZWQYECABKAgaRAoLVmFsdWVzRW50cnkSCwoDa2V5GAEgASgJEiQKBXZhbHVlGAIgASgLMhUuY2hlY2twb2ludGQudjEuVmFsdWU6AjgBGksKElJ1bnRpbWVWYWx1ZXNFbnRyeRILCgNrZXkYASABKAkSJAoFdmFsdWUYAiABKAsyFS5jaGVja3BvaW50ZC52MS5WYWx1ZToCOAEiRQoFT3duZXISEQoJbmFtZXNwYWNlGAEgASgJEhUKDWNoZWNrcG9pbnRfaWQYAiABKAkSEgoKcGVyc2lzdGVudBgDIAEoCCLbAQoKVGFza1dyaXRlcxIRCgluYW1lc3BhY2UYASABKAkSFQoNY2hlY2twb2ludF9pZBgCIAEoCRIPCgd0YXNrX2lkGAMgASgJEhEKCXRhc2tfcGF0aBgEIAEoCRIlCgZ3cml0ZXMYBSADKAsyFS5jaGVja3BvaW50ZC52MS5Xcml0ZRImCgZzdGF0dXMYBiABKA4yFi5jaGVja3BvaW50ZC52MS5TdGF0dXMSDgoGcnVuX2lkGAcgASgJEg8KB3J1bnRpbWUYCCABKAkSDwoHcmVjZW5jeRgJIAEoBSJZCgVXcml0ZRINCgVpbmRleBgBIAEoERILCgNrZXkYAiABKAkSJAoFdmFsdWUYAyABKAsyFS5jaGVja3BvaW50ZC52MS5WYWx1ZRIOCgZhbWVuZHMYBCABKAgikwEKCUNvbmRpdGlvbhIeChFleHBlY3RlZF9yZXZpc2lvbhgBIAEoA0gAiAEBEhEKCXdyaXRlcl9pZBgCIAEoCRIQCghsZWFzZV9pZBgDIAEoCRIUCgxtaW5fcmV2aXNpb24YBCABKAMSFQoNcmVzcGVjdF9jbGFpbRgFIAEoCEIUChJfZXhwZWN0ZWRfcmV2aXNpb24iWQoJUmV0ZW50aW9uEiYKA3R0bBgBIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIWCglrZWVwX2xhc3QYAiABKAVIAIgBAUIMCgpfa2VlcF9sYXN0IqcBCg1UaHJlYWRDaGFuZ2VzEjkKBmxhYmVscxgBIAMoCzIpLmNoZWNrcG9pbnRkLnYxLlRocmVhZENoYW5nZXMuTGFiZWxzRW50cnkSLAoJcmV0ZW50aW9uGAIgASgLMhkuY2hlY2twb2ludGQudjEuUmV0ZW50aW9uGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEihwQKBlRocmVhZBIRCgl0aHJlYWRfaWQYASABKAkSEAoIcmV2aXNpb24YAiABKAMSMgoGbGFiZWxzGAMgAygLMiIuY2hlY2twb2ludGQudjEuVGhyZWFkLkxhYmVsc0VudHJ5EiYKBnN0YXR1cxgEIAEoDjIWLmNoZWNrcG9pbnRkLnYxLlN0YXR1cxIPCgdoZWFkX2lkGAUgASgJEgwKBG5leHQYBiADKAkSLwoLY3JlYXRlX3RpbWUYByABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi8KC3VwZGF0ZV90aW1lGAggASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIvCgtleHBpcmVfdGltZRgJIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLAoJcmV0ZW50aW9uGAogASgLMhkuY2hlY2twb2ludGQudjEuUmV0ZW50aW9uEhIKCnNpemVfYnl0ZXMYCyABKAMSGAoQY2hlY2twb2ludF9jb3VudBgMIAEoAxIrCgtmb3JrZWRfZnJvbRgNIAEoCzIWLmNoZWNrcG9pbnRkLnYxLk9yaWdpbhISCgpnZW5lcmF0aW9uGA4gASgFGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiMgoGT3JpZ2luEhEKCXRocmVhZF9pZBgBIAEoCRIVCg1jaGVja3BvaW50X2lkGAIgASgJIrEBCgdSZWNlaXB0EgsKA2tleRgBIAEoCRIXCg9pZGVtcG90ZW5jeV9rZXkYAiABKAkSKAoJYXJndW1lbnRzGAMgASgLMhUuY2hlY2twb2ludGQudjEuVmFsdWUSJQoGcmVzdWx0GAQgASgLMhUuY2hlY2twb2ludGQudjEuVmFsdWUSLwoLY3JlYXRlX3RpbWUYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIuACCgpQdXRSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRISCgpyZXF1ZXN0X2lkGAIgASgJEiwKCWNvbmRpdGlvbhgDIAEoCzIZLmNoZWNrcG9pbnRkLnYxLkNvbmRpdGlvbhIuCgpjaGVja3BvaW50GAQgASgLMhouY2hlY2twb2ludGQudjEuQ2hlY2twb2ludBITCgtmb2xsb3dfaGVhZBgFIAEoCBIqCgZ3cml0ZXMYBiADKAsyGi5jaGVja3BvaW50ZC52MS5UYXNrV3JpdGVzEi4KB2NoYW5nZXMYByABKAsyHS5jaGVja3BvaW50ZC52MS5UaHJlYWRDaGFuZ2VzEi8KC2RlZmluaXRpb25zGAggAygLMhouY2hlY2twb2ludGQudjEuRGVmaW5pdGlvbhIrCgdlYXJsaWVyGAkgAygLMhouY2hlY2twb2ludGQudjEuQ2hlY2twb2ludCKTAQoLUHV0UmVzcG9uc2USEAoIcmV2aXNpb24YASABKAMSFQoNY2hlY2twb2ludF9pZBgCIAEoCRIRCglwYXJlbnRfaWQYAyABKAkSLwoLY3JlYXRlX3RpbWUYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhcKD3ZhbHVlX2lkX3ByZWZpeBgFIAEoDCL0AQoQUHV0V3JpdGVzUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSEgoKcmVxdWVzdF9pZBgCIAEoCRIsCgljb25kaXRpb24YAyABKAsyGS5jaGVja3BvaW50ZC52MS5Db25kaXRpb24SKgoGd3JpdGVzGAQgAygLMhouY2hlY2twb2ludGQudjEuVGFza1dyaXRlcxIuCgdjaGFuZ2VzGAUgASgLMh0uY2hlY2twb2ludGQudjEuVGhyZWFkQ2hhbmdlcxIvCgtkZWZpbml0aW9ucxgGIAMoCzIaLmNoZWNrcG9pbnRkLnYxLkRlZmluaXRpb24iPgoRUHV0V3JpdGVzUmVzcG9uc2USEAoIcmV2aXNpb24YASABKAMSFwoPdmFsdWVfaWRfcHJlZml4GAIgASgMIqsBCgpHZXRSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRIRCgluYW1lc3BhY2UYAiABKAkSFQoNY2hlY2twb2ludF9pZBgDIAEoCRISCgpnZW5lcmF0aW9uGAQgASgREigKB3NoYXJpbmcYBSABKAsyFy5jaGVja3BvaW50ZC52MS5TaGFyaW5nEhUKCGxlYXNlX2lkGAYgASgJSACIAQFCCwoJX2xlYXNlX2lkIpEBCgtHZXRSZXNwb25zZRIQCghyZXZpc2lvbhgBIAEoAxIuCgpjaGVja3BvaW50GAIgASgLMhouY2hlY2twb2ludGQudjEuQ2hlY2twb2ludBIPCgdoZWFkX2lkGAMgASgJEi8KC2RlZmluaXRpb25zGAQgAygLMhouY2hlY2twb2ludGQudjEuRGVmaW5pdGlvbiL5AQoLTGlzdFJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEhYKCW5hbWVzcGFjZRgCIAEoCUgAiAEBEhIKCmdlbmVyYXRpb24YAyABKBESEQoJYmVmb3JlX2lkGAQgASgJEiUKBmZpbHRlchgFIAEoCzIVLmNoZWNrcG9pbnRkLnYxLlZhbHVlEhIKCm9taXRfc3RhdGUYBiABKAgSEQoJcGFnZV9zaXplGAcgASgFEhIKCnBhZ2VfdG9rZW4YCCABKAkSKAoHc2hhcmluZxgJIAEoCzIXLmNoZWNrcG9pbnRkLnYxLlNoYXJpbmdCDAoKX25hbWVzcGFjZSKbAQoMTGlzdFJlc3BvbnNlEi8KC2NoZWNrcG9pbnRzGAEgAygLMhouY2hlY2twb2ludGQudjEuQ2hlY2twb2ludBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSEAoIcmV2aXNpb24YAyABKAMSLwoLZGVmaW5pdGlvbnMYBCADKAsyGi5jaGVja3BvaW50ZC52MS5EZWZpbml0aW9uIrABChFMaXN0RGVsdGFzUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSEQoJbmFtZXNwYWNlGAIgASgJEhUKDWNoZWNrcG9pbnRfaWQYAyABKAkSDAoEa2V5cxgEIAMoCRISCgpnZW5lcmF0aW9uGAUgASgREhIKCnBhZ2VfdG9rZW4YBiABKAkSKAoHc2hhcmluZxgHIAEoCzIXLmNoZWNrcG9pbnRkLnYxLlNoYXJpbmcijQEKEkxpc3REZWx0YXNSZXNwb25zZRItCglhbmNlc3RvcnMYASADKAsyGi5jaGVja3BvaW50ZC52MS5DaGVja3BvaW50EhcKD25leHRfcGFnZV90b2tlbhgCIAEoCRIvCgtkZWZpbml0aW9ucxgDIAMoCzIaLmNoZWNrcG9pbnRkLnYxLkRlZmluaXRpb24iZAoNRGVsZXRlUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSEgoKcmVxdWVzdF9pZBgCIAEoCRIsCgljb25kaXRpb24YAyABKAsyGS5jaGVja3BvaW50ZC52MS5Db25kaXRpb24iIQoORGVsZXRlUmVzcG9uc2USDwoHZGVsZXRlZBgBIAEoCCLTAQoLRm9ya1JlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEhIKCnJlcXVlc3RfaWQYAiABKAkSGAoQdGFyZ2V0X3RocmVhZF9pZBgDIAEoCRIVCg1jaGVja3BvaW50X2lkGAQgASgJEhIKCmdlbmVyYXRpb24YBSABKBESKAoFc2NvcGUYBiABKA4yGS5jaGVja3BvaW50ZC52MS5Gb3JrU2NvcGUSLgoHY2hhbmdlcxgHIAEoCzIdLmNoZWNrcG9pbnRkLnYxLlRocmVhZENoYW5nZXMiNgoMRm9ya1Jlc3BvbnNlEiYKBnRocmVhZBgBIAEoCzIWLmNoZWNrcG9pbnRkLnYxLlRocmVhZCK4AgoSTGlzdFRocmVhZHNSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRI+CgZsYWJlbHMYAiADKAsyLi5jaGVja3BvaW50ZC52MS5MaXN0VGhyZWFkc1JlcXVlc3QuTGFiZWxzRW50cnkSJgoGc3RhdHVzGAMgASgOMhYuY2hlY2twb2ludGQudjEuU3RhdHVzEisKCGlkbGVfZm9yGAQgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEg4KBnJ1bl9pZBgFIAEoCRIRCglwYWdlX3NpemUYBiABKAUSEgoKcGFnZV90b2tlbhgHIAEoCRIUCgxza2lwX2RhbWFnZWQYCCABKAgaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJuChNMaXN0VGhyZWFkc1Jlc3BvbnNlEicKB3RocmVhZHMYASADKAsyFi5jaGVja3BvaW50ZC52MS5UaHJlYWQSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJEhUKDWRhbWFnZWRfY291bnQYAyABKAUinAEKE1VwZGF0ZVRocmVhZFJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEhIKCnJlcXVlc3RfaWQYAiABKAkSLgoHY2hhbmdlcxgDIAEoCzIdLmNoZWNrcG9pbnRkLnYxLlRocmVhZENoYW5nZXMSFQoNcmVtb3ZlX2xhYmVscxgEIAMoCRIXCg9yZXNldF9yZXRlbnRpb24YBSABKAgiPgoUVXBkYXRlVGhyZWFkUmVzcG9uc2USJgoGdGhyZWFkGAEgASgLMhYuY2hlY2twb2ludGQudjEuVGhyZWFkIrABCgxQcnVuZVJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEhIKCnJlcXVlc3RfaWQYAiABKAkSLAoJY29uZGl0aW9uGAMgASgLMhkuY2hlY2twb2ludGQudjEuQ29uZGl0aW9uEhEKCWtlZXBfbGFzdBgEIAEoBRIPCgdydW5faWRzGAUgAygJEhAKCHJlbGVhc2VkGAYgASgIEhUKDXZhbGlkYXRlX29ubHkYByABKAgiPgoNUHJ1bmVSZXNwb25zZRIbChNyZW1vdmVkX2NoZWNrcG9pbnRzGAEgASgDEhAKCHJldmlzaW9uGAIgASgDImUKDlJlbGVhc2VSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRISCgpyZXF1ZXN0X2lkGAIgASgJEiwKCWNvbmRpdGlvbhgDIAEoCzIZLmNoZWNrcG9pbnRkLnYxLkNvbmRpdGlvbiI3Cg9SZWxlYXNlUmVzcG9uc2USEgoKZ2VuZXJhdGlvbhgBIAEoBRIQCghyZXZpc2lvbhgCIAEoAyKVAQoTQWNxdWlyZUxlYXNlUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSEgoKcmVxdWVzdF9pZBgCIAEoCRIQCghsZWFzZV9pZBgDIAEoCRImCgN0dGwYBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDgoGaG9sZGVyGAUgASgJEg0KBXJlbmV3GAYgASgIIlkKFEFjcXVpcmVMZWFzZVJlc3BvbnNlEi8KC2V4cGlyZV90aW1lGAEgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIQCghyZXZpc2lvbhgCIAEoAyI6ChNSZWxlYXNlTGVhc2VSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRIQCghsZWFzZV9pZBgCIAEoCSIWChRSZWxlYXNlTGVhc2VSZXNwb25zZSJlChNBY3F1aXJlQ2xhaW1SZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRIRCgl3cml0ZXJfaWQYAiABKAkSGQoRZXhwZWN0ZWRfcmV2aXNpb24YAyABKAMSDQoFcmVuZXcYBCABKAgiFgoUQWNxdWlyZUNsYWltUmVzcG9uc2UiOwoTUmVsZWFzZUNsYWltUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSEQoJd3JpdGVyX2lkGAIgASgJIhYKFFJlbGVhc2VDbGFpbVJlc3BvbnNlIoUBChNSZWNvcmRJbnRlbnRSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRISCgpyZXF1ZXN0X2lkGAIgASgJEhAKCGxlYXNlX2lkGAMgASgJEgsKA2tleRgEIAEoCRIoCglhcmd1bWVudHMYBSABKAsyFS5jaGVja3BvaW50ZC52MS5WYWx1ZSJRChRSZWNvcmRJbnRlbnRSZXNwb25zZRIPCgdjcmVhdGVkGAEgASgIEigKB3JlY2VpcHQYAiABKAsyFy5jaGVja3BvaW50ZC52MS5SZWNlaXB0InUKE1JlY29yZFJlc3VsdFJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEgsKA2tleRgCIAEoCRIXCg9pZGVtcG90ZW5jeV9rZXkYAyABKAkSJQoGcmVzdWx0GAQgASgLMhUuY2hlY2twb2ludGQudjEuVmFsdWUiQAoUUmVjb3JkUmVzdWx0UmVzcG9uc2USKAoHcmVjZWlwdBgBIAEoCzIXLmNoZWNrcG9pbnRkLnYxLlJlY2VpcHQinQIKClRocmVhZFBhcnQSKAoGdGhyZWFkGAEgASgLMhYuY2hlY2twb2ludGQudjEuVGhyZWFkSAASMAoKY2hlY2twb2ludBgCIAEoCzIaLmNoZWNrcG9pbnRkLnYxLkNoZWNrcG9pbnRIABIsCgZ3cml0ZXMYAyABKAsyGi5jaGVja3BvaW50ZC52MS5UYXNrV3JpdGVzSAASKgoHcmVjZWlwdBgEIAEoCzIXLmNoZWNrcG9pbnRkLnYxLlJlY2VpcHRIABIRCgdyZWxlYXNlGAUgASgISAASDQoDZW5kGAYgASgISAASLwoLZGVmaW5pdGlvbnMYByADKAsyGi5jaGVja3BvaW50ZC52MS5EZWZpbml0aW9uQgYKBHBhcnQiIgoNRXhwb3J0UmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkiOwoORXhwb3J0UmVzcG9uc2USKQoFcGFydHMYASADKAsyGi5jaGVja3BvaW50ZC52MS5UaHJlYWRQYXJ0InwKDUltcG9ydFJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIpCgVwYXJ0cxgCIAMoCzIaLmNoZWNrcG9pbnRkLnYxLlRocmVhZFBhcnQSLAoJY29uZGl0aW9uGAMgASgLMhkuY2hlY2twb2ludGQudjEuQ29uZGl0aW9uIjgKDkltcG9ydFJlc3BvbnNlEiYKBnRocmVhZBgBIAEoCzIWLmNoZWNrcG9pbnRkLnYxLlRocmVhZCIWChRHZXRTZXJ2ZXJJbmZvUmVxdWVzdCI1ChVHZXRTZXJ2ZXJJbmZvUmVzcG9uc2USHAoUbWF4X2NoZWNrcG9pbnRfYnl0ZXMYASABKAMiUQoNUGlwZWxpbmVkQ2FsbBIKCgJpZBgBIAEoBBIOCgZtZXRob2QYAiABKAkSDwoHcmVxdWVzdBgDIAEoDBITCgt0cmFjZXBhcmVudBgEIAEoCSJOCg9QaXBlbGluZWRBbnN3ZXISCgoCaWQYASABKAQSEgoIcmVzcG9uc2UYAiABKAxIABIQCgZzdGF0dXMYAyABKAxIAEIJCgdvdXRjb21lIj8KD1BpcGVsaW5lUmVxdWVzdBIsCgVjYWxscxgBIAMoCzIdLmNoZWNrcG9pbnRkLnYxLlBpcGVsaW5lZENhbGwiRAoQUGlwZWxpbmVSZXNwb25zZRIwCgdhbnN3ZXJzGAEgAygLMh8uY2hlY2twb2ludGQudjEuUGlwZWxpbmVkQW5zd2VyKncKBlN0YXR1cxIWChJTVEFUVVNfVU5TUEVDSUZJRUQQABIVChFTVEFUVVNfVU5GSU5JU0hFRBABEhYKElNUQVRVU19JTlRFUlJVUFRFRBACEhEKDVNUQVRVU19GQUlMRUQQAxITCg9TVEFUVVNfRklOSVNIRUQQBCpWCglGb3JrU2NvcGUSGgoWRk9SS19TQ09QRV9VTlNQRUNJRklFRBAAEhYKEkZPUktfU0NPUEVfTUlOSU1BTBABEhUKEUZPUktfU0NPUEVfVEhSRUFEEAIytw0KEUNoZWNrcG9pbnRTZXJ2aWNlEj4KA1B1dBIaLmNoZWNrcG9pbnRkLnYxLlB1dFJlcXVlc3QaGy5jaGVja3BvaW50ZC52MS5QdXRSZXNwb25zZRJQCglQdXRXcml0ZXMSIC5jaGVja3BvaW50ZC52MS5QdXRXcml0ZXNSZXF1ZXN0GiEuY2hlY2twb2ludGQudjEuUHV0V3JpdGVzUmVzcG9uc2USPgoDR2V0EhouY2hlY2twb2ludGQudjEuR2V0UmVxdWVzdBobLmNoZWNrcG9pbnRkLnYxLkdldFJlc3BvbnNlEkEKBExpc3QSGy5jaGVja3BvaW50ZC52MS5MaXN0UmVxdWVzdBocLmNoZWNrcG9pbnRkLnYxLkxpc3RSZXNwb25zZRJTCgpMaXN0RGVsdGFzEiEuY2hlY2twb2ludGQudjEuTGlzdERlbHRhc1JlcXVlc3QaIi5jaGVja3BvaW50ZC52MS5MaXN0RGVsdGFzUmVzcG9uc2USRwoGRGVsZXRlEh0uY2hlY2twb2ludGQudjEuRGVsZXRlUmVxdWVzdBoeLmNoZWNrcG9pbnRkLnYxLkRlbGV0ZVJlc3BvbnNlEkEKBEZvcmsSGy5jaGVja3BvaW50ZC52MS5Gb3JrUmVxdWVzdBocLmNoZWNrcG9pbnRkLnYxLkZvcmtSZXNwb25zZRJWCgtMaXN0VGhyZWFkcxIiLmNoZWNrcG9pbnRkLnYxLkxpc3RUaHJlYWRzUmVxdWVzdBojLmNoZWNrcG9pbnRkLnYxLkxpc3RUaHJlYWRzUmVzcG9uc2USWQoMVXBkYXRlVGhyZWFkEiMuY2hlY2twb2ludGQudjEuVXBkYXRlVGhyZWFkUmVxdWVzdBokLmNoZWNrcG9pbnRkLnYxLlVwZGF0ZVRocmVhZFJlc3BvbnNlEkQKBVBydW5lEhwuY2hlY2twb2ludGQudjEuUHJ1bmVSZXF1ZXN0Gh0uY2hlY2twb2ludGQudjEuUHJ1bmVSZXNwb25zZRJKCgdSZWxlYXNlEh4uY2hlY2twb2ludGQudjEuUmVsZWFzZVJlcXVlc3QaHy5jaGVja3BvaW50ZC52MS5SZWxlYXNlUmVzcG9uc2USWQoMQWNxdWlyZUxlYXNlEiMuY2hlY2twb2ludGQudjEuQWNxdWlyZUxlYXNlUmVxdWVzdBokLmNoZWNrcG9pbnRkLnYxLkFjcXVpcmVMZWFzZVJlc3BvbnNlElkKDFJlbGVhc2VMZWFzZRIjLmNoZWNrcG9pbnRkLnYxLlJlbGVhc2VMZWFzZVJlcXVlc3QaJC5jaGVja3BvaW50ZC52MS5SZWxlYXNlTGVhc2VSZXNwb25zZRJZCgxBY3F1aXJlQ2xhaW0SIy5jaGVja3BvaW50ZC52MS5BY3F1aXJlQ2xhaW1SZXF1ZXN0GiQuY2hlY2twb2ludGQudjEuQWNxdWlyZUNsYWltUmVzcG9uc2USWQoMUmVsZWFzZUNsYWltEiMuY2hlY2twb2ludGQudjEuUmVsZWFzZUNsYWltUmVxdWVzdBokLmNoZWNrcG9pbnRkLnYxLlJlbGVhc2VDbGFpbVJlc3BvbnNlElkKDFJlY29yZEludGVudBIjLmNoZWNrcG9pbnRkLnYxLlJlY29yZEludGVudFJlcXVlc3QaJC5jaGVja3BvaW50ZC52MS5SZWNvcmRJbnRlbnRSZXNwb25zZRJZCgxSZWNvcmRSZXN1bHQSIy5jaGVja3BvaW50ZC52MS5SZWNvcmRSZXN1bHRSZXF1ZXN0GiQuY2hlY2twb2ludGQudjEuUmVjb3JkUmVzdWx0UmVzcG9uc2USSQoGRXhwb3J0Eh0uY2hlY2twb2ludGQudjEuRXhwb3J0UmVxdWVzdBoeLmNoZWNrcG9pbnRkLnYxLkV4cG9ydFJlc3BvbnNlMAESSQoGSW1wb3J0Eh0uY2hlY2twb2ludGQudjEuSW1wb3J0UmVxdWVzdBoeLmNoZWNrcG9pbnRkLnYxLkltcG9ydFJlc3BvbnNlKAESXAoNR2V0U2VydmVySW5mbxIkLmNoZWNrcG9pbnRkLnYxLkdldFNlcnZlckluZm9SZXF1ZXN0GiUuY2hlY2twb2ludGQudjEuR2V0U2VydmVySW5mb1Jlc3BvbnNlElEKCFBpcGVsaW5lEh8uY2hlY2twb2ludGQudjEuUGlwZWxpbmVSZXF1ZXN0GiAuY2hlY2twb2ludGQudjEuUGlwZWxpbmVSZXNwb25zZSgBMAFCHAoYaW8uZ2l0aHViLmNoZWNrcG9pbnRkLnYxUAFiBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
 
 /**
  * A piece of state. The server keeps it as bytes and builds nothing from it.
@@ -172,7 +172,8 @@ export type Checkpoint = Message<"checkpointd.v1.Checkpoint"> & {
   namespace: string;
 
   /**
-   * A checkpoint of the same namespace, which the thread need not hold. Empty for none.
+   * A checkpoint of the same namespace. The thread need not hold it, unless there are `delta_keys`.
+   * Empty for none.
    *
    * @generated from field: string parent_id = 3;
    */
@@ -263,6 +264,14 @@ export type Checkpoint = Message<"checkpointd.v1.Checkpoint"> & {
    * @generated from field: repeated checkpointd.v1.TaskWrites writes = 15;
    */
   writes: TaskWrites[];
+
+  /**
+   * Only in Export and Import. It has been pruned, and stays for the delta keys of its descendants.
+   * Get and List do not show it.
+   *
+   * @generated from field: bool pruned = 16;
+   */
+  pruned: boolean;
 };
 
 /**
@@ -441,6 +450,22 @@ export type Condition = Message<"checkpointd.v1.Condition"> & {
    * @generated from field: string lease_id = 3;
    */
   leaseId: string;
+
+  /**
+   * The highest revision that the writer has loaded or been answered with. A thread that is below it
+   * has lost writes, as in a failover, and the write is DATA_LOSS. This holds with or without the
+   * first two fields. Release 0.1.0 ignores it.
+   *
+   * @generated from field: int64 min_revision = 4;
+   */
+  minRevision: bigint;
+
+  /**
+   * The write is ABORTED while another writer has a claim on the thread. Release 0.1.0 ignores it.
+   *
+   * @generated from field: bool respect_claim = 5;
+   */
+  respectClaim: boolean;
 };
 
 /**
@@ -1316,6 +1341,14 @@ export type ListThreadsRequest = Message<"checkpointd.v1.ListThreadsRequest"> & 
    * @generated from field: string page_token = 7;
    */
   pageToken: string;
+
+  /**
+   * Leave out the threads whose row is damaged, and count them. Otherwise a page that meets one is
+   * DATA_LOSS. It may change from page to page.
+   *
+   * @generated from field: bool skip_damaged = 8;
+   */
+  skipDamaged: boolean;
 };
 
 /**
@@ -1343,6 +1376,13 @@ export type ListThreadsResponse = Message<"checkpointd.v1.ListThreadsResponse"> 
    * @generated from field: string next_page_token = 2;
    */
   nextPageToken: string;
+
+  /**
+   * How many damaged threads this page has left out. They may or may not match.
+   *
+   * @generated from field: int32 damaged_count = 3;
+   */
+  damagedCount: number;
 };
 
 /**
@@ -1445,7 +1485,7 @@ export type PruneRequest = Message<"checkpointd.v1.PruneRequest"> & {
 
   /**
    * Remove the checkpoints and writes of these runs. It is INVALID_ARGUMENT if a remaining
-   * checkpoint needs them for a delta key.
+   * checkpoint needs them for a delta key, or if the state from before them has been pruned.
    *
    * @generated from field: repeated string run_ids = 5;
    */
@@ -1668,6 +1708,101 @@ export const ReleaseLeaseResponseSchema: GenMessage<ReleaseLeaseResponse> = /*@_
   messageDesc(file_checkpointd_v1_checkpointd, 39);
 
 /**
+ * The request of AcquireClaim. It can be repeated as it is, so it has no request id.
+ *
+ * @generated from message checkpointd.v1.AcquireClaimRequest
+ */
+export type AcquireClaimRequest = Message<"checkpointd.v1.AcquireClaimRequest"> & {
+  /**
+   * @generated from field: string thread_id = 1;
+   */
+  threadId: string;
+
+  /**
+   * As in Condition.
+   *
+   * @generated from field: string writer_id = 2;
+   */
+  writerId: string;
+
+  /**
+   * The revision that the caller has read. A renewal ignores it.
+   *
+   * @generated from field: int64 expected_revision = 3;
+   */
+  expectedRevision: bigint;
+
+  /**
+   * Only extend this writer's claim. If it was released, or another has taken its place, the call is
+   * ABORTED.
+   *
+   * @generated from field: bool renew = 4;
+   */
+  renew: boolean;
+};
+
+/**
+ * Describes the message checkpointd.v1.AcquireClaimRequest.
+ * Use `create(AcquireClaimRequestSchema)` to create a new message.
+ */
+export const AcquireClaimRequestSchema: GenMessage<AcquireClaimRequest> = /*@__PURE__*/
+  messageDesc(file_checkpointd_v1_checkpointd, 40);
+
+/**
+ * The answer of AcquireClaim.
+ *
+ * @generated from message checkpointd.v1.AcquireClaimResponse
+ */
+export type AcquireClaimResponse = Message<"checkpointd.v1.AcquireClaimResponse"> & {
+};
+
+/**
+ * Describes the message checkpointd.v1.AcquireClaimResponse.
+ * Use `create(AcquireClaimResponseSchema)` to create a new message.
+ */
+export const AcquireClaimResponseSchema: GenMessage<AcquireClaimResponse> = /*@__PURE__*/
+  messageDesc(file_checkpointd_v1_checkpointd, 41);
+
+/**
+ * The request of ReleaseClaim.
+ *
+ * @generated from message checkpointd.v1.ReleaseClaimRequest
+ */
+export type ReleaseClaimRequest = Message<"checkpointd.v1.ReleaseClaimRequest"> & {
+  /**
+   * @generated from field: string thread_id = 1;
+   */
+  threadId: string;
+
+  /**
+   * @generated from field: string writer_id = 2;
+   */
+  writerId: string;
+};
+
+/**
+ * Describes the message checkpointd.v1.ReleaseClaimRequest.
+ * Use `create(ReleaseClaimRequestSchema)` to create a new message.
+ */
+export const ReleaseClaimRequestSchema: GenMessage<ReleaseClaimRequest> = /*@__PURE__*/
+  messageDesc(file_checkpointd_v1_checkpointd, 42);
+
+/**
+ * The answer of ReleaseClaim.
+ *
+ * @generated from message checkpointd.v1.ReleaseClaimResponse
+ */
+export type ReleaseClaimResponse = Message<"checkpointd.v1.ReleaseClaimResponse"> & {
+};
+
+/**
+ * Describes the message checkpointd.v1.ReleaseClaimResponse.
+ * Use `create(ReleaseClaimResponseSchema)` to create a new message.
+ */
+export const ReleaseClaimResponseSchema: GenMessage<ReleaseClaimResponse> = /*@__PURE__*/
+  messageDesc(file_checkpointd_v1_checkpointd, 43);
+
+/**
  * The request of RecordIntent.
  *
  * @generated from message checkpointd.v1.RecordIntentRequest
@@ -1708,7 +1843,7 @@ export type RecordIntentRequest = Message<"checkpointd.v1.RecordIntentRequest"> 
  * Use `create(RecordIntentRequestSchema)` to create a new message.
  */
 export const RecordIntentRequestSchema: GenMessage<RecordIntentRequest> = /*@__PURE__*/
-  messageDesc(file_checkpointd_v1_checkpointd, 40);
+  messageDesc(file_checkpointd_v1_checkpointd, 44);
 
 /**
  * The answer of RecordIntent.
@@ -1734,7 +1869,7 @@ export type RecordIntentResponse = Message<"checkpointd.v1.RecordIntentResponse"
  * Use `create(RecordIntentResponseSchema)` to create a new message.
  */
 export const RecordIntentResponseSchema: GenMessage<RecordIntentResponse> = /*@__PURE__*/
-  messageDesc(file_checkpointd_v1_checkpointd, 41);
+  messageDesc(file_checkpointd_v1_checkpointd, 45);
 
 /**
  * The request of RecordResult. It needs no lease: what happened is worth knowing, whoever tells.
@@ -1772,7 +1907,7 @@ export type RecordResultRequest = Message<"checkpointd.v1.RecordResultRequest"> 
  * Use `create(RecordResultRequestSchema)` to create a new message.
  */
 export const RecordResultRequestSchema: GenMessage<RecordResultRequest> = /*@__PURE__*/
-  messageDesc(file_checkpointd_v1_checkpointd, 42);
+  messageDesc(file_checkpointd_v1_checkpointd, 46);
 
 /**
  * The answer of RecordResult.
@@ -1791,7 +1926,7 @@ export type RecordResultResponse = Message<"checkpointd.v1.RecordResultResponse"
  * Use `create(RecordResultResponseSchema)` to create a new message.
  */
 export const RecordResultResponseSchema: GenMessage<RecordResultResponse> = /*@__PURE__*/
-  messageDesc(file_checkpointd_v1_checkpointd, 43);
+  messageDesc(file_checkpointd_v1_checkpointd, 47);
 
 /**
  * One step of a thread's story. A stream is one `thread`, the rest in commit order, and one `end`.
@@ -1861,7 +1996,7 @@ export type ThreadPart = Message<"checkpointd.v1.ThreadPart"> & {
  * Use `create(ThreadPartSchema)` to create a new message.
  */
 export const ThreadPartSchema: GenMessage<ThreadPart> = /*@__PURE__*/
-  messageDesc(file_checkpointd_v1_checkpointd, 44);
+  messageDesc(file_checkpointd_v1_checkpointd, 48);
 
 /**
  * The request of Export.
@@ -1880,7 +2015,7 @@ export type ExportRequest = Message<"checkpointd.v1.ExportRequest"> & {
  * Use `create(ExportRequestSchema)` to create a new message.
  */
 export const ExportRequestSchema: GenMessage<ExportRequest> = /*@__PURE__*/
-  messageDesc(file_checkpointd_v1_checkpointd, 45);
+  messageDesc(file_checkpointd_v1_checkpointd, 49);
 
 /**
  * A message of Export's stream.
@@ -1899,7 +2034,7 @@ export type ExportResponse = Message<"checkpointd.v1.ExportResponse"> & {
  * Use `create(ExportResponseSchema)` to create a new message.
  */
 export const ExportResponseSchema: GenMessage<ExportResponse> = /*@__PURE__*/
-  messageDesc(file_checkpointd_v1_checkpointd, 46);
+  messageDesc(file_checkpointd_v1_checkpointd, 50);
 
 /**
  * A message of Import's stream.
@@ -1933,7 +2068,7 @@ export type ImportRequest = Message<"checkpointd.v1.ImportRequest"> & {
  * Use `create(ImportRequestSchema)` to create a new message.
  */
 export const ImportRequestSchema: GenMessage<ImportRequest> = /*@__PURE__*/
-  messageDesc(file_checkpointd_v1_checkpointd, 47);
+  messageDesc(file_checkpointd_v1_checkpointd, 51);
 
 /**
  * The answer of Import.
@@ -1952,7 +2087,43 @@ export type ImportResponse = Message<"checkpointd.v1.ImportResponse"> & {
  * Use `create(ImportResponseSchema)` to create a new message.
  */
 export const ImportResponseSchema: GenMessage<ImportResponse> = /*@__PURE__*/
-  messageDesc(file_checkpointd_v1_checkpointd, 48);
+  messageDesc(file_checkpointd_v1_checkpointd, 52);
+
+/**
+ * The request of GetServerInfo.
+ *
+ * @generated from message checkpointd.v1.GetServerInfoRequest
+ */
+export type GetServerInfoRequest = Message<"checkpointd.v1.GetServerInfoRequest"> & {
+};
+
+/**
+ * Describes the message checkpointd.v1.GetServerInfoRequest.
+ * Use `create(GetServerInfoRequestSchema)` to create a new message.
+ */
+export const GetServerInfoRequestSchema: GenMessage<GetServerInfoRequest> = /*@__PURE__*/
+  messageDesc(file_checkpointd_v1_checkpointd, 53);
+
+/**
+ * The answer of GetServerInfo.
+ *
+ * @generated from message checkpointd.v1.GetServerInfoResponse
+ */
+export type GetServerInfoResponse = Message<"checkpointd.v1.GetServerInfoResponse"> & {
+  /**
+   * The limit on the values of one checkpoint, or of one task's writes.
+   *
+   * @generated from field: int64 max_checkpoint_bytes = 1;
+   */
+  maxCheckpointBytes: bigint;
+};
+
+/**
+ * Describes the message checkpointd.v1.GetServerInfoResponse.
+ * Use `create(GetServerInfoResponseSchema)` to create a new message.
+ */
+export const GetServerInfoResponseSchema: GenMessage<GetServerInfoResponse> = /*@__PURE__*/
+  messageDesc(file_checkpointd_v1_checkpointd, 54);
 
 /**
  * A unary call inside a Pipeline.
@@ -1994,7 +2165,7 @@ export type PipelinedCall = Message<"checkpointd.v1.PipelinedCall"> & {
  * Use `create(PipelinedCallSchema)` to create a new message.
  */
 export const PipelinedCallSchema: GenMessage<PipelinedCall> = /*@__PURE__*/
-  messageDesc(file_checkpointd_v1_checkpointd, 49);
+  messageDesc(file_checkpointd_v1_checkpointd, 55);
 
 /**
  * The outcome of a PipelinedCall.
@@ -2034,7 +2205,7 @@ export type PipelinedAnswer = Message<"checkpointd.v1.PipelinedAnswer"> & {
  * Use `create(PipelinedAnswerSchema)` to create a new message.
  */
 export const PipelinedAnswerSchema: GenMessage<PipelinedAnswer> = /*@__PURE__*/
-  messageDesc(file_checkpointd_v1_checkpointd, 50);
+  messageDesc(file_checkpointd_v1_checkpointd, 56);
 
 /**
  * A message to Pipeline, of at most 1,000 calls and 4 MiB.
@@ -2053,7 +2224,7 @@ export type PipelineRequest = Message<"checkpointd.v1.PipelineRequest"> & {
  * Use `create(PipelineRequestSchema)` to create a new message.
  */
 export const PipelineRequestSchema: GenMessage<PipelineRequest> = /*@__PURE__*/
-  messageDesc(file_checkpointd_v1_checkpointd, 51);
+  messageDesc(file_checkpointd_v1_checkpointd, 57);
 
 /**
  * A message from Pipeline.
@@ -2072,7 +2243,7 @@ export type PipelineResponse = Message<"checkpointd.v1.PipelineResponse"> & {
  * Use `create(PipelineResponseSchema)` to create a new message.
  */
 export const PipelineResponseSchema: GenMessage<PipelineResponse> = /*@__PURE__*/
-  messageDesc(file_checkpointd_v1_checkpointd, 52);
+  messageDesc(file_checkpointd_v1_checkpointd, 58);
 
 /**
  * Where a run stands. Writers declare it; the server does not derive it from state.
@@ -2159,8 +2330,9 @@ export const ForkScopeSchema: GenEnum<ForkScope> = /*@__PURE__*/
  * any Unicode text and are compared exactly.
  *
  * REVISIONS. A thread has one revision for all its namespaces. 0 means that nothing is there yet.
- * It grows with each Put, PutWrites and Release, and with a Prune that removes a run. It stays
- * below 2^53, and one from before a delete or an expiry never comes back.
+ * It grows, by any amount, with each Put, PutWrites and Release, and with a Prune that removes a
+ * run. It stays below 2^53. It follows the database's clock, so none comes back after a delete, an
+ * expiry, a failover or a restore from a backup.
  *
  * RETRIES. A write is committed in the database before it is answered. Send a random `request_id`
  * with it. The same id again, for that method and thread, gets the first answer and stores nothing,
@@ -2195,19 +2367,20 @@ export const ForkScopeSchema: GenEnum<ForkScope> = /*@__PURE__*/
  * field that the server does not know is ignored, except where that could remove or replace too
  * much: in Delete, Prune, Release, Fork, Import, UpdateThread and ListThreads it is UNIMPLEMENTED.
  *
- * LIMITS. Ids, keys, node names and labels: 1 KiB of UTF-8 each. Labels: 64 for a thread. Namespace:
- * 16 KiB. Metadata: 1 MiB. A receipt's arguments and result: 1 MiB each. One chunk: 1 MiB. All the
- * keys and names of one checkpoint, or of one task's writes: 4 MiB. The values of one checkpoint,
- * or of one task's writes: 256 MiB, unless the server is started with another limit. One request:
- * 2,000,000 fields, where a message counts as four; the writes of 1,000 tasks; 10,000 keys or run
- * ids. Metadata nests 200 deep, and a TTL is at most 100 years. A compressed request is UNIMPLEMENTED.
+ * LIMITS. Ids, node names and labels: 1 KiB of UTF-8 each. Labels: 64 for a thread. Namespace: 16
+ * KiB. A key of the state: 1 MiB. Metadata: 1 MiB. A receipt's arguments and result: 1 MiB each. One
+ * chunk: 1 MiB. All the keys and names of one checkpoint, or of one task's writes: 4 MiB. The values
+ * of one checkpoint, or of one task's writes: 256 MiB, unless the server is started with another
+ * limit. One request: 2,000,000 fields, where a message counts as four; the writes of 1,000 tasks;
+ * 10,000 keys or run ids. Metadata nests 200 deep, and a TTL is at most 100 years. A compressed
+ * request is UNIMPLEMENTED.
  *
  * @generated from service checkpointd.v1.CheckpointService
  */
 export const CheckpointService: GenService<{
   /**
    * Appends a checkpoint, and creates the thread if needed. An id that the namespace already holds
-   * is ALREADY_EXISTS.
+   * is ALREADY_EXISTS. A checkpoint with `delta_keys` whose parent the thread lacks is NOT_FOUND.
    *
    * @generated from rpc checkpointd.v1.CheckpointService.Put
    */
@@ -2250,7 +2423,8 @@ export const CheckpointService: GenService<{
     output: typeof ListResponseSchema;
   },
   /**
-   * Reads what the `delta_keys` of a checkpoint are rebuilt from.
+   * Reads what the `delta_keys` of a checkpoint are rebuilt from. An ancestor that they need and that
+   * has been lost is DATA_LOSS.
    *
    * @generated from rpc checkpointd.v1.CheckpointService.ListDeltas
    */
@@ -2261,7 +2435,7 @@ export const CheckpointService: GenService<{
   },
   /**
    * Erases a thread: all its generations, its receipts and its lease. It is gone at once, and its
-   * space is freed afterwards. An unknown thread is no error.
+   * space is freed afterwards. An unknown thread is no error, and a damaged one can be deleted too.
    *
    * @generated from rpc checkpointd.v1.CheckpointService.Delete
    */
@@ -2348,6 +2522,29 @@ export const CheckpointService: GenService<{
     output: typeof ReleaseLeaseResponseSchema;
   },
   /**
+   * Claims the right to act on the state that a caller has read, before the caller's run has written
+   * anything. It is ABORTED if the thread has moved on, or if another writer has a claim on it. A claim
+   * lasts 8 seconds, and its run renews it. It refuses only other claims, and the writes that set
+   * `Condition.respect_claim`. The revision stays.
+   *
+   * @generated from rpc checkpointd.v1.CheckpointService.AcquireClaim
+   */
+  acquireClaim: {
+    methodKind: "unary";
+    input: typeof AcquireClaimRequestSchema;
+    output: typeof AcquireClaimResponseSchema;
+  },
+  /**
+   * Ends a claim. One that has already ended or passed on is no error.
+   *
+   * @generated from rpc checkpointd.v1.CheckpointService.ReleaseClaim
+   */
+  releaseClaim: {
+    methodKind: "unary";
+    input: typeof ReleaseClaimRequestSchema;
+    output: typeof ReleaseClaimResponseSchema;
+  },
+  /**
    * Records the intent to cause a side effect, unless the key has a receipt already, and returns
    * the receipt. Receipts do not move the revision, and outlive Prune and time travel. The first
    * creates its thread if needed, at revision 0. A retry after the thread's Delete is NOT_FOUND.
@@ -2391,6 +2588,16 @@ export const CheckpointService: GenService<{
     methodKind: "client_streaming";
     input: typeof ImportRequestSchema;
     output: typeof ImportResponseSchema;
+  },
+  /**
+   * Tells what this server takes, so that a caller need not prepare what would be refused.
+   *
+   * @generated from rpc checkpointd.v1.CheckpointService.GetServerInfo
+   */
+  getServerInfo: {
+    methodKind: "unary";
+    input: typeof GetServerInfoRequestSchema;
+    output: typeof GetServerInfoResponseSchema;
   },
   /**
    * Carries unary calls on one stream, which saves their setup. This is an optimisation: each call
