@@ -3,8 +3,8 @@
 import pytest
 
 from checkpointd import Client, DataLossError, testing
-from checkpointd import _transfer as transfer
-from checkpointd._archive import Archive
+from checkpointd._archive import verify as transfer
+from checkpointd._archive.file import Archive
 from tests.cli.command import ask, run
 
 

@@ -14,7 +14,7 @@ import pytest
 from langgraph.types import Command
 
 from checkpointd import Client, testing
-from checkpointd import _transfer as transfer
+from checkpointd._archive import verify as transfer
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd.langgraph import RemoteSaver
 from tests.cli.command import ask, run

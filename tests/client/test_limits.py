@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pytest
 
 from checkpointd import Client, LimitExceededError
-from checkpointd._connection import Connection
+from checkpointd._transport.connection import Connection
 from checkpointd._v1 import checkpointd_pb2 as pb
 from tests.support.servers import ServerProcess
 

@@ -10,9 +10,10 @@ import weakref
 import grpc
 import pytest
 
-from checkpointd import AsyncClient, Client, OutcomeUnknownError, UnavailableError, _pipeline
-from checkpointd._connection import Connection
-from checkpointd._stream import Stream
+from checkpointd import AsyncClient, Client, OutcomeUnknownError, UnavailableError
+from checkpointd._transport import pipeline as _pipeline
+from checkpointd._transport.connection import Connection
+from checkpointd._transport.raw_stream import Stream
 from tests.support.relay import Relay
 from tests.support.servers import ServerProcess
 

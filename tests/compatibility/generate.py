@@ -13,7 +13,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 
 from checkpointd import Client
-from checkpointd._connection import SERVICE
+from checkpointd._transport.connection import SERVICE
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd.langgraph import RemoteSaver
 from tests.compatibility.dumps import dump_of

@@ -16,7 +16,7 @@ from checkpointd import DataLossError, LimitExceededError
 from checkpointd._encoding import forms
 from checkpointd._encoding.decoder import Decoder
 from checkpointd._encoding.dialect import Dialect
-from checkpointd._held import Blob, Memory
+from checkpointd._session.value_cache import Blob, Memory
 from checkpointd.langgraph._values import Values
 from tests.fuzz.mutations import SCALE, SEED, mutate
 

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from checkpointd import Client
-from checkpointd._connection import SERVICE
+from checkpointd._transport.connection import SERVICE
 from checkpointd._v1 import checkpointd_pb2 as pb
 from tests.support.servers import ServerProcess
 

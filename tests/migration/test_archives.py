@@ -13,8 +13,8 @@ import pytest
 from langgraph.types import Command
 
 from checkpointd import CheckpointdError, Client, DataLossError, testing
-from checkpointd import _transfer as transfer
-from checkpointd._archive import Archive
+from checkpointd._archive import verify as transfer
+from checkpointd._archive.file import Archive
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd.langgraph import RemoteSaver
 from tests.cli.command import ask, run
@@ -237,7 +237,7 @@ def test_a_failed_export_leaves_the_last_backup_alone(address, tmp_path, monkeyp
 
 
 def test_a_thread_that_is_written_while_threads_are_listed_is_exported_too(address, tmp_path, monkeypatch):
-    monkeypatch.setattr("checkpointd._core._PAGE_SIZE", 1)
+    monkeypatch.setattr("checkpointd._session.session._PAGE_SIZE", 1)
     listed = Client.list_threads
 
     def interrupted(self, **query):

@@ -29,7 +29,8 @@ from langgraph.types import Command, Interrupt, Overwrite, Send, interrupt
 from pydantic import SecretStr
 
 from benchmarks import workloads
-from checkpointd import Client, _transfer
+from checkpointd import Client
+from checkpointd._archive import verify as _transfer
 from checkpointd.langgraph import RemoteSaver
 from tests.cli.command import ask, run
 from tests.migration.application import Order, Quote, State, Urgency, config, echo, heard, say, shop, stored

@@ -12,11 +12,11 @@ from checkpointd import (
     InvalidArgumentError,
     LeaseHeldError,
     NotFoundError,
-    _channel,
 )
-from checkpointd import _transfer as transfer
-from checkpointd._archive import Archive, ArchiveWriter
-from checkpointd._connection import SERVICE
+from checkpointd._archive import verify as transfer
+from checkpointd._archive.file import Archive, ArchiveWriter
+from checkpointd._transport import endpoint
+from checkpointd._transport.connection import SERVICE
 from checkpointd._v1 import checkpointd_pb2 as pb
 from tests.support.servers import ServerProcess
 
@@ -136,7 +136,7 @@ def test_an_import_survives_a_server_that_is_killed_under_it(tmp_path):
 
 def test_an_export_is_of_one_moment_and_starts_again_after_a_prune(client, thread_id, tmp_path, monkeypatch):
     # With a fixed window, the server cannot run far ahead of this reader.
-    monkeypatch.setattr(_channel, "_OPTIONS", [*_channel._OPTIONS, ("grpc.http2.bdp_probe", 0)])
+    monkeypatch.setattr(endpoint, "_OPTIONS", [*endpoint._OPTIONS, ("grpc.http2.bdp_probe", 0)])
     noise = random.Random(5)
     for _ in range(30):
         client.put(thread_id, {"file": noise.randbytes(1 << 20)})

@@ -11,7 +11,7 @@ from langgraph.graph import MessagesState
 from langgraph.prebuilt import create_react_agent
 
 from benchmarks import workloads
-from checkpointd._connection import Connection
+from checkpointd._transport.connection import Connection
 from checkpointd.langgraph import RemoteSaver
 from tests.saver.graphs import chain, delta_log, every_store, thread
 from tests.saver.programs import ScriptedModel

@@ -11,7 +11,7 @@ import pytest
 from langgraph.checkpoint.base import empty_checkpoint
 
 from checkpointd import UnavailableError
-from checkpointd._connection import Connection
+from checkpointd._transport.connection import Connection
 from checkpointd.langgraph import RemoteSaver
 from tests.saver.graphs import PATIENCE, blocking_and_async, call, chain, put, says, thread
 from tests.support.servers import free_port

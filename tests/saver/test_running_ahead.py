@@ -9,7 +9,7 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import Send
 
 from checkpointd import LimitExceededError, UnavailableError
-from checkpointd._connection import Connection
+from checkpointd._transport.connection import Connection
 from checkpointd.langgraph import RemoteSaver
 from tests.saver.graphs import PATIENCE, Log, chain, every_store, says
 from tests.support.servers import ServerProcess

@@ -25,7 +25,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Command, Interrupt, Overwrite, Send
 
 from checkpointd import LimitExceededError
-from checkpointd._held import ThreadMemory
+from checkpointd._session.value_cache import ThreadMemory
 from checkpointd.langgraph._values import Values
 from tests.saver.graphs import every_store, put, values_at
 

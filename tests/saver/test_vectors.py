@@ -12,7 +12,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from checkpointd import DataLossError
 from checkpointd._encoding.forms import Opaque, Typed
-from checkpointd._held import Blob, ThreadMemory
+from checkpointd._session.value_cache import Blob, ThreadMemory
 from checkpointd.langgraph._values import Values
 
 VECTORS = json.loads((Path(__file__).parents[1] / "vectors/values.json").read_text())

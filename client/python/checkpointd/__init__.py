@@ -21,8 +21,8 @@ from checkpointd._errors import (
     StoreFullError,
     UnavailableError,
 )
-from checkpointd._leases import Lease
 from checkpointd._model import Checkpoint, Thread, Write
+from checkpointd._session.leases import Lease
 
 __all__ = [
     "AccessDeniedError",

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self, Unpack
 
 from checkpointd import _arguments as arguments
-from checkpointd import _plain as plain
 from checkpointd._arguments import Id
-from checkpointd._channel import ConnectionOptions
-from checkpointd._core import Core, ForkScope, thread_query
-from checkpointd._leases import Lease
 from checkpointd._model import Checkpoint, Status, Thread
-from checkpointd._receipts import Once
-from checkpointd._steps import iterate, run
+from checkpointd._session import plain
+from checkpointd._session.leases import Lease
+from checkpointd._session.receipts import Once
+from checkpointd._session.session import Core, ForkScope, thread_query
+from checkpointd._transport.drivers import iterate, run
+from checkpointd._transport.endpoint import ConnectionOptions
 from checkpointd._units import Duration
 
 

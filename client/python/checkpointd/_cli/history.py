@@ -12,7 +12,7 @@ from checkpointd._cli.session import connected, existing
 from checkpointd._client import Client
 from checkpointd._errors import NotFoundError
 from checkpointd._model import STATUSES
-from checkpointd._steps import iterate
+from checkpointd._transport.drivers import iterate
 from checkpointd._v1 import checkpointd_pb2 as pb
 
 _Key = tuple[str, str]

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, quote, urlencode
 from langgraph.checkpoint.base import CheckpointTuple
 
 from checkpointd._errors import InvalidArgumentError
-from checkpointd.langgraph._transcoding import Transcoder
+from checkpointd.langgraph._migration.transcoding import Transcoder
 
 _PAGE = 50
 

@@ -17,7 +17,7 @@ from checkpointd._encoding.dialect import Dialect
 from checkpointd._encoding.forms import Opaque
 from checkpointd._errors import NotFoundError
 from checkpointd._model import Checkpoint
-from checkpointd._steps import run
+from checkpointd._transport.drivers import run
 from checkpointd._v1 import checkpointd_pb2 as pb
 
 

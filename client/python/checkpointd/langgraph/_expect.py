@@ -7,7 +7,7 @@ from langchain_core.runnables import RunnableConfig
 from checkpointd import _arguments as arguments
 from checkpointd._errors import ConflictError, InvalidArgumentError
 from checkpointd._v1 import checkpointd_pb2 as pb
-from checkpointd.langgraph._layout import Shown
+from checkpointd.langgraph._convert import Shown
 
 _KEY = "__checkpointd_expect"
 _COORDINATES = ("checkpoint_id", "checkpoint_ns", "checkpoint_map")

@@ -8,11 +8,11 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple
 
 from checkpointd import _arguments as arguments
-from checkpointd._core import Loaded
-from checkpointd._steps import Page, Steps
+from checkpointd._session.session import Loaded
+from checkpointd._transport.drivers import Page, Steps
 from checkpointd._v1 import checkpointd_pb2 as pb
-from checkpointd.langgraph import _handoff as handoff
-from checkpointd.langgraph import _layout as layout
+from checkpointd.langgraph import _convert as layout
+from checkpointd.langgraph._handoff import adapt as handoff
 from checkpointd.langgraph._operations import Operations, place_of
 
 

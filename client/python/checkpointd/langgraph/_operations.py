@@ -12,21 +12,21 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from checkpointd import _arguments as arguments
 from checkpointd._arguments import Id
-from checkpointd._core import Core, Loaded
 from checkpointd._errors import AlreadyExistsError, CheckpointdError, ConflictError, InvalidArgumentError
-from checkpointd._outbox import Save, Writer, random_id
-from checkpointd._steps import Page, Steps, run, run_async
+from checkpointd._session.outbox import Save, Writer, random_id
+from checkpointd._session.session import Core, Loaded
+from checkpointd._transport.drivers import Page, Steps, run, run_async
 from checkpointd._v1 import checkpointd_pb2 as pb
+from checkpointd.langgraph import _convert as layout
 from checkpointd.langgraph import _expect as expect
-from checkpointd.langgraph import _handoff as handoff
 from checkpointd.langgraph import _internals as internals
-from checkpointd.langgraph import _layout as layout
 from checkpointd.langgraph import _transcripts as transcripts
-from checkpointd.langgraph._fallback import FallbackCore
+from checkpointd.langgraph._convert import Head
+from checkpointd.langgraph._handoff import adapt as handoff
+from checkpointd.langgraph._handoff.namespaces import Namespaces
 from checkpointd.langgraph._internals import Ending, Loop
-from checkpointd.langgraph._layout import Head
-from checkpointd.langgraph._migration import Rules
-from checkpointd.langgraph._namespaces import Namespaces
+from checkpointd.langgraph._migration.copy import Rules
+from checkpointd.langgraph._migration.fallback import FallbackCore
 from checkpointd.langgraph._policy import Policy
 from checkpointd.langgraph._runs import Run, Runs
 from checkpointd.langgraph._values import Values

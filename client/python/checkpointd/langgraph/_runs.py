@@ -11,11 +11,11 @@ from weakref import WeakSet
 from langchain_core.runnables import RunnableConfig
 
 from checkpointd import _arguments as arguments
-from checkpointd._outbox import Save, Writer
-from checkpointd._steps import Steps
+from checkpointd._session.outbox import Save, Writer
+from checkpointd._transport.drivers import Steps
 from checkpointd.langgraph import _internals as internals
+from checkpointd.langgraph._convert import Head
 from checkpointd.langgraph._internals import INTERRUPT, RUN_KEY, Caller, Loop
-from checkpointd.langgraph._layout import Head
 
 Write = tuple[str, str, Any]
 _SETTLE_SECONDS = 10.0

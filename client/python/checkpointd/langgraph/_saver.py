@@ -17,19 +17,19 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from checkpointd import _arguments as arguments
 from checkpointd._arguments import Id
-from checkpointd._channel import ConnectionOptions
-from checkpointd._core import Core, ForkScope
 from checkpointd._errors import InvalidArgumentError
-from checkpointd._held import Blob
-from checkpointd._leases import Lease
-from checkpointd._receipts import Codec, Once
-from checkpointd._steps import Steps, iterate, iterate_async, run, run_async
+from checkpointd._session.leases import Lease
+from checkpointd._session.receipts import Codec, Once
+from checkpointd._session.session import Core, ForkScope
+from checkpointd._session.value_cache import Blob
+from checkpointd._transport.drivers import Steps, iterate, iterate_async, run, run_async
+from checkpointd._transport.endpoint import ConnectionOptions
 from checkpointd._units import Duration
 from checkpointd.langgraph._cleanup import Cleanup
 from checkpointd.langgraph._expect import expecting, revision_of
-from checkpointd.langgraph._fallback import FallbackCore
+from checkpointd.langgraph._handoff.namespaces import Namespaces
 from checkpointd.langgraph._history import delta_history, list_tuples
-from checkpointd.langgraph._namespaces import Namespaces
+from checkpointd.langgraph._migration.fallback import FallbackCore
 from checkpointd.langgraph._operations import Operations, place_of
 from checkpointd.langgraph._policy import Labels, Policy
 from checkpointd.langgraph._runs import Runs

@@ -10,10 +10,10 @@ not tell, by seq, and `later` is whether the transcript was known to go on past 
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from checkpointd._held import Blob
-from checkpointd._steps import Steps
+from checkpointd._session.value_cache import Blob
+from checkpointd._transport.drivers import Steps
 from checkpointd.langgraph import _internals as internals
-from checkpointd.langgraph._layout import Head
+from checkpointd.langgraph._convert import Head
 from checkpointd.langgraph._values import Values
 
 Pointer = dict[str, Any]

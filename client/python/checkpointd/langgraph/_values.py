@@ -18,7 +18,7 @@ from checkpointd._encoding.dialect import Dialect
 from checkpointd._encoding.encoder import Encoder, split_large
 from checkpointd._encoding.forms import Extension, Opaque
 from checkpointd._errors import LimitExceededError
-from checkpointd._held import Blob, ThreadMemory
+from checkpointd._session.value_cache import Blob, ThreadMemory
 from checkpointd.langgraph import _internals as internals
 
 _LANGGRAPH = "langgraph"

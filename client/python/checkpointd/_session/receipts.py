@@ -7,14 +7,14 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, cast
 
 from checkpointd import _arguments as arguments
 from checkpointd._arguments import Id
-from checkpointd._core import Core
 from checkpointd._encoding.decoder import Decoder
 from checkpointd._encoding.dialect import Dialect
 from checkpointd._encoding.encoder import Encoder
 from checkpointd._errors import EffectUnknownError, InvalidArgumentError, ReceiptMismatchError
-from checkpointd._held import whole_bytes
-from checkpointd._outbox import random_id
-from checkpointd._steps import Steps, run, run_async
+from checkpointd._session.outbox import random_id
+from checkpointd._session.session import Core
+from checkpointd._session.value_cache import whole_bytes
+from checkpointd._transport.drivers import Steps, run, run_async
 from checkpointd._v1 import checkpointd_pb2 as pb
 
 P = ParamSpec("P")

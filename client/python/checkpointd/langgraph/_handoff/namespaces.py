@@ -8,8 +8,8 @@ import re
 import threading
 from collections import OrderedDict
 
-from checkpointd._core import Core
-from checkpointd._steps import Steps
+from checkpointd._session.session import Core
+from checkpointd._transport.drivers import Steps
 from checkpointd._v1 import checkpointd_pb2 as pb
 
 _REMEMBERED = 20_000

@@ -8,11 +8,11 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 import grpc
 
-from checkpointd._connection import SERVICE, Connection
 from checkpointd._errors import CheckpointdError, ConflictError, DataLossError, NotFoundError, UnavailableError
-from checkpointd._held import Blob, Incoming
-from checkpointd._outbox import random_id
-from checkpointd._statuses import error_of
+from checkpointd._session.outbox import random_id
+from checkpointd._session.value_cache import Blob, Incoming
+from checkpointd._transport.connection import SERVICE, Connection
+from checkpointd._transport.statuses import error_of
 from checkpointd._v1 import checkpointd_pb2 as pb
 
 T = TypeVar("T")

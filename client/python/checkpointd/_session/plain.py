@@ -7,15 +7,15 @@ from typing import Any
 
 from checkpointd import _arguments as arguments
 from checkpointd._arguments import Id
-from checkpointd._core import Core, Loaded
 from checkpointd._encoding.decoder import Decoder
 from checkpointd._encoding.dialect import Dialect
 from checkpointd._encoding.encoder import Encoder
 from checkpointd._errors import ConflictError, InvalidArgumentError
-from checkpointd._held import Blob, whole_bytes
 from checkpointd._model import Checkpoint, Status, Thread, Write, thread_of
-from checkpointd._outbox import Save, Writer, random_id
-from checkpointd._steps import Page, Steps
+from checkpointd._session.outbox import Save, Writer, random_id
+from checkpointd._session.session import Core, Loaded
+from checkpointd._session.value_cache import Blob, whole_bytes
+from checkpointd._transport.drivers import Page, Steps
 from checkpointd._v1 import checkpointd_pb2 as pb
 
 _DIALECT = Dialect()

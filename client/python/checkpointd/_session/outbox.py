@@ -11,8 +11,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from checkpointd._channel import check_not_forked
-from checkpointd._connection import Connection
 from checkpointd._errors import (
     AlreadyExistsError,
     CheckpointdError,
@@ -23,9 +21,11 @@ from checkpointd._errors import (
     OutcomeUnknownError,
     ValueNotHeldError,
 )
-from checkpointd._held import Blob, Memory, Outgoing
-from checkpointd._steps import Steps
-from checkpointd._tracing import current_span
+from checkpointd._session.value_cache import Blob, Memory, Outgoing
+from checkpointd._transport.connection import Connection
+from checkpointd._transport.drivers import Steps
+from checkpointd._transport.endpoint import check_not_forked
+from checkpointd._transport.tracing import current_span
 from checkpointd._v1 import checkpointd_pb2 as pb
 
 _BATCH_BYTES = 16 << 20

@@ -9,12 +9,12 @@ from typing import Any
 import grpc
 from google.protobuf.message import Message
 
-from checkpointd._channel import ConnectionOptions, Endpoint, check_not_forked
 from checkpointd._errors import CheckpointdError, InvalidArgumentError, OutcomeUnknownError, UnavailableError
-from checkpointd._pipeline import MAX_REQUEST_BYTES, Pipeline
-from checkpointd._statuses import error_of
-from checkpointd._stream import NoStreamError
-from checkpointd._tracing import trace_call
+from checkpointd._transport.endpoint import ConnectionOptions, Endpoint, check_not_forked
+from checkpointd._transport.pipeline import MAX_REQUEST_BYTES, Pipeline
+from checkpointd._transport.raw_stream import NoStreamError
+from checkpointd._transport.statuses import error_of
+from checkpointd._transport.tracing import trace_call
 from checkpointd._units import parse_duration
 from checkpointd._v1 import checkpointd_pb2 as pb
 

@@ -10,9 +10,9 @@ from typing import Protocol
 import grpc
 
 from checkpointd._errors import CheckpointdError, OutcomeUnknownError
-from checkpointd._statuses import error_of_status
-from checkpointd._steps import WakingTogether
-from checkpointd._stream import Stream
+from checkpointd._transport.drivers import WakingTogether
+from checkpointd._transport.raw_stream import Stream
+from checkpointd._transport.statuses import error_of_status
 from checkpointd._v1 import checkpointd_pb2 as pb
 
 MAX_REQUEST_BYTES = 256 << 10

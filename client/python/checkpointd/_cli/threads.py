@@ -10,8 +10,8 @@ import click
 from checkpointd._cli import terminal
 from checkpointd._cli.session import Choice, choosing, connected, label_pairs
 from checkpointd._client import Client
-from checkpointd._core import ForkScope
 from checkpointd._model import STATUSES, Thread
+from checkpointd._session.session import ForkScope
 
 
 def thread_json(row: Thread) -> dict[str, Any]:

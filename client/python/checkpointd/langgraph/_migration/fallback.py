@@ -12,15 +12,15 @@ from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from checkpointd import _arguments as arguments
-from checkpointd import _transfer as transfer
+from checkpointd._archive import verify as transfer
 from checkpointd._arguments import Id
-from checkpointd._channel import ConnectionOptions
-from checkpointd._core import Core
 from checkpointd._errors import InvalidArgumentError, LeaseHeldError
-from checkpointd._held import ThreadMemory
-from checkpointd._steps import Steps, iterate, run
+from checkpointd._session.session import Core
+from checkpointd._session.value_cache import ThreadMemory
+from checkpointd._transport.drivers import Steps, iterate, run
+from checkpointd._transport.endpoint import ConnectionOptions
 from checkpointd._v1 import checkpointd_pb2 as pb
-from checkpointd.langgraph import _migration as migration
+from checkpointd.langgraph._migration import copy as migration
 from checkpointd.langgraph._values import Values
 
 log = logging.getLogger("checkpointd")

@@ -5,14 +5,14 @@ from typing import Literal, NamedTuple, TypeVar
 
 from checkpointd import _arguments as arguments
 from checkpointd._arguments import Id
-from checkpointd._channel import ConnectionOptions
-from checkpointd._connection import Connection
 from checkpointd._errors import InvalidArgumentError
-from checkpointd._held import Blob, Incoming, Memory
-from checkpointd._leases import Leases
 from checkpointd._model import Status, Thread, thread_of
-from checkpointd._outbox import Outbox, random_id
-from checkpointd._steps import Page, Steps
+from checkpointd._session.leases import Leases
+from checkpointd._session.outbox import Outbox, random_id
+from checkpointd._session.value_cache import Blob, Incoming, Memory
+from checkpointd._transport.connection import Connection
+from checkpointd._transport.drivers import Page, Steps
+from checkpointd._transport.endpoint import ConnectionOptions
 from checkpointd._units import Duration, parse_duration
 from checkpointd._v1 import checkpointd_pb2 as pb
 

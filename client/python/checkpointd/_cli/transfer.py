@@ -18,12 +18,12 @@ from urllib.parse import unquote
 
 import click
 
-from checkpointd import _transfer as transfer
-from checkpointd._archive import Archive, ArchiveWriter, Entry
+from checkpointd._archive import verify as transfer
+from checkpointd._archive.file import Archive, ArchiveWriter, Entry
+from checkpointd._archive.verify import Contents, Moved
 from checkpointd._cli import terminal
 from checkpointd._cli.session import Choice, choosing, connected, each
 from checkpointd._client import Client
-from checkpointd._connection import Connection
 from checkpointd._errors import (
     AccessDeniedError,
     AlreadyExistsError,
@@ -35,7 +35,7 @@ from checkpointd._errors import (
     StoreFullError,
     UnavailableError,
 )
-from checkpointd._transfer import Contents, Moved
+from checkpointd._transport.connection import Connection
 from checkpointd._v1 import checkpointd_pb2 as pb
 
 _Work = dict[str, Callable[[], Moved]]
@@ -199,8 +199,8 @@ def _from_saver(
 ) -> tuple[_Work, int | None]:
     try:
         from checkpointd._cli.sources import open_saver
-        from checkpointd.langgraph._migration import Rules, Source, copy_thread
-        from checkpointd.langgraph._transcoding import Transcoder
+        from checkpointd.langgraph._migration.copy import Rules, Source, copy_thread
+        from checkpointd.langgraph._migration.transcoding import Transcoder
     except ImportError:
         raise click.ClickException("this source needs LangGraph: run pip install 'checkpointd[langgraph]'") from None
     transcoder, reading = Transcoder(), threading.Lock()

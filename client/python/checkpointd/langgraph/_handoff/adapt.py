@@ -12,13 +12,13 @@ from typing import Any
 from langgraph.checkpoint.base import WRITES_IDX_MAP, CheckpointTuple
 from langgraph.types import Interrupt
 
-from checkpointd._core import Loaded
 from checkpointd._encoding.forms import Opaque
 from checkpointd._errors import HandoffError
-from checkpointd._steps import Steps
+from checkpointd._session.session import Loaded
+from checkpointd._transport.drivers import Steps
 from checkpointd.langgraph import _internals as internals
-from checkpointd.langgraph._namespaces import Namespaces
-from checkpointd.langgraph._tasks import BRANCH, Task, interrupt_id, is_uuid, scheduled, within
+from checkpointd.langgraph._handoff.namespaces import Namespaces
+from checkpointd.langgraph._handoff.task_ids import BRANCH, Task, interrupt_id, is_uuid, scheduled, within
 
 RUNTIME = "langgraph-py"
 _JAVASCRIPT = "langgraph-js"

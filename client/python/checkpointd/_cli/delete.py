@@ -7,12 +7,12 @@ import click
 
 from checkpointd import _arguments as arguments
 from checkpointd._cli import terminal
-from checkpointd._cli.directory import thread_table
 from checkpointd._cli.session import Choice, Command, choosing, connected, each
+from checkpointd._cli.threads import thread_table
 from checkpointd._client import Client
 from checkpointd._errors import ConflictError
 from checkpointd._model import Thread
-from checkpointd._steps import run
+from checkpointd._transport.drivers import run
 from checkpointd._v1 import checkpointd_pb2 as pb
 
 _PREVIEW_ROWS = 20

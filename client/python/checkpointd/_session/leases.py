@@ -14,7 +14,6 @@ from typing import Any, Self
 
 from checkpointd import _arguments as arguments
 from checkpointd._arguments import Id
-from checkpointd._connection import Connection
 from checkpointd._errors import (
     CheckpointdError,
     InvalidArgumentError,
@@ -22,8 +21,9 @@ from checkpointd._errors import (
     LeaseLostError,
     OutcomeUnknownError,
 )
-from checkpointd._outbox import Outbox, random_id
-from checkpointd._steps import Steps, run, run_async
+from checkpointd._session.outbox import Outbox, random_id
+from checkpointd._transport.connection import Connection
+from checkpointd._transport.drivers import Steps, run, run_async
 from checkpointd._units import Duration, parse_duration
 from checkpointd._v1 import checkpointd_pb2 as pb
 

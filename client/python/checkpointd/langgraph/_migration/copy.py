@@ -11,16 +11,16 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from langgraph.checkpoint.base import WRITES_IDX_MAP, CheckpointMetadata, CheckpointTuple
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from checkpointd import _transfer as transfer
-from checkpointd._connection import Connection
+from checkpointd._archive import verify as transfer
+from checkpointd._archive.verify import Moved
 from checkpointd._errors import AlreadyExistsError, ConflictError, InvalidArgumentError, NotFoundError
-from checkpointd._held import Blob, Outgoing, ThreadMemory
-from checkpointd._outbox import Save, Writer
-from checkpointd._transfer import Moved
+from checkpointd._session.outbox import Save, Writer
+from checkpointd._session.value_cache import Blob, Outgoing, ThreadMemory
+from checkpointd._transport.connection import Connection
 from checkpointd._v1 import checkpointd_pb2 as pb
+from checkpointd.langgraph import _convert as layout
 from checkpointd.langgraph import _internals as internals
-from checkpointd.langgraph import _layout as layout
-from checkpointd.langgraph import _tasks as tasks
+from checkpointd.langgraph._handoff import task_ids as tasks
 from checkpointd.langgraph._values import Values
 
 _Mark = tuple[str, str, str, int, int]

@@ -8,12 +8,12 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import WRITES_IDX_MAP, Checkpoint, CheckpointMetadata, CheckpointTuple
 
 from checkpointd import _arguments as arguments
-from checkpointd._core import Loaded
-from checkpointd._held import Blob, whole_bytes
-from checkpointd._outbox import Save, Writer
+from checkpointd._session.outbox import Save, Writer
+from checkpointd._session.session import Loaded
+from checkpointd._session.value_cache import Blob, whole_bytes
 from checkpointd._v1 import checkpointd_pb2 as pb
-from checkpointd.langgraph import _handoff as handoff
 from checkpointd.langgraph import _internals as internals
+from checkpointd.langgraph._handoff import adapt as handoff
 from checkpointd.langgraph._values import Values
 
 RUNTIME = handoff.RUNTIME

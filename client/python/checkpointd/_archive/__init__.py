@@ -1,0 +1,1 @@
+"""The archive file, and checking that a copied thread arrived whole."""

@@ -1,0 +1,1 @@
+"""Calls to the server. No other package of the client imports gRPC."""

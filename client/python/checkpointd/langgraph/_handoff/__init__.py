@@ -1,0 +1,1 @@
+"""Reading and continuing the checkpoints of another runtime."""

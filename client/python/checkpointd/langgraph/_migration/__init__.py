@@ -1,0 +1,1 @@
+"""Copying threads from another LangGraph saver."""
