@@ -3,8 +3,8 @@
 import pytest
 
 from checkpointd import Client, DataLossError, testing
-from checkpointd._archive import verify as transfer
 from checkpointd._archive.file import Archive
+from checkpointd._transport import streams
 from tests.cli.command import ask, run
 
 
@@ -35,14 +35,14 @@ def test_export_replaces_only_an_archive_or_an_empty_file(address, tmp_path):
 
 def test_damage_does_not_cost_the_last_good_backup_of_a_thread(address, tmp_path, monkeypatch):
     run(address, "export", tmp_path / "backup")
-    export = transfer.export_thread
+    export = streams.export_thread
 
     def with_damage(connection, thread_id, consume):
         if thread_id == "damaged":
             raise DataLossError("a record fails its checksum")
         return export(connection, thread_id, consume)
 
-    monkeypatch.setattr(transfer, "export_thread", with_damage)
+    monkeypatch.setattr(streams, "export_thread", with_damage)
     assert "backup.incomplete" in run(address, "export", tmp_path / "backup", code=1).stderr
     assert list(ask(address, "export", tmp_path / "first", code=1)["failed"]) == ["damaged"]
     found = {path.name: threads_in(path) for path in tmp_path.iterdir()}

@@ -14,7 +14,7 @@ import pytest
 from langgraph.types import Command
 
 from checkpointd import Client, testing
-from checkpointd._archive import verify as transfer
+from checkpointd._transport import streams
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd.langgraph import RemoteSaver
 from tests.cli.command import ask, run
@@ -39,7 +39,7 @@ def client(address):
 def put_idle(client, thread_id, **fields):
     row = pb.Thread(thread_id=thread_id, update_time={"seconds": 10**9}, **fields)
     parts = [pb.ThreadPart(thread=row), pb.ThreadPart(checkpoint={"id": "c"}), pb.ThreadPart(end=True)]
-    transfer.import_thread(client._core.connection, lambda: parts)
+    streams.import_thread(client._session.connection, lambda: parts)
 
 
 def listed(address, *flags):
@@ -79,7 +79,7 @@ def test_history_draws_branches_and_subgraphs_with_their_nodes(address, client):
         ("d", "c", {}),
     ):
         request = pb.PutRequest(thread_id="T", checkpoint={"id": name, "parent_id": parent, **more})
-        client._core.connection.call("Put", request).result()
+        client._session.connection.call("Put", request).result()
     lines = [re.split(r"\s{2,}", line) for line in run(address, "history", "T").stdout.splitlines()[1:]]
     assert [line[0] for line in lines] == ["* a", "* b", ": * s1", ": * s2", "|-* x", "| * y", "* c", "* d"]
     assert (lines[1][2:], lines[2][-1], lines[-1][-1]) == (["plan", "sub"], "in sub:1", "head, finished")
@@ -138,7 +138,7 @@ def test_bulk_removal_is_previewed_and_needs_a_yes(address, client):
 def test_a_run_that_left_only_writes_is_previewed_and_pruned(address, client):
     head = client.put("T", {})
     task = {"checkpoint_id": head.id, "run_id": "resume", "writes": [{"key": "answer", "value": {"json": "1"}}]}
-    client._core.connection.call("PutWrites", pb.PutWritesRequest(thread_id="T", writes=[task])).result()
+    client._session.connection.call("PutWrites", pb.PutWritesRequest(thread_id="T", writes=[task])).result()
     client.put("other", {})
     command = ["prune", "--all", "--run", "resume"]
     assert ask(address, *command, "--dry-run")["removed"] == {"T": 0}

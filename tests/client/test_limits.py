@@ -24,7 +24,7 @@ def nested(depth, wrap=lambda inside: [inside]):
 
 def raw_put(client, **fields):
     return (
-        Connection(client._core.connection.endpoint.address, {})
+        Connection(client._session.connection.endpoint.address, {})
         .call("Put", pb.PutRequest(thread_id="raw", **fields))
         .result()
     )

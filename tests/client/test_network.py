@@ -127,7 +127,7 @@ def test_a_channel_is_not_finalized_while_its_stream_has_threads(sqlite_server, 
     monkeypatch.setattr(_pipeline, "_IDLE_SECONDS", 600)
     client = Client(sqlite_server.address)
     client.put(thread_id, {})
-    connection = client._core.connection
+    connection = client._session.connection
     channel, connection._channel = weakref.ref(connection._channel), None
     gc.collect()
 

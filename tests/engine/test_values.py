@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from checkpointd._session.value_cache import Incoming
+from checkpointd._session.sharing import Incoming
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd_server.engine import keys
 from checkpointd_server.errors import (

@@ -16,8 +16,8 @@ from checkpointd import DataLossError, LimitExceededError
 from checkpointd._encoding import forms
 from checkpointd._encoding.decoder import Decoder
 from checkpointd._encoding.dialect import Dialect
-from checkpointd._session.value_cache import Blob, Memory
-from checkpointd.langgraph._values import Values
+from checkpointd._session.blob import Blob
+from checkpointd.langgraph._values import ValueMemo, Values
 from tests.fuzz.mutations import SCALE, SEED, mutate
 
 
@@ -56,7 +56,7 @@ def main():
     logging.disable()
     vectors = json.loads((Path(__file__).parents[1] / "vectors/values.json").read_text())
     corpus = [bytes.fromhex(vector["hex"]) for vector in vectors["values"]]
-    values = Values(Inert(allowed_msgpack_modules=None), Memory(1 << 20).of("thread"))
+    values = Values(Inert(allowed_msgpack_modules=None), ValueMemo())
     decoders = [Decoder(Dialect()).decode, lambda data: values.decode(Blob([data]))]
     cap = psutil.Process().memory_info().data + (256 << 20)
     resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))

@@ -13,8 +13,9 @@ import pytest
 from langgraph.types import Command
 
 from checkpointd import CheckpointdError, Client, DataLossError, testing
-from checkpointd._archive import verify as transfer
+from checkpointd._archive import verify
 from checkpointd._archive.file import Archive
+from checkpointd._transport import streams
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd.langgraph import RemoteSaver
 from tests.cli.command import ask, run
@@ -27,7 +28,7 @@ MAGIC = b"checkpointd archive 1\n"
 
 
 def call(client, method, **fields):
-    return client._core.connection.call(method, getattr(pb, f"{method}Request")(**fields)).result()
+    return client._session.connection.call(method, getattr(pb, f"{method}Request")(**fields)).result()
 
 
 def fill(address):
@@ -182,7 +183,7 @@ def test_the_reader_refuses_every_cut_and_every_fuzzed_change(small):
 def test_fuzzed_frames_with_good_checksums_give_a_whole_thread_or_a_clear_refusal(small, address):
     noise, outcomes = random.Random(4), set()
     with Client(address) as client:
-        connection = client._core.connection
+        connection = client._session.connection
         for _ in range(400):
             try:
                 archive = Archive(io.BytesIO(framed([mutated(noise, noise.choice(frames(small)))])))
@@ -191,14 +192,14 @@ def test_fuzzed_frames_with_good_checksums_give_a_whole_thread_or_a_clear_refusa
                 continue
             (entry,) = archive.entries
             try:
-                row = transfer.import_thread(connection, lambda: archive.parts(entry))  # noqa: B023
+                row = streams.import_thread(connection, lambda: archive.parts(entry))  # noqa: B023
             except CheckpointdError as error:
                 # A changed tag can make a field that only a later release would know.
                 assert isinstance(error, ValueError) or "this server lacks" in str(error), error
                 assert list(client.list_threads()) == []
                 outcomes.add("refused by the server")
             else:
-                parts = transfer.export_thread(connection, row.thread_id, list)
+                parts = streams.export_thread(connection, row.thread_id, list)
                 counts = [sum(part.HasField("checkpoint") for part in some) for some in (parts, archive.parts(entry))]
                 assert counts[0] == counts[1]
                 assert client.delete(row.thread_id)
@@ -231,7 +232,7 @@ def test_a_failed_export_leaves_the_last_backup_alone(address, tmp_path, monkeyp
     def fail(*_):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(transfer, "export_thread", fail)
+    monkeypatch.setattr(streams, "export_thread", fail)
     assert "No space" in run(address, "export", tmp_path / "backup", code=1).stderr
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
 
@@ -256,13 +257,13 @@ def test_a_thread_that_is_written_while_threads_are_listed_is_exported_too(addre
 def test_a_server_that_keeps_only_the_last_checkpoints_takes_an_archive(small, tmp_path):
     flags = ("--keep-last", "1", "--sweep-interval", "10ms")
     with ServerProcess(f"sqlite:///{tmp_path}/store.db", *flags) as server, Client(server.address) as client:
-        export = transfer.export_thread
+        export = streams.export_thread
 
         def after_the_trim(connection, thread_id, consume):
             wait_for(lambda: client.get_thread(thread_id).checkpoint_count == 1, "keep-last")
             return export(connection, thread_id, consume)
 
-        with mock.patch.object(transfer, "export_thread", after_the_trim):
+        with mock.patch.object(verify, "export_thread", after_the_trim):
             assert [ask_about(server.address, small)[outcome] for outcome in ("copied", "present")] == [2, 2]
 
 

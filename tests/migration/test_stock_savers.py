@@ -30,7 +30,7 @@ from pydantic import SecretStr
 
 from benchmarks import workloads
 from checkpointd import Client
-from checkpointd._archive import verify as _transfer
+from checkpointd._transport import streams
 from checkpointd.langgraph import RemoteSaver
 from tests.cli.command import ask, run
 from tests.migration.application import Order, Quote, State, Urgency, config, echo, heard, say, shop, stored
@@ -215,14 +215,14 @@ def test_the_source_is_not_written_to(stock, address, tmp_path):
 
 def test_a_copy_that_differs_is_reported_and_removed(stock_sqlite, address, monkeypatch):
     put(stock_sqlite.saver, "T", {"price": 1})
-    batches = _transfer.batches
+    batches = streams.batches
 
     def faulty(parts):
         for batch in batches(parts):
             batch[1].checkpoint.values["price"].data = b"\x02"
             yield batch
 
-    monkeypatch.setattr(_transfer, "batches", faulty)
+    monkeypatch.setattr(streams, "batches", faulty)
     assert "differed" in ask(address, "import", stock_sqlite.url, code=1)["failed"]["T"]
     assert ask(address, "threads") == []
 

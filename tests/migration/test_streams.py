@@ -13,9 +13,8 @@ from checkpointd import (
     LeaseHeldError,
     NotFoundError,
 )
-from checkpointd._archive import verify as transfer
 from checkpointd._archive.file import Archive, ArchiveWriter
-from checkpointd._transport import endpoint
+from checkpointd._transport import endpoint, streams
 from checkpointd._transport.connection import SERVICE
 from checkpointd._v1 import checkpointd_pb2 as pb
 from tests.support.servers import ServerProcess
@@ -47,11 +46,11 @@ def steps(count):
 
 
 def send(client, parts, **condition):
-    return transfer.import_thread(client._core.connection, lambda: parts, pb.Condition(**condition))
+    return streams.import_thread(client._session.connection, lambda: parts, pb.Condition(**condition))
 
 
 def raw_import(client):
-    return client._core.connection.channel().stream_unary(
+    return client._session.connection.channel().stream_unary(
         f"/{SERVICE}/Import", pb.ImportRequest.SerializeToString, pb.ImportResponse.FromString
     )
 
@@ -102,7 +101,7 @@ def test_an_import_replaces_a_thread_only_at_its_revision_and_under_its_lease(cl
     with client.lease(thread_id):
         with pytest.raises(LeaseHeldError):
             send(client, parts, expected_revision=saved.revision)
-        row = send(client, parts, expected_revision=saved.revision, lease_id=client._core.lease_id(thread_id))
+        row = send(client, parts, expected_revision=saved.revision, lease_id=client._session.lease_id(thread_id))
     assert row.revision > saved.revision
     assert [one.id for one in client.list(thread_id)] == ["imported"]
 
@@ -129,7 +128,7 @@ def test_an_import_survives_a_server_that_is_killed_under_it(tmp_path):
 
     attempts = []
     with ServerProcess(f"sqlite:///{tmp_path}/store.db") as server, Client(server.address, timeout="2m") as client:
-        assert transfer.import_thread(client._core.connection, parts).checkpoint_count == 4
+        assert streams.import_thread(client._session.connection, parts).checkpoint_count == 4
         assert len(attempts) > 1
         assert [one.values["a"] for one in client.list("T")] == [bytes([n]) * 900_000 for n in (3, 2, 1, 0)]
 
@@ -150,7 +149,7 @@ def test_an_export_is_of_one_moment_and_starts_again_after_a_prune(client, threa
 
         with open(tmp_path / "archive", "w+b") as file:
             writer = ArchiveWriter(file)
-            transfer.export_thread(client._core.connection, thread_id, lambda parts: writer.add(disturbed(parts)))
+            streams.export_thread(client._session.connection, thread_id, lambda parts: writer.add(disturbed(parts)))
             writer.finish()
             archive = Archive(file)
             (entry,) = archive.entries
@@ -159,4 +158,4 @@ def test_an_export_is_of_one_moment_and_starts_again_after_a_prune(client, threa
     assert exported([lambda: client.put(thread_id, {"a": 1})]) == 30
     assert exported([lambda: client.prune(thread_id, keep_last=2)]) == 2
     with pytest.raises(NotFoundError):
-        transfer.export_thread(client._core.connection, "unknown", list)
+        streams.export_thread(client._session.connection, "unknown", list)

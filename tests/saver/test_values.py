@@ -25,8 +25,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Command, Interrupt, Overwrite, Send
 
 from checkpointd import LimitExceededError
-from checkpointd._session.value_cache import ThreadMemory
-from checkpointd.langgraph._values import Values
+from checkpointd.langgraph._values import ValueMemo, Values
 from tests.saver.graphs import every_store, put, values_at
 
 STOCK = JsonPlusSerializer()
@@ -327,7 +326,7 @@ def test_large_values_and_long_lists_of_them_come_back_exactly(new_saver, config
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_long_chat_that_is_edited_at_random_encodes_as_with_no_memory_and_decodes_afresh(seed):
-    rng, warm = random.Random(seed), Values(STOCK, ThreadMemory())
+    rng, warm = random.Random(seed), Values(STOCK, ValueMemo())
 
     def new():
         text = "x" * rng.choice([1, 60, 60, 60, 300, 70_000 if rng.random() < 0.1 else 2])
@@ -339,7 +338,7 @@ def test_a_long_chat_that_is_edited_at_random_encodes_as_with_no_memory_and_deco
     chat = [new() for _ in range(70)]
     for _ in range(40):
         blob, expected = warm.encode("chat", chat), exactly(chat)
-        assert blob.data() == Values(STOCK, ThreadMemory()).encode("chat", chat).data()
+        assert blob.data() == Values(STOCK, ValueMemo()).encode("chat", chat).data()
         for spoilt in warm.decode(blob):
             if type(spoilt) is m.AIMessage:
                 rng.choice(list(EDITS.values()))(spoilt)
@@ -354,7 +353,7 @@ def test_a_long_chat_that_is_edited_at_random_encodes_as_with_no_memory_and_deco
 
 
 def test_messages_in_a_send_are_cut_as_in_their_list_and_nesting_is_still_limited():
-    values, messages = Values(STOCK, ThreadMemory()), [m.HumanMessage("hi", id="h"), m.AIMessage("so", id="a")]
+    values, messages = Values(STOCK, ValueMemo()), [m.HumanMessage("hi", id="h"), m.AIMessage("so", id="a")]
     state = {"before": 1, "messages": messages, "after": [2]}
     sends = [Send("tools", {"call": CALL, "state": state})]
 

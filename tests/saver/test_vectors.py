@@ -12,15 +12,15 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from checkpointd import DataLossError
 from checkpointd._encoding.forms import Opaque, Typed
-from checkpointd._session.value_cache import Blob, ThreadMemory
-from checkpointd.langgraph._values import Values
+from checkpointd._session.blob import Blob
+from checkpointd.langgraph._values import ValueMemo, Values
 
 VECTORS = json.loads((Path(__file__).parents[1] / "vectors/values.json").read_text())
 ROLES = {"system": "system", "human": "user", "ai": "assistant", "tool": "tool"}
 
 
 def fresh():
-    return Values(JsonPlusSerializer(), ThreadMemory())
+    return Values(JsonPlusSerializer(), ValueMemo())
 
 
 def notation(value):

@@ -9,7 +9,7 @@ from checkpointd._model import Checkpoint, Status, Thread
 from checkpointd._session import plain
 from checkpointd._session.leases import Lease
 from checkpointd._session.receipts import Once
-from checkpointd._session.session import Core, ForkScope, thread_query
+from checkpointd._session.session import ForkScope, Session, thread_query
 from checkpointd._transport.drivers import iterate_async, run_async
 from checkpointd._transport.endpoint import ConnectionOptions
 from checkpointd._units import Duration
@@ -19,7 +19,7 @@ class AsyncClient:
     """As `Client`, for any event loop, and for several at once."""
 
     def __init__(self, address: str | None = None, **options: Unpack[ConnectionOptions]) -> None:
-        self._core = Core(address, options)
+        self._session = Session(address, options)
 
     async def put(
         self,
@@ -37,13 +37,13 @@ class AsyncClient:
     ) -> Checkpoint:
         changes = arguments.changes(labels, ttl, keep_last)
         return await run_async(
-            plain.put(self._core, thread_id, values, expected_revision, metadata, next, status, parent_id, changes)
+            plain.put(self._session, thread_id, values, expected_revision, metadata, next, status, parent_id, changes)
         )
 
     async def get(
         self, thread_id: Id, checkpoint_id: Id | None = None, *, namespace: str = "", generation: int = 0
     ) -> Checkpoint | None:
-        return await run_async(plain.get(self._core, thread_id, checkpoint_id, namespace, generation))
+        return await run_async(plain.get(self._session, thread_id, checkpoint_id, namespace, generation))
 
     def list(
         self,
@@ -56,7 +56,9 @@ class AsyncClient:
         state: bool = True,
         generation: int = 0,
     ) -> AsyncIterator[Checkpoint]:
-        return iterate_async(plain.history(self._core, thread_id, namespace, before, filter, limit, state, generation))
+        return iterate_async(
+            plain.history(self._session, thread_id, namespace, before, filter, limit, state, generation)
+        )
 
     async def fork(
         self,
@@ -69,10 +71,12 @@ class AsyncClient:
         generation: int = 0,
     ) -> Thread:
         changes = arguments.changes(labels, None, None)
-        return await run_async(self._core.fork(thread_id, target_thread_id, checkpoint_id, scope, changes, generation))
+        return await run_async(
+            self._session.fork(thread_id, target_thread_id, checkpoint_id, scope, changes, generation)
+        )
 
     async def delete(self, thread_id: Id, *, expected_revision: int | None = None) -> bool:
-        return await run_async(self._core.delete(thread_id, expected_revision))
+        return await run_async(self._session.delete(thread_id, expected_revision))
 
     async def prune(
         self,
@@ -84,11 +88,11 @@ class AsyncClient:
         dry_run: bool = False,
     ) -> int:
         return await run_async(
-            self._core.prune(thread_id, keep_last=keep_last, run_ids=run_ids, released=released, dry_run=dry_run)
+            self._session.prune(thread_id, keep_last=keep_last, run_ids=run_ids, released=released, dry_run=dry_run)
         )
 
     async def get_thread(self, thread_id: Id) -> Thread | None:
-        return await run_async(plain.get_thread(self._core, thread_id))
+        return await run_async(plain.get_thread(self._session, thread_id))
 
     def list_threads(
         self,
@@ -98,7 +102,7 @@ class AsyncClient:
         idle_for: Duration | None = None,
         limit: int | None = None,
     ) -> AsyncIterator[Thread]:
-        return iterate_async(self._core.threads(thread_query(labels, status, idle_for), limit))
+        return iterate_async(self._session.threads(thread_query(labels, status, idle_for), limit))
 
     async def update_thread(
         self,
@@ -111,21 +115,21 @@ class AsyncClient:
         reset_retention: bool = False,
     ) -> Thread:
         changes = arguments.changes(labels, ttl, keep_last)
-        return await run_async(plain.update_thread(self._core, thread_id, changes, remove_labels, reset_retention))
+        return await run_async(plain.update_thread(self._session, thread_id, changes, remove_labels, reset_retention))
 
     async def delete_threads(
         self, *, labels: Mapping[str, Id] | None = None, status: Status | None = None, idle_for: Duration | None = None
     ) -> int:
-        return await run_async(plain.delete_threads(self._core, thread_query(labels, status, idle_for)))
+        return await run_async(plain.delete_threads(self._session, thread_query(labels, status, idle_for)))
 
     def lease(self, thread_id: Id, *, ttl: Duration = 30, wait: Duration = 0, holder: str | None = None) -> Lease:
-        return Lease(self._core.leases, thread_id, ttl, wait, holder)
+        return Lease(self._session.leases, thread_id, ttl, wait, holder)
 
     def once(self, thread_id: Id, key: str, *, on_unknown: Callable[..., Any] | None = None) -> Once:
-        return Once(self._core, thread_id, key, on_unknown)
+        return Once(self._session, thread_id, key, on_unknown)
 
     async def close(self) -> None:
-        self._core.connection.close()
+        self._session.connection.close()
 
     async def __aenter__(self) -> Self:
         return self

@@ -9,7 +9,7 @@ from checkpointd._model import Checkpoint, Status, Thread
 from checkpointd._session import plain
 from checkpointd._session.leases import Lease
 from checkpointd._session.receipts import Once
-from checkpointd._session.session import Core, ForkScope, thread_query
+from checkpointd._session.session import ForkScope, Session, thread_query
 from checkpointd._transport.drivers import iterate, run
 from checkpointd._transport.endpoint import ConnectionOptions
 from checkpointd._units import Duration
@@ -23,7 +23,7 @@ class Client:
     """
 
     def __init__(self, address: str | None = None, **options: Unpack[ConnectionOptions]) -> None:
-        self._core = Core(address, options)
+        self._session = Session(address, options)
 
     def put(
         self,
@@ -45,14 +45,14 @@ class Client:
         """
         changes = arguments.changes(labels, ttl, keep_last)
         return run(
-            plain.put(self._core, thread_id, values, expected_revision, metadata, next, status, parent_id, changes)
+            plain.put(self._session, thread_id, values, expected_revision, metadata, next, status, parent_id, changes)
         )
 
     def get(
         self, thread_id: Id, checkpoint_id: Id | None = None, *, namespace: str = "", generation: int = 0
     ) -> Checkpoint | None:
         """That checkpoint or the latest, or None if there is none. A generation of -1 is the last one released."""
-        return run(plain.get(self._core, thread_id, checkpoint_id, namespace, generation))
+        return run(plain.get(self._session, thread_id, checkpoint_id, namespace, generation))
 
     def list(
         self,
@@ -69,7 +69,7 @@ class Client:
 
         `filter` matches metadata. A namespace of None lists all. `state=False` leaves out values and writes.
         """
-        return iterate(plain.history(self._core, thread_id, namespace, before, filter, limit, state, generation))
+        return iterate(plain.history(self._session, thread_id, namespace, before, filter, limit, state, generation))
 
     def fork(
         self,
@@ -86,11 +86,11 @@ class Client:
         It gets the checkpoint's "ancestors", only the "minimal" ones that it needs, or the whole "thread".
         """
         changes = arguments.changes(labels, None, None)
-        return run(self._core.fork(thread_id, target_thread_id, checkpoint_id, scope, changes, generation))
+        return run(self._session.fork(thread_id, target_thread_id, checkpoint_id, scope, changes, generation))
 
     def delete(self, thread_id: Id, *, expected_revision: int | None = None) -> bool:
         """Erases the thread. False if there was none."""
-        return run(self._core.delete(thread_id, expected_revision))
+        return run(self._session.delete(thread_id, expected_revision))
 
     def prune(
         self,
@@ -103,12 +103,12 @@ class Client:
     ) -> int:
         """Removes all but the last checkpoints, or those of some runs, or the released generations. Gives the count."""
         return run(
-            self._core.prune(thread_id, keep_last=keep_last, run_ids=run_ids, released=released, dry_run=dry_run)
+            self._session.prune(thread_id, keep_last=keep_last, run_ids=run_ids, released=released, dry_run=dry_run)
         )
 
     def get_thread(self, thread_id: Id) -> Thread | None:
         """The thread's row, without reading its state."""
-        return run(plain.get_thread(self._core, thread_id))
+        return run(plain.get_thread(self._session, thread_id))
 
     def list_threads(
         self,
@@ -119,7 +119,7 @@ class Client:
         limit: int | None = None,
     ) -> Iterator[Thread]:
         """The threads that match, the most recently written first. It reads no state."""
-        return iterate(self._core.threads(thread_query(labels, status, idle_for), limit))
+        return iterate(self._session.threads(thread_query(labels, status, idle_for), limit))
 
     def update_thread(
         self,
@@ -133,13 +133,13 @@ class Client:
     ) -> Thread:
         """Changes labels and retention. A ttl of 0 exempts the thread; a reset follows the server's defaults again."""
         changes = arguments.changes(labels, ttl, keep_last)
-        return run(plain.update_thread(self._core, thread_id, changes, remove_labels, reset_retention))
+        return run(plain.update_thread(self._session, thread_id, changes, remove_labels, reset_retention))
 
     def delete_threads(
         self, *, labels: Mapping[str, Id] | None = None, status: Status | None = None, idle_for: Duration | None = None
     ) -> int:
         """Erases every thread that matches, one at a time, and gives the count. `idle_for` spares exempt threads."""
-        return run(plain.delete_threads(self._core, thread_query(labels, status, idle_for)))
+        return run(plain.delete_threads(self._session, thread_query(labels, status, idle_for)))
 
     def lease(self, thread_id: Id, *, ttl: Duration = 30, wait: Duration = 0, holder: str | None = None) -> Lease:
         """Holds the thread for a `with` block, in which only this client, in this context, can write to it.
@@ -147,7 +147,7 @@ class Client:
         If another caller still has it after `wait`, `LeaseHeldError` is raised, which names that `holder`: by
         default its host and process id. `ttl` is how long the thread stays held if this process dies.
         """
-        return Lease(self._core.leases, thread_id, ttl, wait, holder)
+        return Lease(self._session.leases, thread_id, ttl, wait, holder)
 
     def once(self, thread_id: Id, key: str, *, on_unknown: Callable[..., Any] | None = None) -> Once:
         """Decorates a side effect, whose first parameter takes an idempotency key, so that it has a receipt.
@@ -155,10 +155,10 @@ class Client:
         A later call with this key gives the recorded result. If an earlier attempt left none, `on_unknown` is
         called in the effect's place, with the same arguments. Without it that is `EffectUnknownError`.
         """
-        return Once(self._core, thread_id, key, on_unknown)
+        return Once(self._session, thread_id, key, on_unknown)
 
     def close(self) -> None:
-        self._core.connection.close()
+        self._session.connection.close()
 
     def __enter__(self) -> Self:
         return self

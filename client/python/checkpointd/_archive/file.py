@@ -8,8 +8,8 @@ from typing import IO, NamedTuple
 
 from google.protobuf.message import DecodeError
 
-from checkpointd._archive.verify import Parts, batches
 from checkpointd._errors import DataLossError, InvalidArgumentError
+from checkpointd._transport.streams import Parts, batches
 from checkpointd._v1 import checkpointd_pb2 as pb
 
 _NAME = b"checkpointd archive "

@@ -1,25 +1,18 @@
-"""Whole threads in and out of the server, through the streams Export and Import."""
+"""Checks that a thread which was copied to the server has arrived whole."""
 
 import hashlib
-import random
-import time
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Literal, NamedTuple, TypeVar
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
 
-import grpc
-
-from checkpointd._errors import CheckpointdError, ConflictError, DataLossError, NotFoundError, UnavailableError
-from checkpointd._session.outbox import random_id
-from checkpointd._session.value_cache import Blob, Incoming
-from checkpointd._transport.connection import SERVICE, Connection
-from checkpointd._transport.statuses import error_of
+from checkpointd._errors import CheckpointdError, ConflictError, DataLossError, NotFoundError
+from checkpointd._session.blob import Blob
+from checkpointd._session.sharing import Incoming
+from checkpointd._session.writer import random_id
+from checkpointd._transport.connection import Connection
+from checkpointd._transport.streams import Parts, export_thread, import_thread
 from checkpointd._v1 import checkpointd_pb2 as pb
 
-T = TypeVar("T")
-Parts = Iterable[pb.ThreadPart]
 Outcome = Literal["copied", "updated", "present", "conflict", "gone"]
-
-_MESSAGE_BYTES = 1 << 20
 
 
 class Moved(NamedTuple):
@@ -28,79 +21,9 @@ class Moved(NamedTuple):
     """As it was imported, if it was."""
 
 
-def batches(parts: Parts) -> Iterator[list[pb.ThreadPart]]:
-    batch, size = list[pb.ThreadPart](), 0
-    for part in parts:
-        if (size := size + part.ByteSize()) > _MESSAGE_BYTES and batch:
-            yield batch
-            batch, size = [], part.ByteSize()
-        batch.append(part)
-    yield batch
-
-
 def find_thread(connection: Connection, thread_id: str) -> pb.Thread | None:
     response = connection.call("ListThreads", pb.ListThreadsRequest(thread_id=thread_id)).result()
     return next(iter(response.threads), None)
-
-
-def export_thread(connection: Connection, thread_id: str, consume: Callable[[Parts], T]) -> T:
-    """If the stream breaks, `consume` is called again with a new one, from the start."""
-
-    def attempt() -> T:
-        request = pb.ExportRequest(thread_id=thread_id).SerializeToString()
-        method: Any = connection.channel().unary_stream(f"/{SERVICE}/Export")
-        call = method(request, metadata=connection.endpoint.metadata)
-        try:
-            return consume(part for data in call for part in pb.ExportResponse.FromString(data).parts)
-        finally:
-            call.cancel()
-
-    return _retry(connection, "Export", attempt)
-
-
-def import_thread(
-    connection: Connection, parts: Callable[[], Parts], condition: pb.Condition | None = None
-) -> pb.Thread:
-    """`parts` gives them from the start, for each attempt."""
-    request_id = random_id()
-
-    def attempt() -> pb.Thread:
-        failures: list[Exception] = []
-
-        def requests() -> Iterator[bytes]:
-            try:
-                for batch in batches(parts()):
-                    yield pb.ImportRequest(request_id=request_id, condition=condition, parts=batch).SerializeToString()
-            except Exception as error:  # gRPC would only log it. The server refuses a stream without its end.
-                failures.append(error)
-
-        try:
-            method: Any = connection.channel().stream_unary(f"/{SERVICE}/Import")
-            return pb.ImportResponse.FromString(method(requests(), metadata=connection.endpoint.metadata)).thread
-        except grpc.RpcError:
-            if failures:
-                raise failures[0] from None
-            raise
-
-    return _retry(connection, "Import", attempt)
-
-
-def _retry(connection: Connection, method: str, attempt: Callable[[], T]) -> T:
-    """A stream takes as long as its thread is large, so the timeout starts at the first failure."""
-    deadline, backoff = 0.0, 0.05
-    while True:
-        try:
-            return attempt()
-        except grpc.RpcError as failure:
-            error = error_of(failure)
-        if not isinstance(error, UnavailableError):
-            raise error
-        deadline = deadline or time.monotonic() + connection.timeout
-        if time.monotonic() + backoff >= deadline:
-            where = f"checkpointd at {connection.endpoint.address}"
-            raise type(error)(f"{where} did not finish {method} within {connection.timeout:g} s ({error})")
-        time.sleep(random.uniform(backoff / 2, backoff))
-        backoff = min(1.0, 2 * backoff)
 
 
 def resolved(parts: Parts) -> Iterator[tuple[pb.ThreadPart, list[Blob]]]:

@@ -150,4 +150,4 @@ def prune(
 
 def _threads_of_runs(client: Client, run_ids: Sequence[str]) -> set[str]:
     requests = (pb.ListThreadsRequest(run_id=arguments.text("run id", run_id)) for run_id in run_ids if run_id)
-    return {row.id for request in requests for row in run(client._core.all_threads(request))}
+    return {row.id for request in requests for row in run(client._session.all_threads(request))}

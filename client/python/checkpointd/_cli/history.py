@@ -27,7 +27,7 @@ def history(client: Client, thread_id: str, limit: int | None, generation: int, 
     """Show a thread's checkpoints, oldest first, with branches and subgraphs."""
     row = existing(client, thread_id)
     request = pb.ListRequest(thread_id=thread_id, generation=arguments.generation(generation), omit_state=True)
-    checkpoints = list(iterate(client._core.list_checkpoints(request, limit, lambda loaded: loaded.message)))[::-1]
+    checkpoints = list(iterate(client._session.list_checkpoints(request, limit, lambda loaded: loaded.message)))[::-1]
     if not checkpoints and generation not in (0, row.generation):
         raise NotFoundError(f"the thread has no generation {generation}: its current one is {row.generation}")
     if as_json:

@@ -18,7 +18,7 @@ from urllib.parse import unquote
 
 import click
 
-from checkpointd._archive import verify as transfer
+from checkpointd._archive import verify
 from checkpointd._archive.file import Archive, ArchiveWriter, Entry
 from checkpointd._archive.verify import Contents, Moved
 from checkpointd._cli import terminal
@@ -35,6 +35,7 @@ from checkpointd._errors import (
     StoreFullError,
     UnavailableError,
 )
+from checkpointd._transport import streams
 from checkpointd._transport.connection import Connection
 from checkpointd._v1 import checkpointd_pb2 as pb
 
@@ -56,7 +57,7 @@ def export(client: Client, archive: str, thread_ids: Sequence[str], choice: Choi
         writer = ArchiveWriter(file)
         for row in pending:
             try:
-                transfer.export_thread(client._core.connection, row.id, writer.add)
+                streams.export_thread(client._session.connection, row.id, writer.add)
                 exported += 1
             except NotFoundError:
                 continue  # deleted since it was listed
@@ -125,7 +126,7 @@ def import_(client: Client, source: str, thread_ids: Sequence[str], as_json: boo
     A saver is named by its URL: sqlite:///FILE, postgresql://... or mongodb://... It is only read.
     SOURCE can also be given as CHECKPOINTD_SOURCE. It is safe to stop this and to run it again.
     """
-    connection, started, failed = client._core.connection, time.monotonic(), dict[str, str]()
+    connection, started, failed = client._session.connection, time.monotonic(), dict[str, str]()
     with ExitStack() as stack:
         if "://" in source:
             work, source_bytes = _from_saver(stack, connection, source, keys["label_from"], keys["exclude_metadata"])
@@ -179,9 +180,9 @@ def _from_archive(stack: ExitStack, connection: Connection, name: str) -> _Work:
         parts = partial(archive.parts, entry)
         while True:
             with suppress(AlreadyExistsError, ConflictError, NotFoundError):  # it changed meanwhile: look again
-                if not transfer.find_thread(connection, entry.thread_id):
-                    return Moved("copied", transfer.import_verified(connection, parts))
-                ours, theirs = transfer.export_thread(connection, entry.thread_id, Contents.of), Contents.of(parts())
+                if not verify.find_thread(connection, entry.thread_id):
+                    return Moved("copied", verify.import_verified(connection, parts))
+                ours, theirs = streams.export_thread(connection, entry.thread_id, Contents.of), Contents.of(parts())
                 if set(theirs.digests) <= set(ours.digests):
                     return Moved("present")
                 if not set(ours.digests) <= set(theirs.digests) or ours.thread.create_time != theirs.thread.create_time:
@@ -189,7 +190,7 @@ def _from_archive(stack: ExitStack, connection: Connection, name: str) -> _Work:
                 if ours.thread.update_time.ToMicroseconds() >= theirs.thread.update_time.ToMicroseconds():
                     return Moved("present")  # and pruned since
                 condition = pb.Condition(expected_revision=ours.thread.revision)
-                return Moved("updated", transfer.import_verified(connection, parts, condition))
+                return Moved("updated", verify.import_verified(connection, parts, condition))
 
     return {entry.thread_id: partial(restore, entry) for entry in archive.entries}
 
@@ -212,7 +213,7 @@ def _from_saver(
     def copy(thread_id: str) -> Moved:
         with reading, closing(saver.checkpoints(thread_id)) as checkpoints:
             source = Source(thread_id, checkpoints, transcoder.stock, Rules(label_keys, excluded))
-        return copy_thread(connection, source, transfer.import_verified)
+        return copy_thread(connection, source, verify.import_verified)
 
     return {str(thread_id): partial(copy, thread_id) for thread_id in saver.thread_ids}, saver.size_bytes
 

@@ -21,9 +21,10 @@ from checkpointd._errors import (
     LeaseLostError,
     OutcomeUnknownError,
 )
-from checkpointd._session.outbox import Outbox, random_id
+from checkpointd._session.outbox import Outbox
+from checkpointd._session.writer import random_id
 from checkpointd._transport.connection import Connection
-from checkpointd._transport.drivers import Steps, run, run_async
+from checkpointd._transport.drivers import Operation, run, run_async
 from checkpointd._units import Duration, parse_duration
 from checkpointd._v1 import checkpointd_pb2 as pb
 
@@ -68,7 +69,7 @@ class Lease:
         holding = self._holding
         return not holding or holding.ended or time.monotonic() >= holding.lasts_until
 
-    def _enter(self) -> Steps[Self]:
+    def _enter(self) -> Operation[Self]:
         if self._entered:
             raise InvalidArgumentError("a lease serves one block: call lease() again")
         self._entered = True
@@ -80,7 +81,7 @@ class Lease:
             self._token = _holdings.set((*(one for one in _holdings.get() if not one.disowned), self._holding))
         return self
 
-    def _exit(self) -> Steps[None]:
+    def _exit(self) -> Operation[None]:
         if not (self._token and (holding := self._holding)):
             return
         others = tuple(one for one in _holdings.get() if one is not holding)
@@ -121,7 +122,7 @@ class Leases:
                 return holding
         return None
 
-    def acquire(self, request: pb.AcquireLeaseRequest, wait: float) -> Steps[_Holding]:
+    def acquire(self, request: pb.AcquireLeaseRequest, wait: float) -> Operation[_Holding]:
         deadline, pause = time.monotonic() + wait, 0.02
         while True:
             request.request_id, asked_at = random_id(), time.monotonic()
@@ -190,7 +191,7 @@ class Leases:
             holding.lasts_until = max(holding.lasts_until, asked_at + holding.ttl)
 
 
-def _detach(steps: Steps[None], then: Callable[[], None]) -> None:
+def _detach(steps: Operation[None], then: Callable[[], None]) -> None:
     """Follows steps that only wait for futures, with no caller to wait for them."""
     with suppress(StopIteration):
         while isinstance(step := next(steps), Future):

@@ -4,7 +4,6 @@ One at a time, each request can name what the one before stored, and a run's fir
 whether it is the writer. Threads do not wait for each other.
 """
 
-import os
 import threading
 from concurrent.futures import Future
 from contextlib import suppress
@@ -21,9 +20,12 @@ from checkpointd._errors import (
     OutcomeUnknownError,
     ValueNotHeldError,
 )
-from checkpointd._session.value_cache import Blob, Memory, Outgoing
+from checkpointd._session.blob import Blob
+from checkpointd._session.sharing import Outgoing
+from checkpointd._session.value_cache import ValueCache
+from checkpointd._session.writer import Writer
 from checkpointd._transport.connection import Connection
-from checkpointd._transport.drivers import Steps
+from checkpointd._transport.drivers import Operation
 from checkpointd._transport.endpoint import check_not_forked
 from checkpointd._transport.tracing import current_span
 from checkpointd._v1 import checkpointd_pb2 as pb
@@ -32,39 +34,6 @@ _BATCH_BYTES = 16 << 20
 _BATCH_TASKS = 500
 _BATCH_CHECKPOINTS = 32
 _PATIENT_TURNS = 4
-
-
-def random_id() -> str:
-    return os.urandom(12).hex()
-
-
-@dataclass(eq=False, slots=True)
-class Writer:
-    """One run, or one plain call."""
-
-    id: str = ""
-    """Random, if it has one."""
-    loaded: int | None = None
-    """The revision that it started from. None makes its writes unconditional."""
-    lease_id: str = ""
-    changes: pb.ThreadChanges | None = None
-    revision: int | None = None
-    """That of its last acknowledged write."""
-    refusal: CheckpointdError | None = None
-    """Once it has lost the thread, it must not write again."""
-    requests: int = 0
-
-    def fill(self, request: pb.PutRequest | pb.PutWritesRequest) -> None:
-        self.requests += 1
-        request.request_id = f"{self.id}.{self.requests}" if self.id else random_id()
-        if self.loaded is not None:
-            request.condition.writer_id = self.id
-            if self.revision is None:
-                request.condition.expected_revision = self.loaded
-        if self.lease_id:
-            request.condition.lease_id = self.lease_id
-        if self.changes and self.revision is None:
-            request.changes.CopyFrom(self.changes)
 
 
 @dataclass(eq=False, slots=True)
@@ -97,20 +66,20 @@ class _Queue:
 
 
 class Outbox:
-    def __init__(self, connection: Connection, memory: Memory) -> None:
+    def __init__(self, connection: Connection, cache: ValueCache) -> None:
         self._connection = connection
-        self._memory = memory
+        self._cache = cache
         self._lock = threading.Lock()
         self._queues: dict[str, _Queue] = {}
 
-    def save(self, thread_id: str, save: Save) -> Steps[Any]:
+    def save(self, thread_id: str, save: Save) -> Operation[Any]:
         """Takes its place in the queue at once. The steps send it, and give the answer."""
         check_not_forked()
         with self._lock:
             self._queues.setdefault(thread_id, _Queue()).waiting.append(save)
         return self._deliver(thread_id, save)
 
-    def _deliver(self, thread_id: str, save: Save) -> Steps[Any]:
+    def _deliver(self, thread_id: str, save: Save) -> Operation[Any]:
         try:
             if isinstance(save.message, pb.TaskWrites):
                 yield from self._wait_for_company(thread_id, save)
@@ -119,7 +88,7 @@ class Outbox:
             self._flush(thread_id)
         return (yield save.done)
 
-    def _wait_for_company(self, thread_id: str, save: Save) -> Steps[None]:
+    def _wait_for_company(self, thread_id: str, save: Save) -> Operation[None]:
         """On an event loop, the checkpoint that follows a task's writes is often a few turns away.
 
         A run hands it over as soon as the one before has landed.
@@ -136,7 +105,7 @@ class Outbox:
             if not save.is_taken:
                 yield 0
 
-    def landed(self, thread_id: str) -> Steps[None]:
+    def landed(self, thread_id: str) -> Operation[None]:
         """Waits for the writes that are under way now, whatever becomes of them."""
         check_not_forked()
         with self._lock:
@@ -181,15 +150,15 @@ class Outbox:
                 raise
 
     def _send(self, thread_id: str, batch: list[Save], *, may_be_stale: bool) -> None:
-        writer, memory = batch[0].writer, self._memory.of(thread_id)
+        writer, cache = batch[0].writer, self._cache.of(thread_id)
         last = next(filter(_is_checkpoint, reversed(batch)), None)
         is_put = last is not None
         request = (pb.PutRequest if is_put else pb.PutWritesRequest)(thread_id=thread_id)
         writer.fill(request)
-        with memory.lock:
+        with cache.lock:
             if not may_be_stale:
-                memory.forget_values()
-            outgoing = Outgoing(memory, request.definitions.add)
+                cache.forget_values()
+            outgoing = Outgoing(cache, request.definitions.add)
             for save in batch:
                 _fill(request, save, outgoing, is_last=save is last)
 
@@ -198,7 +167,7 @@ class Outbox:
                 response = call.result()
                 writer.revision = response.revision
                 outgoing.acknowledged(response.value_id_prefix, is_checkpoint=is_put)
-                self._memory.of(thread_id)
+                self._cache.of(thread_id)
             except Exception as error:
                 response = error
             if isinstance(response, ValueNotHeldError) and may_be_stale:

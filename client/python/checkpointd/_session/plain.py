@@ -12,17 +12,18 @@ from checkpointd._encoding.dialect import Dialect
 from checkpointd._encoding.encoder import Encoder
 from checkpointd._errors import ConflictError, InvalidArgumentError
 from checkpointd._model import Checkpoint, Status, Thread, Write, thread_of
-from checkpointd._session.outbox import Save, Writer, random_id
-from checkpointd._session.session import Core, Loaded
-from checkpointd._session.value_cache import Blob, whole_bytes
-from checkpointd._transport.drivers import Page, Steps
+from checkpointd._session.blob import Blob, whole_bytes
+from checkpointd._session.outbox import Save
+from checkpointd._session.session import Loaded, Session
+from checkpointd._session.writer import Writer, random_id
+from checkpointd._transport.drivers import Operation, Page
 from checkpointd._v1 import checkpointd_pb2 as pb
 
 _DIALECT = Dialect()
 
 
 def put(
-    core: Core,
+    session: Session,
     thread: Id,
     values: Mapping[str, Any],
     expected_revision: int | None,
@@ -31,7 +32,7 @@ def put(
     status: Status | None,
     parent_id: Id | None,
     changes: pb.ThreadChanges | None,
-) -> Steps[Checkpoint]:
+) -> Operation[Checkpoint]:
     thread_id = arguments.thread(thread)
     if not isinstance(values, Mapping):
         raise InvalidArgumentError(f"values must be a dict with text keys, not {type(values).__name__}")
@@ -47,8 +48,8 @@ def put(
             message.metadata.data = Encoder(_DIALECT).whole(dict(metadata))
     except TypeError as error:
         raise InvalidArgumentError(str(error)) from None
-    writer = Writer(loaded=arguments.revision(expected_revision), lease_id=core.lease_id(thread_id), changes=changes)
-    response: pb.PutResponse = yield from core.outbox.save(thread_id, Save(writer, message, blobs, follow_head=True))
+    writer = Writer(loaded=arguments.revision(expected_revision), lease_id=session.lease_id(thread_id), changes=changes)
+    response: pb.PutResponse = yield from session.outbox.save(thread_id, Save(writer, message, blobs, follow_head=True))
     return Checkpoint(
         thread_id=thread_id,
         id=message.id,
@@ -61,19 +62,21 @@ def put(
     )
 
 
-def get(core: Core, thread: Id, checkpoint_id: Id | None, namespace: str, generation: int) -> Steps[Checkpoint | None]:
+def get(
+    session: Session, thread: Id, checkpoint_id: Id | None, namespace: str, generation: int
+) -> Operation[Checkpoint | None]:
     request = pb.GetRequest(
         thread_id=arguments.thread(thread),
         namespace=arguments.text("namespace", namespace),
         checkpoint_id=arguments.optional_id("checkpoint id", checkpoint_id),
         generation=arguments.generation(generation),
     )
-    _, loaded = yield from core.get(request)
+    _, loaded = yield from session.get(request)
     return _checkpoint_of(loaded) if loaded else None
 
 
 def history(
-    core: Core,
+    session: Session,
     thread: Id,
     namespace: str | None,
     before: Id | None,
@@ -81,7 +84,7 @@ def history(
     limit: int | None,
     state: bool,
     generation: int,
-) -> Steps[Page[Checkpoint]]:
+) -> Operation[Page[Checkpoint]]:
     request = pb.ListRequest(
         thread_id=arguments.thread(thread),
         namespace=None if namespace is None else arguments.text("namespace", namespace),
@@ -90,17 +93,17 @@ def history(
         filter=pb.Value(data=Encoder(_DIALECT).whole(dict(wanted))) if wanted else None,
         omit_state=not state,
     )
-    return core.list_checkpoints(request, limit, _checkpoint_of)
+    return session.list_checkpoints(request, limit, _checkpoint_of)
 
 
-def get_thread(core: Core, thread: Id) -> Steps[Thread | None]:
-    rows = yield from core.all_threads(pb.ListThreadsRequest(thread_id=arguments.thread(thread)))
+def get_thread(session: Session, thread: Id) -> Operation[Thread | None]:
+    rows = yield from session.all_threads(pb.ListThreadsRequest(thread_id=arguments.thread(thread)))
     return rows[0] if rows else None
 
 
 def update_thread(
-    core: Core, thread: Id, changes: pb.ThreadChanges | None, remove_labels: Sequence[str], reset_retention: bool
-) -> Steps[Thread]:
+    session: Session, thread: Id, changes: pb.ThreadChanges | None, remove_labels: Sequence[str], reset_retention: bool
+) -> Operation[Thread]:
     request = pb.UpdateThreadRequest(
         thread_id=arguments.thread(thread),
         request_id=random_id(),
@@ -108,22 +111,22 @@ def update_thread(
         remove_labels=arguments.texts("label name", remove_labels),
         reset_retention=reset_retention,
     )
-    response: pb.UpdateThreadResponse = yield core.connection.call("UpdateThread", request)
+    response: pb.UpdateThreadResponse = yield session.connection.call("UpdateThread", request)
     return thread_of(response.thread)
 
 
-def delete_threads(core: Core, query: pb.ListThreadsRequest) -> Steps[int]:
+def delete_threads(session: Session, query: pb.ListThreadsRequest) -> Operation[int]:
     if not (query.labels or query.status or query.HasField("idle_for")):
         raise InvalidArgumentError("say which threads to delete: give labels, a status or an idle time")
     # A label stays true of a thread that is written meanwhile. Its status and idle time may not.
     guarded, total = bool(query.status) or query.HasField("idle_for"), 0
     while True:  # a thread that is written, or forked, during one pass is found by the next
-        rows, deleted = (yield from core.all_threads(query)), 0
+        rows, deleted = (yield from session.all_threads(query)), 0
         for row in rows:
             if query.HasField("idle_for") and row.ttl == timedelta(0):
                 continue
             try:
-                deleted += yield from core.delete(row.id, row.revision if guarded else None)
+                deleted += yield from session.delete(row.id, row.revision if guarded else None)
             except ConflictError:
                 continue
         total += deleted

@@ -11,10 +11,10 @@ from checkpointd._encoding.decoder import Decoder
 from checkpointd._encoding.dialect import Dialect
 from checkpointd._encoding.encoder import Encoder
 from checkpointd._errors import EffectUnknownError, InvalidArgumentError, ReceiptMismatchError
-from checkpointd._session.outbox import random_id
-from checkpointd._session.session import Core
-from checkpointd._session.value_cache import whole_bytes
-from checkpointd._transport.drivers import Steps, run, run_async
+from checkpointd._session.blob import whole_bytes
+from checkpointd._session.session import Session
+from checkpointd._session.writer import random_id
+from checkpointd._transport.drivers import Operation, run, run_async
 from checkpointd._v1 import checkpointd_pb2 as pb
 
 P = ParamSpec("P")
@@ -34,15 +34,15 @@ class Once:
 
     def __init__(
         self,
-        core: Core,
+        session: Session,
         thread: Id,
         key: str,
         on_unknown: Callable[..., Any] | None,
         codec: Codec = _PLAIN,
-        admit: Callable[[bool], Steps[str | None]] | None = None,
+        admit: Callable[[bool], Operation[str | None]] | None = None,
     ) -> None:
         """`admit` is told whether the caller blocks. It may refuse the effect, or give the lease id of its run."""
-        self._core = core
+        self._session = session
         self._thread_id = arguments.thread(thread)
         self._key = arguments.text("receipt key", key)
         self._on_unknown = on_unknown
@@ -60,7 +60,7 @@ class Once:
         ):
             raise InvalidArgumentError("the effect's first parameter must take the idempotency key")
 
-        def begin(args: Any, kwargs: Any) -> Steps[tuple[pb.Receipt, Callable[..., Any] | None]]:
+        def begin(args: Any, kwargs: Any) -> Operation[tuple[pb.Receipt, Callable[..., Any] | None]]:
             # By name, so that a positional and a keyword call agree, as does a map from another language.
             named = dict(list(signature.bind("", *args, **kwargs).arguments.items())[1:])
             return self._begin(effect, named or None, blocking=not is_async)
@@ -86,18 +86,18 @@ class Once:
 
     def _begin(
         self, effect: Callable[..., Any], given: Any, *, blocking: bool
-    ) -> Steps[tuple[pb.Receipt, Callable[..., Any] | None]]:
+    ) -> Operation[tuple[pb.Receipt, Callable[..., Any] | None]]:
         """The receipt, and what to call if it has no result."""
         encoded = self._encode("arguments", given)
         lease_id = (yield from self._admit(blocking)) if self._admit else None
         request = pb.RecordIntentRequest(
             thread_id=self._thread_id,
             request_id=random_id(),
-            lease_id=lease_id or self._core.lease_id(self._thread_id),
+            lease_id=lease_id or self._session.lease_id(self._thread_id),
             key=self._key,
             arguments=encoded,
         )
-        response: pb.RecordIntentResponse = yield self._core.connection.call("RecordIntent", request)
+        response: pb.RecordIntentResponse = yield self._session.connection.call("RecordIntent", request)
         receipt, decode = response.receipt, self._codec.decode
         if response.created:
             return receipt, effect
@@ -117,7 +117,7 @@ class Once:
             )
         return receipt, self._on_unknown
 
-    def _finish(self, receipt: pb.Receipt, result: Any) -> Steps[pb.Receipt]:
+    def _finish(self, receipt: pb.Receipt, result: Any) -> Operation[pb.Receipt]:
         """The first result stays, and every attempt sees that one."""
         request = pb.RecordResultRequest(
             thread_id=self._thread_id,
@@ -125,7 +125,7 @@ class Once:
             idempotency_key=receipt.idempotency_key,
             result=self._encode("result", result),
         )
-        response: pb.RecordResultResponse = yield self._core.connection.call("RecordResult", request)
+        response: pb.RecordResultResponse = yield self._session.connection.call("RecordResult", request)
         return response.receipt
 
     def _encode(self, name: str, value: Any) -> pb.Value:

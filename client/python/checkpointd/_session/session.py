@@ -7,11 +7,14 @@ from checkpointd import _arguments as arguments
 from checkpointd._arguments import Id
 from checkpointd._errors import InvalidArgumentError
 from checkpointd._model import Status, Thread, thread_of
+from checkpointd._session.blob import Blob
 from checkpointd._session.leases import Leases
-from checkpointd._session.outbox import Outbox, random_id
-from checkpointd._session.value_cache import Blob, Incoming, Memory
+from checkpointd._session.outbox import Outbox
+from checkpointd._session.sharing import Incoming
+from checkpointd._session.value_cache import ValueCache
+from checkpointd._session.writer import random_id
 from checkpointd._transport.connection import Connection
-from checkpointd._transport.drivers import Page, Steps
+from checkpointd._transport.drivers import Operation, Page
 from checkpointd._transport.endpoint import ConnectionOptions
 from checkpointd._units import Duration, parse_duration
 from checkpointd._v1 import checkpointd_pb2 as pb
@@ -45,13 +48,13 @@ def _load(thread_id: str, revision: int, message: pb.Checkpoint, incoming: Incom
     return Loaded(thread_id, revision, message, values, runtime_values, writes)
 
 
-class Core:
+class Session:
     def __init__(self, address: str | None, options: ConnectionOptions) -> None:
         if unknown := options.keys() - ConnectionOptions.__annotations__.keys():
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         self.connection = Connection(address, options)
-        self.memory = Memory(arguments.number("cache_bytes", options.get("cache_bytes", 128 << 20), 0, 2**53))
-        self.outbox = Outbox(self.connection, self.memory)
+        self.cache = ValueCache(arguments.number("cache_bytes", options.get("cache_bytes", 128 << 20), 0, 2**53))
+        self.outbox = Outbox(self.connection, self.cache)
         self.leases = Leases(self.connection, self.outbox)
 
     def lease_id(self, thread_id: str) -> str:
@@ -61,21 +64,21 @@ class Core:
     def condition(self, thread_id: str, expected_revision: int | None = None) -> pb.Condition:
         return pb.Condition(expected_revision=arguments.revision(expected_revision), lease_id=self.lease_id(thread_id))
 
-    def get(self, request: pb.GetRequest) -> Steps[tuple[pb.GetResponse, Loaded | None]]:
-        memory = self.memory.of(request.thread_id)
-        offered = memory.offer()
+    def get(self, request: pb.GetRequest) -> Operation[tuple[pb.GetResponse, Loaded | None]]:
+        cache = self.cache.of(request.thread_id)
+        offered = cache.offer()
         request.sharing.held_ids.extend(offered)
         request.sharing.SetInParent()
         response: pb.GetResponse = yield self.connection.call("Get", request)
         if not response.HasField("checkpoint"):
             if not response.revision:
-                self.memory.forget(request.thread_id)
+                self.cache.forget(request.thread_id)
             return response, None
         incoming = Incoming(response.definitions, offered)
         loaded = _load(request.thread_id, response.revision, response.checkpoint, incoming)
         if not request.generation:
-            memory.add(loaded.blobs(), incoming.new_bytes, is_checkpoint=True)
-            self.memory.of(request.thread_id)
+            cache.add(loaded.blobs(), incoming.new_bytes, is_checkpoint=True)
+            self.cache.of(request.thread_id)
         return response, loaded
 
     def list_checkpoints(
@@ -84,10 +87,10 @@ class Core:
         limit: int | None,
         convert: Callable[[Loaded], T],
         offered: Mapping[bytes, Blob] | None = None,
-    ) -> Steps[Page[T]]:
+    ) -> Operation[Page[T]]:
         if limit is not None and limit <= 0:
             return Page((), None)
-        offered = self.memory.of(request.thread_id).offer() if offered is None else offered
+        offered = self.cache.of(request.thread_id).offer() if offered is None else offered
         request.page_size = min(limit or _PAGE_SIZE, _PAGE_SIZE)
         request.sharing.CopyFrom(pb.Sharing(held_ids=list(offered)))
         response: pb.ListResponse = yield self.connection.call("List", request)
@@ -101,9 +104,9 @@ class Core:
         held = {blob.id: blob for blob in nearest[:128]} or offered
         return Page(map(convert, page), lambda: self.list_checkpoints(request, left, convert, held))
 
-    def deltas(self, request: pb.ListDeltasRequest) -> Steps[list[Loaded]]:
+    def deltas(self, request: pb.ListDeltasRequest) -> Operation[list[Loaded]]:
         """The nearest ancestor comes first."""
-        offered, ancestors = self.memory.of(request.thread_id).offer(), list[Loaded]()
+        offered, ancestors = self.cache.of(request.thread_id).offer(), list[Loaded]()
         request.sharing.CopyFrom(pb.Sharing(held_ids=list(offered)))
         while True:
             response: pb.ListDeltasResponse = yield self.connection.call("ListDeltas", request)
@@ -113,13 +116,13 @@ class Core:
                 return ancestors
             request.page_token = response.next_page_token
 
-    def delete(self, thread: Id, expected_revision: int | None = None) -> Steps[bool]:
+    def delete(self, thread: Id, expected_revision: int | None = None) -> Operation[bool]:
         thread_id = arguments.thread(thread)
         condition = self.condition(thread_id, expected_revision)
         yield from self.outbox.landed(thread_id)
         request = pb.DeleteRequest(thread_id=thread_id, request_id=random_id(), condition=condition)
         response: pb.DeleteResponse = yield self.connection.call("Delete", request)
-        self.memory.forget(thread_id)
+        self.cache.forget(thread_id)
         return response.deleted
 
     def fork(
@@ -130,7 +133,7 @@ class Core:
         scope: ForkScope,
         changes: pb.ThreadChanges | None,
         generation: int = 0,
-    ) -> Steps[Thread]:
+    ) -> Operation[Thread]:
         if scope not in _SCOPES:
             raise InvalidArgumentError(f"scope must be one of {', '.join(_SCOPES)}, not {scope!r}")
         request = pb.ForkRequest(
@@ -144,7 +147,7 @@ class Core:
         )
         yield from self.outbox.landed(request.thread_id)
         response: pb.ForkResponse = yield self.connection.call("Fork", request)
-        self.memory.forget(request.target_thread_id)
+        self.cache.forget(request.target_thread_id)
         return thread_of(response.thread)
 
     def prune(
@@ -155,7 +158,7 @@ class Core:
         run_ids: Sequence[Id] = (),
         released: bool = False,
         dry_run: bool = False,
-    ) -> Steps[int]:
+    ) -> Operation[int]:
         thread_id = arguments.thread(thread)
         request = pb.PruneRequest(
             thread_id=thread_id,
@@ -170,7 +173,7 @@ class Core:
         response: pb.PruneResponse = yield self.connection.call("Prune", request)
         return response.removed_checkpoints
 
-    def threads(self, request: pb.ListThreadsRequest, limit: int | None = None) -> Steps[Page[Thread]]:
+    def threads(self, request: pb.ListThreadsRequest, limit: int | None = None) -> Operation[Page[Thread]]:
         if limit is not None and limit <= 0:
             return Page((), None)
         request.page_size = min(limit or 5 * _PAGE_SIZE, 5 * _PAGE_SIZE)
@@ -179,7 +182,7 @@ class Core:
         rows: Iterator[Thread] = map(thread_of, response.threads)
         return Page(rows, (lambda: self.threads(request, left)) if response.next_page_token else None)
 
-    def all_threads(self, request: pb.ListThreadsRequest) -> Steps[list[Thread]]:
+    def all_threads(self, request: pb.ListThreadsRequest) -> Operation[list[Thread]]:
         page = yield from self.threads(request)
         rows = list(page.items)
         while page.following:

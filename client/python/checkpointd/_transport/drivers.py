@@ -14,15 +14,15 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
-Steps = Generator[Future[Any] | float, Any, T]
+Operation = Generator[Future[Any] | float, Any, T]
 
 
 class Page(NamedTuple, Generic[T]):
     items: Iterable[T]
-    following: "Callable[[], Steps[Page[T]]] | None"
+    following: "Callable[[], Operation[Page[T]]] | None"
 
 
-def run(steps: Steps[T]) -> T:
+def run(steps: Operation[T]) -> T:
     resume, outcome = steps.send, None
     while True:
         try:
@@ -40,7 +40,7 @@ def run(steps: Steps[T]) -> T:
             resume, outcome = steps.throw, error
 
 
-async def run_async(steps: Steps[T]) -> T:
+async def run_async(steps: Operation[T]) -> T:
     """Cancelling stops the wait, not the call: a write that is on its way still lands or fails."""
     resume, outcome = steps.send, None
     while True:
@@ -111,7 +111,7 @@ def _wake(loop: asyncio.AbstractEventLoop, waiters: list[asyncio.Future[None]]) 
         loop.call_soon_threadsafe(wake)
 
 
-def iterate(first: Steps[Page[T]]) -> Iterator[T]:
+def iterate(first: Operation[Page[T]]) -> Iterator[T]:
     """Nothing is held between pages, so the iterator can be left half read."""
     page = run(first)
     yield from page.items
@@ -120,8 +120,8 @@ def iterate(first: Steps[Page[T]]) -> Iterator[T]:
         yield from page.items
 
 
-async def iterate_async(first: Steps[Page[T]]) -> AsyncIterator[T]:
-    steps: Steps[Page[T]] | None = first
+async def iterate_async(first: Operation[Page[T]]) -> AsyncIterator[T]:
+    steps: Operation[Page[T]] | None = first
     while steps:
         page = await run_async(steps)
         for item in page.items:

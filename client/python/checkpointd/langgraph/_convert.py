@@ -8,9 +8,10 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import WRITES_IDX_MAP, Checkpoint, CheckpointMetadata, CheckpointTuple
 
 from checkpointd import _arguments as arguments
-from checkpointd._session.outbox import Save, Writer
+from checkpointd._session.blob import Blob, whole_bytes
+from checkpointd._session.outbox import Save
 from checkpointd._session.session import Loaded
-from checkpointd._session.value_cache import Blob, whole_bytes
+from checkpointd._session.writer import Writer
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd.langgraph import _internals as internals
 from checkpointd.langgraph._handoff import adapt as handoff
@@ -26,7 +27,7 @@ _SIGNAL_STATUS = {
 }
 
 
-class Shown(dict[str, Any]):
+class SnapshotConfig(dict[str, Any]):
     """A config that also knows the revision at which it was read. It compares and prints as a plain one."""
 
     revision: int
@@ -73,7 +74,7 @@ def read(loaded: Loaded, values: Values) -> tuple[CheckpointTuple, Head]:
         else values.decode(blob)
         for channel, blob in blobs.items()
     }
-    config = Shown(config_of(loaded.thread_id, message.namespace, message.id))
+    config = SnapshotConfig(config_of(loaded.thread_id, message.namespace, message.id))
     config.revision = loaded.revision
     saved = CheckpointTuple(
         cast(RunnableConfig, config),

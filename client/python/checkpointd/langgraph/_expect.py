@@ -7,14 +7,14 @@ from langchain_core.runnables import RunnableConfig
 from checkpointd import _arguments as arguments
 from checkpointd._errors import ConflictError, InvalidArgumentError
 from checkpointd._v1 import checkpointd_pb2 as pb
-from checkpointd.langgraph._convert import Shown
+from checkpointd.langgraph._convert import SnapshotConfig
 
 _KEY = "__checkpointd_expect"
 _COORDINATES = ("checkpoint_id", "checkpoint_ns", "checkpoint_map")
 
 
 def revision_of(config: RunnableConfig) -> int:
-    if not isinstance(shown := cast(object, config), Shown):
+    if not isinstance(shown := cast(object, config), SnapshotConfig):
         raise InvalidArgumentError("only the very config of a root graph's snapshot knows its revision")
     return shown.revision
 
@@ -23,7 +23,7 @@ def expecting(config: RunnableConfig, thread_id: str, revision: int | None) -> R
     configurable = config["configurable"]
     is_nested = configurable.get("checkpoint_ns")
     head_id = configurable.get("checkpoint_map", {}).get("") if is_nested else configurable.get("checkpoint_id")
-    if revision is None and isinstance(cast(object, config), Shown):
+    if revision is None and isinstance(cast(object, config), SnapshotConfig):
         revision = revision_of(config)
     if is_nested and not head_id and revision is None:
         raise InvalidArgumentError("expect needs the config of a snapshot, or a revision")

@@ -11,8 +11,9 @@ from weakref import WeakSet
 from langchain_core.runnables import RunnableConfig
 
 from checkpointd import _arguments as arguments
-from checkpointd._session.outbox import Save, Writer
-from checkpointd._transport.drivers import Steps
+from checkpointd._session.outbox import Save
+from checkpointd._session.writer import Writer
+from checkpointd._transport.drivers import Operation
 from checkpointd.langgraph import _internals as internals
 from checkpointd.langgraph._convert import Head
 from checkpointd.langgraph._internals import INTERRUPT, RUN_KEY, Caller, Loop
@@ -120,7 +121,7 @@ class Runs:
         # A loop that was cancelled can still have a save on its way, which must not become unconditional.
         return run if isinstance(run, Run) and self._owns(run, thread_id) else None
 
-    def settle(self, thread_id: str, blocking: bool) -> Steps[None]:
+    def settle(self, thread_id: str, blocking: bool) -> Operation[None]:
         """Waits for the saves that this process's runs have begun in their background, but not yet handed over.
 
         Users read a thread, or resume it, straight from a chunk of the stream of a run that has not ended.

@@ -18,20 +18,19 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from checkpointd import _arguments as arguments
 from checkpointd._arguments import Id
 from checkpointd._errors import InvalidArgumentError
+from checkpointd._session.blob import Blob
 from checkpointd._session.leases import Lease
 from checkpointd._session.receipts import Codec, Once
-from checkpointd._session.session import Core, ForkScope
-from checkpointd._session.value_cache import Blob
-from checkpointd._transport.drivers import Steps, iterate, iterate_async, run, run_async
+from checkpointd._session.session import ForkScope, Session
+from checkpointd._transport.drivers import Operation, iterate, iterate_async, run, run_async
 from checkpointd._transport.endpoint import ConnectionOptions
 from checkpointd._units import Duration
-from checkpointd.langgraph._cleanup import Cleanup
 from checkpointd.langgraph._expect import expecting, revision_of
 from checkpointd.langgraph._handoff.namespaces import Namespaces
 from checkpointd.langgraph._history import delta_history, list_tuples
-from checkpointd.langgraph._migration.fallback import FallbackCore
+from checkpointd.langgraph._migration.fallback import FallbackSession
 from checkpointd.langgraph._operations import Operations, place_of
-from checkpointd.langgraph._policy import Labels, Policy
+from checkpointd.langgraph._options import Cleanup, Labels, Options
 from checkpointd.langgraph._runs import Runs
 
 _random = random.Random()
@@ -76,15 +75,15 @@ class RemoteSaver(BaseCheckpointSaver[str]):
         arguments.changes(None, ttl, keep_last)
         names = labels if callable(labels) else arguments.texts("label name", labels)
         excluded = frozenset(arguments.texts("metadata key", exclude_metadata))
-        self._policy = Policy(on_conflict == "error", names, ttl, keep_last, cleanup or Cleanup(), excluded)
-        self._core = Core(address, options) if fallback is None else FallbackCore(address, options, fallback)
+        self._options = Options(on_conflict == "error", names, ttl, keep_last, cleanup or Cleanup(), excluded)
+        self._session = Session(address, options) if fallback is None else FallbackSession(address, options, fallback)
         self._runs = Runs()
-        self._namespaces = Namespaces(self._core)
+        self._namespaces = Namespaces(self._session)
 
     @property
     def _do(self) -> Operations:
         # Not kept: LangGraph makes shallow copies of a saver, each with its own `serde`.
-        return Operations(self._core, self._runs, self._policy, self.serde, self._namespaces)
+        return Operations(self._session, self._runs, self._options, self.serde, self._namespaces)
 
     def fork(
         self,
@@ -112,13 +111,15 @@ class RemoteSaver(BaseCheckpointSaver[str]):
 
     def _fork(
         self, config: RunnableConfig, target: Id, scope: ForkScope, labels: Mapping[str, Id] | None, blocking: bool
-    ) -> Steps[RunnableConfig]:
+    ) -> Operation[RunnableConfig]:
         thread_id, namespace, checkpoint_id = place_of(config)
         if namespace:
             raise InvalidArgumentError("fork takes a config of the root graph, and brings its subgraphs along")
         yield from self._do.settle(thread_id, blocking)
         yield from self._do.bring(target)  # its id may be taken in the old saver
-        row = yield from self._core.fork(thread_id, target, checkpoint_id, scope, arguments.changes(labels, None, None))
+        row = yield from self._session.fork(
+            thread_id, target, checkpoint_id, scope, arguments.changes(labels, None, None)
+        )
         return {"configurable": {"thread_id": row.id}}
 
     def expect(self, config: RunnableConfig, *, revision: int | None = None) -> RunnableConfig:
@@ -140,7 +141,7 @@ class RemoteSaver(BaseCheckpointSaver[str]):
 
         Any other run on the thread gets `LeaseHeldError` before a node runs.
         """
-        return Lease(self._core.leases, place_of(config)[0], ttl, wait, holder)
+        return Lease(self._session.leases, place_of(config)[0], ttl, wait, holder)
 
     def once(self, config: RunnableConfig, key: str, *, on_unknown: Callable[..., Any] | None = None) -> Once:
         """In a node: decorates a side effect as `Client.once` does. Arguments and result go through `serde`."""
@@ -148,7 +149,7 @@ class RemoteSaver(BaseCheckpointSaver[str]):
         values = self._do.values(thread_id)
         codec = Codec(lambda value: values.encode("", value).data(), lambda data: values.decode(Blob([data])))
 
-        def admit(blocking: bool) -> Steps[str | None]:
+        def admit(blocking: bool) -> Operation[str | None]:
             yield from self._do.settle(thread_id, blocking)  # a run that has lost a race learns it here
             if not (active := self._runs.of_save(thread_id, config)):
                 return None
@@ -156,7 +157,7 @@ class RemoteSaver(BaseCheckpointSaver[str]):
                 raise active.writer.refusal
             return active.writer.lease_id
 
-        return Once(self._core, thread_id, key, on_unknown, codec, admit)
+        return Once(self._session, thread_id, key, on_unknown, codec, admit)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return run(self._do.get_tuple(config, blocking=True))
@@ -215,10 +216,10 @@ class RemoteSaver(BaseCheckpointSaver[str]):
         await run_async(self._do.put_writes(config, writes, task_id, task_path))
 
     def delete_thread(self, thread_id: Id) -> None:
-        run(self._core.delete(thread_id))
+        run(self._session.delete(thread_id))
 
     async def adelete_thread(self, thread_id: Id) -> None:
-        await run_async(self._core.delete(thread_id))
+        await run_async(self._session.delete(thread_id))
 
     def delete_for_runs(self, run_ids: Sequence[Id]) -> None:
         run(self._do.delete_for_runs(run_ids))
@@ -256,10 +257,10 @@ class RemoteSaver(BaseCheckpointSaver[str]):
         return f"{counter + 1:032}.{_random.getrandbits(40):013}"
 
     def close(self) -> None:
-        self._core.connection.close()
+        self._session.connection.close()
 
     def __repr__(self) -> str:
-        return f"RemoteSaver({self._core.connection.endpoint.address!r})"
+        return f"RemoteSaver({self._session.connection.endpoint.address!r})"
 
     def __deepcopy__(self, _: object) -> Self:
         return self  # it is a connection, and it lives in the config that nodes get

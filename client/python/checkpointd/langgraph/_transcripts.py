@@ -10,15 +10,15 @@ not tell, by seq, and `later` is whether the transcript was known to go on past 
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from checkpointd._session.value_cache import Blob
-from checkpointd._transport.drivers import Steps
+from checkpointd._session.blob import Blob
+from checkpointd._transport.drivers import Operation
 from checkpointd.langgraph import _internals as internals
 from checkpointd.langgraph._convert import Head
 from checkpointd.langgraph._values import Values
 
 Pointer = dict[str, Any]
 Found = tuple[Blob, Pointer]
-Search = Callable[[Callable[[Head], bool], Head | None], Steps[Head | None]]
+Search = Callable[[Callable[[Head], bool], Head | None], Operation[Head | None]]
 """Finds the newest checkpoint of the namespace that passes a test, among those after a given one or among all."""
 
 
@@ -39,7 +39,7 @@ def find(head: Head | None, transcript_id: str | None, through: int = 0) -> Foun
     return None
 
 
-def goes_on(head: Head, transcript_id: str, past: int, search: Search) -> Steps[bool]:
+def goes_on(head: Head, transcript_id: str, past: int, search: Search) -> Operation[bool]:
     """Whether the transcript, which this checkpoint points at, has an entry of its own after that seq."""
     found = find(head, transcript_id)
     assert found
@@ -61,7 +61,7 @@ def entries_of(found: Found, through: int, values: Values) -> list[Any]:
 
 def extend(
     channel: str, write: Any, parent: Head | None, is_versioned: bool, search: Search, values: Values, *, from_run: bool
-) -> Steps[Found]:
+) -> Operation[Found]:
     """The list and the pointer that a write leads to."""
     name = f"transcript {write.transcript_id}"
     fork = None if write.parent_transcript_id is None else [write.parent_transcript_id, write.fork_seq]

@@ -17,8 +17,9 @@ from checkpointd._encoding.decoder import Decoder
 from checkpointd._encoding.dialect import Dialect
 from checkpointd._encoding.encoder import Encoder, split_large
 from checkpointd._encoding.forms import Extension, Opaque
+from checkpointd._encoding.memo import MessageMemo
 from checkpointd._errors import LimitExceededError
-from checkpointd._session.value_cache import Blob, ThreadMemory
+from checkpointd._session.blob import Blob
 from checkpointd.langgraph import _internals as internals
 
 _LANGGRAPH = "langgraph"
@@ -30,12 +31,25 @@ def is_signal(channel: str) -> bool:
     return channel.startswith(("branch:", "join:"))
 
 
+class ValueMemo:
+    """What has been encoded or decoded for one thread, so that an unchanged item need not be done again."""
+
+    def __init__(self) -> None:
+        self.messages = MessageMemo()
+        self.sealed: dict[bytes, bytes] = {}
+        """The bytes that the user's serializer gave for an item, by the digest of that item."""
+        self.sealed_bytes = 0
+
+    def weight(self) -> int:
+        return self.messages.bytes + self.sealed_bytes
+
+
 class _GraphDialect(Dialect):
     message_classes = frozenset(messages.ROLES)
     usual_message = staticmethod(messages.usual_message)
     envelope_classes = frozenset({Send, internals.DeltaSnapshot, internals.Overwrite})
 
-    def __init__(self, serde: SerializerProtocol, learner: ThreadMemory | None) -> None:
+    def __init__(self, serde: SerializerProtocol, learner: ValueMemo | None) -> None:
         self.allowed = partial(internals.allows, serde)
         self._serde = serde
         self._learner = learner
@@ -87,11 +101,11 @@ class _GraphDialect(Dialect):
 class Values:
     """For one call on one thread."""
 
-    def __init__(self, serde: SerializerProtocol, memory: ThreadMemory) -> None:
+    def __init__(self, serde: SerializerProtocol, memo: ValueMemo) -> None:
         self._is_portable = internals.is_stock(serde)
-        self._memory = memory
-        self._dialect = _GraphDialect(serde, None if self._is_portable else memory)
-        self._decoder = Decoder(self._dialect, memory.messages)
+        self._memo = memo
+        self._dialect = _GraphDialect(serde, None if self._is_portable else memo)
+        self._decoder = Decoder(self._dialect, memo.messages)
 
     def decode(self, blob: Blob) -> Any:
         if blob.size < _LARGE_BYTES or not gc.isenabled():
@@ -113,7 +127,7 @@ class Values:
         if not self._is_portable and not is_signal(channel):
             return Blob(split_large(self._sealed(value)))
         try:
-            return Blob(Encoder(self._dialect, self._memory.messages).chunks(value))
+            return Blob(Encoder(self._dialect, self._memo.messages).chunks(value))
         except LimitExceededError:
             raise
         except TypeError:  # the serializer may still manage the whole, such as with pickle; or it says why not
@@ -133,10 +147,10 @@ class Values:
     def _sealed_item(self, item: Any) -> bytes:
         """An encrypting serializer gives new bytes each time, so an unchanged item must not go through it again."""
         digest = _digest(item)
-        if not (data := self._memory.sealed.get(digest)):
+        if not (data := self._memo.sealed.get(digest)):
             data = _encoded(item if isinstance(item, Opaque) else self._dialect.serialize(item))
             if digest:
-                _remember(self._memory, digest, data)
+                _remember(self._memo, digest, data)
         return data
 
 
@@ -144,10 +158,10 @@ def _encoded(opaque: Opaque) -> bytes:
     return Encoder(Dialect()).whole(opaque)
 
 
-def _remember(memory: ThreadMemory, digest: bytes, data: bytes) -> None:
-    if digest not in memory.sealed:
-        memory.sealed[digest] = data
-        memory.sealed_bytes += len(data) + 150
+def _remember(memo: ValueMemo, digest: bytes, data: bytes) -> None:
+    if digest not in memo.sealed:
+        memo.sealed[digest] = data
+        memo.sealed_bytes += len(data) + 150
 
 
 def _digest(value: Any) -> bytes:

@@ -15,7 +15,7 @@ from langgraph.types import Interrupt
 from checkpointd._encoding.forms import Opaque
 from checkpointd._errors import HandoffError
 from checkpointd._session.session import Loaded
-from checkpointd._transport.drivers import Steps
+from checkpointd._transport.drivers import Operation
 from checkpointd.langgraph import _internals as internals
 from checkpointd.langgraph._handoff.namespaces import Namespaces
 from checkpointd.langgraph._handoff.task_ids import BRANCH, Task, interrupt_id, is_uuid, scheduled, within
@@ -133,7 +133,7 @@ def adapt(saved: CheckpointTuple, loaded: Loaded, namespaces: Namespaces, nodes:
     return result
 
 
-def descend(adapted: Adapted, latest: Callable[[str, Any], Steps[Adapted | None]]) -> Steps[None]:
+def descend(adapted: Adapted, latest: Callable[[str, Any], Operation[Adapted | None]]) -> Operation[None]:
     """An interrupt's id is a hash of the namespace of the task that asked, which only its subgraph tells."""
     inner = (yield from latest(adapted.jvm_next, None)) if adapted.jvm_next else None
     if inner and inner.unfinished_under == adapted.saved.checkpoint["id"]:

@@ -8,8 +8,8 @@ import re
 import threading
 from collections import OrderedDict
 
-from checkpointd._session.session import Core
-from checkpointd._transport.drivers import Steps
+from checkpointd._session.session import Session
+from checkpointd._transport.drivers import Operation
 from checkpointd._v1 import checkpointd_pb2 as pb
 
 _REMEMBERED = 20_000
@@ -43,8 +43,8 @@ class _Names:
 class Namespaces:
     """Task ids are hashes of their checkpoint's id, so nothing here can go stale."""
 
-    def __init__(self, core: Core) -> None:
-        self._core = core
+    def __init__(self, session: Session) -> None:
+        self._session = session
         self._javascript, self._stored, self._own = _Names(), _Names(), _Names()
 
     def expect(self, thread_id: str, task_namespace: str, javascript_name: str) -> None:
@@ -55,7 +55,7 @@ class Namespaces:
         match = _COUNTER.fullmatch(namespace)
         return known + match[2] if match and (known := self._javascript.get(thread_id, match[1])) else namespace
 
-    def resolve(self, thread_id: str, namespace: str) -> Steps[str]:
+    def resolve(self, thread_id: str, namespace: str) -> Operation[str]:
         """The name under which to read it. Only the tasks of a checkpoint that was read cost a look at the server."""
         if stored := self._stored.get(thread_id, namespace):
             return stored
@@ -73,7 +73,7 @@ class Namespaces:
     def own(self, thread_id: str, stored: str) -> str:
         return self._own.get(thread_id, stored) or stored
 
-    def _exists(self, thread_id: str, namespace: str) -> Steps[bool]:
+    def _exists(self, thread_id: str, namespace: str) -> Operation[bool]:
         request = pb.ListRequest(thread_id=thread_id, namespace=namespace, omit_state=True, page_size=1)
-        response: pb.ListResponse = yield self._core.connection.call("List", request)
+        response: pb.ListResponse = yield self._session.connection.call("List", request)
         return bool(response.checkpoints)

@@ -11,17 +11,21 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from langgraph.checkpoint.base import WRITES_IDX_MAP, CheckpointMetadata, CheckpointTuple
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from checkpointd._archive import verify as transfer
+from checkpointd._archive import verify
 from checkpointd._archive.verify import Moved
 from checkpointd._errors import AlreadyExistsError, ConflictError, InvalidArgumentError, NotFoundError
-from checkpointd._session.outbox import Save, Writer
-from checkpointd._session.value_cache import Blob, Outgoing, ThreadMemory
+from checkpointd._session.blob import Blob
+from checkpointd._session.outbox import Save
+from checkpointd._session.sharing import Outgoing
+from checkpointd._session.value_cache import ThreadCache
+from checkpointd._session.writer import Writer
+from checkpointd._transport import streams
 from checkpointd._transport.connection import Connection
 from checkpointd._v1 import checkpointd_pb2 as pb
-from checkpointd.langgraph import _convert as layout
+from checkpointd.langgraph import _convert as convert
 from checkpointd.langgraph import _internals as internals
 from checkpointd.langgraph._handoff import task_ids as tasks
-from checkpointd.langgraph._values import Values
+from checkpointd.langgraph._values import ValueMemo, Values
 
 _Mark = tuple[str, str, str, int, int]
 """A checkpoint id and a namespace; for a write also its task, its index, and which of a task's answers it is."""
@@ -54,7 +58,7 @@ class Source:
     ) -> None:
         """`checkpoints` come newest first within each namespace."""
         self.row = pb.Thread(thread_id=thread_id, retention=rules.retention)
-        self._values = Values(serde, ThreadMemory())
+        self._values = Values(serde, ValueMemo())
         self._chunks: dict[bytes, bytes] = {}
         self._excluded = rules.exclude_metadata
         self._parents: set[tuple[str, str]] = set()
@@ -78,7 +82,7 @@ class Source:
         if any(isinstance(value, internals.TranscriptRef) for value in saved.checkpoint["channel_values"].values()):
             raise InvalidArgumentError("a thread with a TranscriptChannel cannot be copied from another saver")
         metadata = cast(CheckpointMetadata, {k: v for k, v in saved.metadata.items() if k not in self._excluded})
-        save, head = layout.checkpoint_save(
+        save, head = convert.checkpoint_save(
             Writer(), namespace, parent_id, saved.checkpoint, metadata, {}, None, {}, self._values
         )
         message = cast(pb.Checkpoint, save.message)
@@ -95,7 +99,7 @@ class Source:
                 namespace=namespace, checkpoint_id=message.id, task_id=task_id, task_path=paths[task_id]
             )
             written.sort(key=lambda write: write[0] in WRITES_IDX_MAP)  # the ordinary ones count from 0
-            writes.append(layout.writes_save(Writer(), task, written, self._values))
+            writes.append(convert.writes_save(Writer(), task, written, self._values))
         # The last status to be declared stands, and an answer says nothing of a question that is still open.
         writes.sort(key=lambda one: cast(pb.TaskWrites, one.message).task_id != internals.NULL_TASK)
         for blob in (*save.values.values(), *save.runtime_values.values(), *(b for one in writes for b in one.written)):
@@ -112,10 +116,10 @@ class Source:
 
     def parts(self) -> Iterator[pb.ThreadPart]:
         """Writes come right after their checkpoint, so that they count for the deltas of all its children."""
-        memory, labels = ThreadMemory(), count(1)
+        cache, local_ids = ThreadCache(), count(1)
 
         def spelled(part: pb.ThreadPart, values: Iterable[tuple[pb.Value, Blob]]) -> pb.ThreadPart:
-            outgoing = Outgoing(memory, part.definitions.add, labels)
+            outgoing = Outgoing(cache, part.definitions.add, local_ids)
             for value, blob in values:
                 outgoing.fill(value, Blob(blob.chunks))
             outgoing.acknowledged(b"", is_checkpoint=part.HasField("checkpoint"))
@@ -166,10 +170,10 @@ def _task_paths(saved: CheckpointTuple, message: pb.Checkpoint, task_ids: list[s
     return paths
 
 
-def _marks(parts: transfer.Parts) -> set[_Mark]:
+def _marks(parts: streams.Parts) -> set[_Mark]:
     """Not the bytes of values, which depend on who encoded them. But each answer to an interrupt extends one write."""
     marks: set[_Mark] = set()
-    for part, blobs in transfer.resolved(parts):
+    for part, blobs in verify.resolved(parts):
         if part.HasField("checkpoint"):
             marks.add((part.checkpoint.id, part.checkpoint.namespace, "", 0, 0))
         task = part.writes
@@ -193,9 +197,9 @@ def copy_thread(connection: Connection, source: Source, send: Callable[..., pb.T
     while True:
         with suppress(AlreadyExistsError, ConflictError, NotFoundError):  # it changed meanwhile: look again
             condition = pb.Condition(lease_id=lease_id)
-            if not (ours := transfer.find_thread(connection, row.thread_id)):
+            if not (ours := verify.find_thread(connection, row.thread_id)):
                 return Moved("copied", send(connection, source.parts, condition))
-            held, offered = transfer.export_thread(connection, row.thread_id, _marks), _marks(source.parts())
+            held, offered = streams.export_thread(connection, row.thread_id, _marks), _marks(source.parts())
             if not held & offered and ours.create_time != row.create_time:
                 return Moved("conflict")
             oldest = min(held, default=("",))[0]  # what is older has been pruned

@@ -12,16 +12,16 @@ from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from checkpointd import _arguments as arguments
-from checkpointd._archive import verify as transfer
+from checkpointd._archive import verify
 from checkpointd._arguments import Id
 from checkpointd._errors import InvalidArgumentError, LeaseHeldError
-from checkpointd._session.session import Core
-from checkpointd._session.value_cache import ThreadMemory
-from checkpointd._transport.drivers import Steps, iterate, run
+from checkpointd._session.session import Session
+from checkpointd._transport import streams
+from checkpointd._transport.drivers import Operation, iterate, run
 from checkpointd._transport.endpoint import ConnectionOptions
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd.langgraph._migration import copy as migration
-from checkpointd.langgraph._values import Values
+from checkpointd.langgraph._values import ValueMemo, Values
 
 log = logging.getLogger("checkpointd")
 
@@ -49,7 +49,7 @@ class _Blocking(Future[None]):
             self.set_result(None)
 
 
-class FallbackCore(Core):
+class FallbackSession(Session):
     """It uses the old saver's blocking methods, which the stock async savers also have for other threads."""
 
     def __init__(self, address: str | None, options: ConnectionOptions, old: BaseCheckpointSaver[Any]) -> None:
@@ -58,12 +58,12 @@ class FallbackCore(Core):
         super().__init__(address, options)
         self._old = old
 
-    def delete(self, thread: Id, expected_revision: int | None = None) -> Steps[bool]:
+    def delete(self, thread: Id, expected_revision: int | None = None) -> Operation[bool]:
         # The old copy goes first: while it is there, any reader would bring it back.
         yield _Blocking(partial(self._old.delete_thread, arguments.thread(thread)))
         return (yield from super().delete(thread, expected_revision))
 
-    def bring(self, thread_id: str, serde: SerializerProtocol, rules: migration.Rules) -> Steps[None]:
+    def bring(self, thread_id: str, serde: SerializerProtocol, rules: migration.Rules) -> Operation[None]:
         """It looks at the old saver each time, since a process that has not moved yet may have written there."""
         yield _Blocking(partial(self._bring, thread_id, serde, rules, self.lease_id(thread_id)))
 
@@ -74,21 +74,21 @@ class FallbackCore(Core):
             return
         source = migration.Source(thread_id, self._old.list(everywhere), serde, rules)
         try:
-            moved = migration.copy_thread(self.connection, source, transfer.import_thread, lease_id)
+            moved = migration.copy_thread(self.connection, source, streams.import_thread, lease_id)
         except LeaseHeldError:
-            if transfer.find_thread(self.connection, thread_id):
+            if verify.find_thread(self.connection, thread_id):
                 return  # its holder has brought it, or will bring it up to date
             raise
         if moved.outcome == "conflict":
             log.warning("the thread %r went on in both savers; what the old one added stays only there", thread_id)
         if moved.thread and not self._old.get_tuple(root):  # a delete has overtaken the copy
-            transfer.delete_imported(self.connection, moved.thread, lease_id)
+            verify.delete_imported(self.connection, moved.thread, lease_id)
 
     def _is_current(
         self, thread_id: str, head: CheckpointTuple, everywhere: RunnableConfig, serde: SerializerProtocol
     ) -> bool:
         """The usual cases, decided without reading the old history."""
-        if not (row := transfer.find_thread(self.connection, thread_id)):
+        if not (row := verify.find_thread(self.connection, thread_id)):
             return False
         if row.head_id == head.checkpoint["id"]:
             # A paused run can have gone on without a new checkpoint of the root graph.
@@ -109,7 +109,7 @@ class FallbackCore(Core):
         )
         if not ours:
             return False
-        decode = Values(serde, ThreadMemory()).decode
+        decode = Values(serde, ValueMemo()).decode
         writes = [(task.task_id, write.key, decode(blob)) for task, write, blob in ours.writes]
         try:
             return all(tuple(write) in writes for write in saved.pending_writes or ())

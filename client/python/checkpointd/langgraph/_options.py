@@ -2,20 +2,37 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from langchain_core.runnables import RunnableConfig
 
 from checkpointd import _arguments as arguments
 from checkpointd._arguments import Id
+from checkpointd._errors import InvalidArgumentError
 from checkpointd._units import Duration
 from checkpointd._v1 import checkpointd_pb2 as pb
-from checkpointd.langgraph._cleanup import Cleanup
 
 Labels = Sequence[str] | Callable[[RunnableConfig], Mapping[str, Id]]
 
 
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Cleanup:
+    """Whether to "keep" or "clear" a thread when a run pauses, and when one finishes.
+
+    Clearing deletes the thread, after the run's last save and only if nothing has been written since.
+    A run that fails or is cancelled clears nothing, and neither does a subgraph or `update_state`.
+    """
+
+    on_interrupt: Literal["keep", "clear"] = "keep"
+    on_finish: Literal["keep", "clear"] = "keep"
+
+    def __post_init__(self) -> None:
+        if not {self.on_interrupt, self.on_finish} <= {"keep", "clear"}:
+            raise InvalidArgumentError('on_interrupt and on_finish are each "keep" or "clear"')
+
+
 @dataclass(frozen=True, slots=True)
-class Policy:
+class Options:
     conflicts: bool
     labels: Labels
     ttl: Duration | None
