@@ -1,4 +1,4 @@
-/** Checks of what callers pass. JavaScript's have no compiler to stop them. */
+/** Checks the arguments of public calls, which plain JavaScript can pass with any type. */
 import { InvalidArgumentError } from "./errors.js";
 
 /** A misspelled option must not be ignored: it may be the condition of a write, or the limit of a delete. */

@@ -1,14 +1,13 @@
 import { checkOptions, count, names } from "./arguments.js";
-import type { Response } from "./connection.js";
 import { type Duration, milliseconds, wireDuration } from "./durations.js";
-import { decode, decodeInto } from "./encoding/decode.js";
-import { encode, encodeEntry } from "./encoding/encode.js";
+import { decode, decodeInto } from "./encoding/decoder.js";
+import { encode, encodeEntry } from "./encoding/encoder.js";
 import { isPlainObject } from "./encoding/types.js";
 import { ConflictError, InvalidArgumentError } from "./errors.js";
-import { whole } from "./held.js";
-import type { Lease, LeaseOptions } from "./leases.js";
-import { codecOf, type OnceOptions, once } from "./receipts.js";
-import { CLIENT_OPTIONS, type ClientOptions, type Fetched, Session, threadIdOf } from "./session.js";
+import type { Lease, LeaseOptions } from "./session/leases.js";
+import { codecOf, type OnceOptions, once } from "./session/receipts.js";
+import { CLIENT_OPTIONS, type ClientOptions, type Fetched, Session, threadIdOf } from "./session/session.js";
+import { inline } from "./session/sharing.js";
 import {
   CHANGES,
   dateOf,
@@ -24,6 +23,7 @@ import {
   wireLabels,
   wireStatus,
 } from "./threads.js";
+import type { Response } from "./transport/connection.js";
 
 export interface Saved {
   id: string;
@@ -177,7 +177,7 @@ export class Client {
       namespace,
       generation,
       beforeId: before,
-      filter: filter && whole(encode(filter)),
+      filter: filter && inline(encode(filter)),
       omitState: !state,
     };
     for await (const fetched of this.#session.list(threadIdOf(threadId), query, count("limit", options.limit))) {
@@ -258,7 +258,7 @@ export class Client {
     const { released, dryRun: validateOnly } = options;
     const runIds = names("runIds", options.runIds);
     const request = { threadId: id, keepLast: count("keepLast", options.keepLast), runIds, released, validateOnly };
-    await this.#session.outbox.settled(id);
+    await this.#session.outbox.flushThread(id);
     const answer = await this.#session.connection.call("prune", { ...request, condition: this.#condition(id, {}) });
     return Number(answer.removedCheckpoints);
   }
@@ -267,7 +267,7 @@ export class Client {
   async release(threadId: ThreadId, options: Conditional = {}): Promise<number> {
     const id = threadIdOf(threadId);
     checkOptions("release", options, ["expectedRevision"]);
-    await this.#session.outbox.settled(id);
+    await this.#session.outbox.flushThread(id);
     const request = { threadId: id, condition: this.#condition(id, options) };
     return (await this.#session.connection.call("release", request)).generation;
   }

@@ -123,5 +123,5 @@ export class HandoffError extends CheckpointdError {
   override name = "HandoffError";
 }
 
-/** Never reaches a user: the client sends the values again, whole. */
+/** The server lacks a value that a request named. No user sees this: the client sends the values again in full. */
 export class ValueNotHeldError extends CheckpointdError {}

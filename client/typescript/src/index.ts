@@ -19,6 +19,6 @@ export {
   StoreFullError,
   UnavailableError,
 } from "./errors.js";
-export type { Lease } from "./leases.js";
-export type { ClientOptions } from "./session.js";
+export type { Lease } from "./session/leases.js";
+export type { ClientOptions } from "./session/session.js";
 export type { Status, Thread } from "./threads.js";

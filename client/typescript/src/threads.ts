@@ -1,13 +1,13 @@
 /** A thread's row, and the changes to it that travel with a write. */
 import { durationMs, type Timestamp, timestampDate } from "@bufbuild/protobuf/wkt";
 import { count } from "./arguments.js";
-import type { Request } from "./connection.js";
 import type * as contract from "./contract.js";
 import { type Duration, milliseconds, wireDuration } from "./durations.js";
 import { isPlainObject } from "./encoding/types.js";
 import { InvalidArgumentError } from "./errors.js";
-import type { Changes } from "./outbox.js";
-import { type Session, threadIdOf } from "./session.js";
+import type { Changes } from "./session/outbox.js";
+import { type Session, threadIdOf } from "./session/session.js";
+import type { Request } from "./transport/connection.js";
 
 export type ThreadId = string | number;
 
@@ -58,7 +58,7 @@ export function wireStatus(status: Status | undefined): contract.Status {
 
 export const statusOf = (status: contract.Status): Status | undefined => STATUSES[status];
 
-/** For the times that the server always sets. */
+/** Converts a time that the server always sets. */
 export const dateOf = (time: Timestamp | undefined) => (time ? timestampDate(time) : new Date(0));
 
 export function wireLabels(labels: Record<string, string> = {}): Record<string, string> {
@@ -107,6 +107,6 @@ export async function fork(
   const { checkpointId, generation } = options;
   const threadId = threadIdOf(source);
   const request: Request<"fork"> = { threadId, targetThreadId: threadIdOf(target), checkpointId, generation, scope };
-  await session.outbox.settled(threadId);
+  await session.outbox.flushThread(threadId);
   return threadOf((await session.connection.call("fork", { ...request, changes: wireChanges(options) })).thread);
 }

@@ -5,9 +5,9 @@ import { DeltaSnapshot } from "@langchain/langgraph-checkpoint";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { cut } from "../dist/encoding/chunks.js";
-import { decode } from "../dist/encoding/decode.js";
-import { encode } from "../dist/encoding/encode.js";
-import { Named } from "../dist/encoding/types.js";
+import { decode } from "../dist/encoding/decoder.js";
+import { encode } from "../dist/encoding/encoder.js";
+import { TypedObject } from "../dist/encoding/types.js";
 import { DataLossError, InvalidArgumentError, LimitExceededError, Message, Opaque, TypedText } from "../dist/index.js";
 import { portable, Values } from "../dist/langgraph/values.js";
 
@@ -45,7 +45,7 @@ test("damaged bytes give a value or a DataLossError, and nothing else", () => {
     new messages.AIMessage({ content: [{ type: "text", text: "hi" }], tool_calls: [{ id: "1", name: "f", args: {} }] }),
     new messages.ToolMessage({ content: "x", tool_call_id: "1", artifact: [1] }),
     new Send("node", { a: 1 }, { timeout: 5 }),
-    new Named("py", "shop:Order", { total: new Opaque("py", "pickle", new Uint8Array(3)) }),
+    new TypedObject("py", "shop:Order", { total: new Opaque("py", "pickle", new Uint8Array(3)) }),
   ];
   const valid = fc.oneof(anything, fc.constantFrom(...samples)).map((value) => encode(value, portable));
   const edits = fc.array(fc.tuple(fc.nat(), fc.nat(2), fc.array(fc.nat(255), { maxLength: 2 })), {
@@ -134,7 +134,7 @@ describe("in a graph's state", () => {
   test("LangChain's other classes load through its own allow-list, and only if JavaScript wrote them", async () => {
     const prompt = PromptTemplate.fromTemplate("hi {name}");
     expect(await (await again({ prompt })).prompt.format({ name: "ann" })).toBe("hi ann");
-    for (const disguised of [prompt.toJSON(), new Named("py", "Serializable", prompt.toJSON())]) {
+    for (const disguised of [prompt.toJSON(), new TypedObject("py", "Serializable", prompt.toJSON())]) {
       expect(Object.getPrototypeOf(await again(disguised))).toBe(Object.prototype);
     }
   });

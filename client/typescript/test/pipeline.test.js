@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { Client as Channel } from "@grpc/grpc-js";
 import { afterEach, expect, test, vi } from "vitest";
-import { Connection } from "../dist/connection.js";
 import { ConflictError } from "../dist/index.js";
+import { Connection } from "../dist/transport/connection.js";
 import { collect, newClient, newRelay, newSaver, newServer, newThread } from "./fixtures.js";
 import { chain } from "./graphs.js";
 

@@ -16,8 +16,8 @@ import {
 } from "@langchain/langgraph";
 import { JsonPlusSerializer } from "@langchain/langgraph-checkpoint";
 import { describe, expect, inject, test } from "vitest";
-import { Connection } from "../dist/connection.js";
 import { HandoffError, InvalidArgumentError, UnavailableError } from "../dist/index.js";
+import { Connection } from "../dist/transport/connection.js";
 import { collect, idOf, newRelay, newSaver, newServer, newThread, node } from "./fixtures.js";
 import { appending, approval, chain } from "./graphs.js";
 

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { decode } from "../dist/encoding/decode.js";
-import { encode } from "../dist/encoding/encode.js";
+import { decode } from "../dist/encoding/decoder.js";
+import { encode } from "../dist/encoding/encoder.js";
 import { UnknownExtension } from "../dist/encoding/types.js";
 import { DataLossError, Message, Opaque, TypedText } from "../dist/index.js";
 import { portable } from "../dist/langgraph/values.js";

@@ -1,5 +1,5 @@
 /** Cuts an encoded value at the borders that docs/encoding.md gives, so that unchanged items are equal chunks. */
-import { Reader } from "./msgpack.js";
+import { TokenReader } from "./msgpack.js";
 import { Extension, MAX_DEPTH } from "./types.js";
 
 /** A smaller value is sent whole, and a smaller item is joined with its neighbours. */
@@ -12,7 +12,7 @@ const HOLDS_CONTAINER: unknown[] = [Extension.set, Extension.record, Extension.o
 
 /** The chunks are views of `data`, which must be one valid value. */
 export function cut(data: Buffer): Buffer[] {
-  const reader = new Reader(data);
+  const reader = new TokenReader(data);
   const chunks: Buffer[] = [];
   let open = 0;
 

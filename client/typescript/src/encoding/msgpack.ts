@@ -10,13 +10,13 @@ export function damaged(problem: string): DataLossError {
 
 export type Kind = "scalar" | "text" | "bytes" | "list" | "map" | "extension";
 
-export class Reader {
+export class TokenReader {
   position = 0;
   /** Of the last token: its count of items or entries, or the length of its payload. */
   size = 0;
   /** Of the last token: the scalar, or the extension's code. */
   scalar: null | boolean | number | bigint = null;
-  /** Whether `Writer` would spell the last scalar in a way that means something else to another language. */
+  /** Whether `TokenWriter` would spell the last scalar in a way that means something else to another language. */
   inexact = false;
 
   constructor(
@@ -76,7 +76,7 @@ export class Reader {
     return this.data.readUIntBE(this.take(width), width);
   }
 
-  #found(scalar: Reader["scalar"]): Kind {
+  #found(scalar: TokenReader["scalar"]): Kind {
     this.scalar = scalar;
     return "scalar";
   }
@@ -95,7 +95,7 @@ export class Reader {
 const LONGEST_EXTENSION_HEADER = 6;
 
 /** Writes each token in its shortest form, as the other clients do, so that equal values are equal bytes. */
-export class Writer {
+export class TokenWriter {
   #data = Buffer.allocUnsafe(256);
   #length = 0;
 

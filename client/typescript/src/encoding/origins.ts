@@ -1,5 +1,5 @@
 /**
- * What reading loses, kept beside the objects that were read.
+ * Remembers what decoding loses, in tables beside the decoded objects.
  *
  * JavaScript cannot tell `1.0` from `1`, a Java `Long` from an `Integer`, an enum from its text or a record from a
  * map. Their owner can, so a value that JavaScript leaves alone has to be written again as it came.

@@ -92,7 +92,7 @@ export class Message {
 }
 
 /** A value of a named type, on its way to or from the record extension. */
-export class Named {
+export class TypedObject {
   constructor(
     readonly language: string,
     readonly type: string,
@@ -103,10 +103,10 @@ export class Named {
 /** What a graph runtime adds to the encoding. Each `build` returns its argument if it has nothing better. */
 export interface Dialect {
   /** The portable form of one of the runtime's objects. */
-  lower?(value: object): Message | Named | undefined;
+  lower?(value: object): Message | TypedObject | undefined;
   /** Written in place of a reference to an enclosing object. Without it, a cycle is an error. */
   cycle?: string;
-  build?(value: Message | Named | Opaque): unknown;
+  build?(value: Message | TypedObject | Opaque): unknown;
 }
 
 export function isPlainObject(value: unknown): value is Record<string, unknown> {

@@ -12,10 +12,13 @@ interface Expected {
   revision?: number;
 }
 
-/** Kept beside the config, because people compare and store the configs that they get. */
+/** The revision at which each SnapshotConfig was read. It is kept outside the config, because people compare and store the configs that they get. */
 const revisions = new WeakMap<object, number>();
 
-export function shown(config: RunnableConfig, revision: number): RunnableConfig {
+/** The config of a snapshot that this process has read, whose revision is therefore known. */
+type SnapshotConfig = RunnableConfig;
+
+export function snapshotConfig(config: RunnableConfig, revision: number): SnapshotConfig {
   revisions.set(config, revision);
   return config;
 }
@@ -23,7 +26,9 @@ export function shown(config: RunnableConfig, revision: number): RunnableConfig 
 export function revisionOf(config: RunnableConfig): number {
   const revision = revisions.get(config);
   if (revision !== undefined) return revision;
-  throw new InvalidArgumentError("Only the very config of a root graph's snapshot knows its revision.");
+  throw new InvalidArgumentError(
+    "The revision of this config is unknown. Pass the config object of a root graph's snapshot itself, not a copy.",
+  );
 }
 
 export function expecting(config: RunnableConfig, threadId: string, given?: number): RunnableConfig {

@@ -26,7 +26,7 @@ const FIELDS: Record<string, string[]> = {
 
 /** Where a message keeps what LangChain.js has no field for. It is the place that Python uses. */
 const KEPT = "checkpointd";
-/** Those that a read made. A user's input under that key must not pick its message's class or fields. */
+/** These are the objects that a read has put under that key. A user's input under that key must not pick its message's class or fields. */
 const wasRead = new WeakSet<object>();
 
 const fieldsOf = (type: string, isChunk: boolean) => (isChunk && FIELDS[`${type} chunk`]) || FIELDS[type] || COMMON;

@@ -9,7 +9,7 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { randomUUID } from "node:crypto";
 import type { RunnableConfig } from "@langchain/core/runnables";
 import { ConflictError } from "../errors.js";
-import type { Condition, Writer } from "../outbox.js";
+import type { Condition, Writer } from "../session/outbox.js";
 
 /** What a namespace's last checkpoint leaves for the next to compare itself with. */
 export interface Position {

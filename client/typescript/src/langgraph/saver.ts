@@ -16,16 +16,16 @@ import { checkOptions, count, names } from "../arguments.js";
 import { Client } from "../client.js";
 import { Status } from "../contract.js";
 import { HandoffError, InvalidArgumentError } from "../errors.js";
-import { whole } from "../held.js";
-import type { Lease, LeaseOptions } from "../leases.js";
-import { type OnceOptions, once } from "../receipts.js";
-import { CLIENT_OPTIONS, type ClientOptions, Session, threadIdOf } from "../session.js";
+import type { Lease, LeaseOptions } from "../session/leases.js";
+import { type OnceOptions, once } from "../session/receipts.js";
+import { CLIENT_OPTIONS, type ClientOptions, Session, threadIdOf } from "../session/session.js";
+import { inline } from "../session/sharing.js";
 import { CHANGES, type ForkOptions, fork, type ThreadChanges, type ThreadId, wireChanges } from "../threads.js";
-import { checkExpected, expecting, revisionOf, shown } from "./expect.js";
-import { configFor, Reading } from "./reading.js";
+import { checkExpected, expecting, revisionOf, snapshotConfig } from "./expect.js";
+import { configFor, Loader } from "./load.js";
 import { isNested, type Run, Runs } from "./runs.js";
+import { type Destination, encodeCheckpoint, encodeMetadata, encodeTask, nextNodes } from "./save.js";
 import { Values } from "./values.js";
-import { type Destination, encodeCheckpoint, encodeMetadata, encodeTask, nextNodes } from "./writing.js";
 
 export interface RemoteSaverOptions extends ClientOptions, Omit<ThreadChanges, "labels"> {
   /** What becomes of the second of two overlapping runs: a ConflictError (the default), or a branch. */
@@ -46,7 +46,7 @@ export class RemoteSaver extends BaseCheckpointSaver {
   readonly #session: Session;
   readonly #options: RemoteSaverOptions;
   readonly #values: Values;
-  readonly #reading: Reading;
+  readonly #loader: Loader;
   readonly #runs: Runs;
 
   /** @param address `HOST:PORT` or `tls://HOST:PORT`. Default: `CHECKPOINTD_ADDRESS`, or `127.0.0.1:7733`. */
@@ -63,7 +63,7 @@ export class RemoteSaver extends BaseCheckpointSaver {
     this.#session = new Session(address, options);
     this.client = new Client(address, this.#session);
     this.#values = new Values(options.serde, this.#session.cacheBytes);
-    this.#reading = new Reading(this.#session, this.#values);
+    this.#loader = new Loader(this.#session, this.#values);
     this.#runs = new Runs(onConflict === "error", (threadId) => this.#session.leases.idFor(threadId));
   }
 
@@ -73,9 +73,9 @@ export class RemoteSaver extends BaseCheckpointSaver {
     const run = this.#runs.forLoad(config, threadId);
     const isFirst = run.revision === undefined;
     // People resume straight from a stream's interrupt, which comes before its write has landed.
-    if (isFirst) await this.#session.outbox.settled(threadId);
+    if (isFirst) await this.#session.outbox.flushThread(threadId);
     const { found, revision, headId } = await this.#session.get(threadId, {
-      namespace: await this.#reading.namespaces.resolve(threadId, namespace),
+      namespace: await this.#loader.namespaces.resolve(threadId, namespace),
       checkpointId: getCheckpointId(config),
       leaseId: isFirst && run.isLoop ? run.leaseId : undefined,
     });
@@ -85,8 +85,8 @@ export class RemoteSaver extends BaseCheckpointSaver {
       if (run.isLoop && !isNested(config)) run.end = (clear, interruptedAt) => this.#end(run, clear, interruptedAt);
     }
     if (!found) return undefined;
-    const { tuple, obstacle } = await this.#reading.load(threadId, namespace, found);
-    shown(tuple.config, revision);
+    const { tuple, obstacle } = await this.#loader.load(threadId, namespace, found);
+    snapshotConfig(tuple.config, revision);
     // A run that names an older checkpoint then loads the latest too, only to compare their ids.
     if (run.positions.has(namespace)) return tuple;
     if (run.isLoop && obstacle) {
@@ -117,20 +117,20 @@ export class RemoteSaver extends BaseCheckpointSaver {
       return;
     }
     const threadId = threadIdOf(thread);
-    await this.#session.outbox.settled(threadId);
+    await this.#session.outbox.flushThread(threadId);
     const only = getCheckpointId(config);
     const query = {
-      namespace: namespace === undefined ? undefined : await this.#reading.namespaces.resolve(threadId, namespace),
+      namespace: namespace === undefined ? undefined : await this.#loader.namespaces.resolve(threadId, namespace),
       beforeId: options.before && getCheckpointId(options.before),
-      filter: options.filter && whole(encodeMetadata(options.filter)),
+      filter: options.filter && inline(encodeMetadata(options.filter)),
       omitState: only !== "",
     };
     for await (const listed of this.#session.list(threadId, query, only && left ? Infinity : left)) {
       const { id: checkpointId, namespace: stored } = listed.checkpoint;
       if (only && checkpointId !== only) continue;
       const found = only ? (await this.#session.get(threadId, { namespace: stored, checkpointId })).found : listed;
-      const loaded = found && (await this.#reading.load(threadId, namespace ?? stored, found));
-      if (loaded) yield { ...loaded.tuple, config: shown(loaded.tuple.config, listed.revision) };
+      const loaded = found && (await this.#loader.load(threadId, namespace ?? stored, found));
+      if (loaded) yield { ...loaded.tuple, config: snapshotConfig(loaded.tuple.config, listed.revision) };
       if (only) return;
     }
   }
@@ -176,10 +176,10 @@ export class RemoteSaver extends BaseCheckpointSaver {
   }): Promise<Record<string, DeltaChannelHistory>> {
     const { config, channels } = options;
     if (!channels.length) return {};
-    return this.#reading.deltas(threadOf(config), namespaceOf(config), getCheckpointId(config), channels);
+    return this.#loader.deltas(threadOf(config), namespaceOf(config), getCheckpointId(config), channels);
   }
 
-  /** Text, in the form that Python uses. A thread that came with numbers keeps them: the two do not compare. */
+  /** Versions are text, in the form that Python uses. A thread that came with numbers keeps them: the two do not compare. */
   override getNextVersion(current: number | string | undefined): number {
     // Saves are in the background. This is called at every step, so it is where a refused run can be stopped.
     const failure = this.#runs.failure();
@@ -226,7 +226,7 @@ export class RemoteSaver extends BaseCheckpointSaver {
   ): Promise<T> {
     const threadId = threadOf(config);
     // A run that has lost a race learns it here, before its effect.
-    await this.#session.outbox.settled(threadId);
+    await this.#session.outbox.flushThread(threadId);
     const failure = this.#runs.failure();
     if (failure) throw failure;
     const codec = {
@@ -252,7 +252,7 @@ export class RemoteSaver extends BaseCheckpointSaver {
 
   #destination(config: RunnableConfig): Destination {
     const threadId = threadOf(config);
-    const stored = (namespace: string) => this.#reading.namespaces.stored(threadId, namespace);
+    const stored = (namespace: string) => this.#loader.namespaces.stored(threadId, namespace);
     return { run: this.#runs.forSave(config, threadId), namespace: namespaceOf(config), stored };
   }
 

@@ -11,9 +11,9 @@ import {
   type SerializerProtocol,
 } from "@langchain/langgraph-checkpoint";
 import { LRUCache } from "lru-cache";
-import { decodeInto } from "../encoding/decode.js";
-import { encode, encodeEntry } from "../encoding/encode.js";
-import { type Dialect, isPlainObject, Message, Named, Opaque, setOwn } from "../encoding/types.js";
+import { decodeInto } from "../encoding/decoder.js";
+import { encode, encodeEntry } from "../encoding/encoder.js";
+import { type Dialect, isPlainObject, Message, Opaque, setOwn, TypedObject } from "../encoding/types.js";
 import { buildMessage, lowerMessage } from "./messages.js";
 import { BRANCH, isDeferred } from "./tasks.js";
 
@@ -23,12 +23,12 @@ const LANGGRAPH = "langgraph";
 const SERIALIZABLE = "Serializable";
 const stock = new JsonPlusSerializer();
 
-function lowerSend({ node, args, timeout }: Send): Named {
-  if (!timeout) return new Named(LANGGRAPH, "Send", { node, arg: args });
+function lowerSend({ node, args, timeout }: Send): TypedObject {
+  if (!timeout) return new TypedObject(LANGGRAPH, "Send", { node, arg: args });
   const seconds = (milliseconds?: number) => (milliseconds === undefined ? null : milliseconds / 1000);
   const { runTimeout, idleTimeout, refreshOn = "auto" } = timeout;
   const policy = { run_timeout: seconds(runTimeout), idle_timeout: seconds(idleTimeout), refresh_on: refreshOn };
-  return new Named(LANGGRAPH, "Send", { node, arg: args, timeout: policy });
+  return new TypedObject(LANGGRAPH, "Send", { node, arg: args, timeout: policy });
 }
 
 function buildSend({ node, arg, timeout }: Fields): Send {
@@ -42,26 +42,26 @@ function buildSend({ node, arg, timeout }: Fields): Send {
   return Object.assign(new Send(node as string, undefined, policy ? { timeout: policy } : undefined), { args: arg });
 }
 
-function lower(value: object): Message | Named | undefined {
+function lower(value: object): Message | TypedObject | undefined {
   if (messages.BaseMessage.isInstance(value)) return lowerMessage(value);
-  if (isDeltaSnapshot(value)) return new Named(LANGGRAPH, "DeltaSnapshot", value.value);
+  if (isDeltaSnapshot(value)) return new TypedObject(LANGGRAPH, "DeltaSnapshot", value.value);
   const { lg_name: name, lc_serializable: serializable } = value as Fields;
   if (name === "Send") return lowerSend(value as Send);
-  if (name === "Overwrite") return new Named(LANGGRAPH, "Overwrite", (value as Overwrite).value);
+  if (name === "Overwrite") return new TypedObject(LANGGRAPH, "Overwrite", (value as Overwrite).value);
   if (serializable === true && "toJSON" in value)
-    return new Named("js", SERIALIZABLE, (value as Serializable).toJSON());
+    return new TypedObject("js", SERIALIZABLE, (value as Serializable).toJSON());
   return undefined;
 }
 
-function build(value: Message | Named | Opaque): unknown {
+function build(value: Message | TypedObject | Opaque): unknown {
   if (value instanceof Message) return buildMessage(value);
-  if (!(value instanceof Named) || value.language !== LANGGRAPH) return value;
+  if (!(value instanceof TypedObject) || value.language !== LANGGRAPH) return value;
   if (value.type === "DeltaSnapshot") return new DeltaSnapshot(value.value);
   if (value.type === "Overwrite") return new Overwrite(value.value);
   return value.type === "Send" ? buildSend(value.value as Fields) : value;
 }
 
-/** The cycle's text is that of LangGraph's own serializer. */
+/** A cycle is replaced by the same text as in LangGraph's own serializer. */
 export const portable: Dialect = { lower, build, cycle: "[Circular]" };
 
 /** Python's barrier has to be a set, and JavaScript's is an array. */
@@ -75,7 +75,7 @@ function lowerInterrupts(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(lowerInterrupts);
   if (!isPlainObject(value) || typeof value.id !== "string") return value;
   const { value: question, id, ...rest } = value;
-  return new Named(LANGGRAPH, "Interrupt", { value: question, id, ...rest });
+  return new TypedObject(LANGGRAPH, "Interrupt", { value: question, id, ...rest });
 }
 
 const TRANSPARENT = new Set<unknown>([...Object.values(messages), Date, Set, Map, Uint8Array, Send, Overwrite]);
@@ -85,7 +85,7 @@ function fingerprint(item: unknown): string | undefined {
   let hidden = false;
   const watch = (value: object) => {
     hidden ||= !TRANSPARENT.has(value.constructor);
-    return hidden ? new Named("", "", null) : lower(value);
+    return hidden ? new TypedObject("", "", null) : lower(value);
   };
   try {
     const data = encode(item, { lower: watch });
@@ -97,14 +97,14 @@ function fingerprint(item: unknown): string | undefined {
 
 export class Values {
   /** What the user's serializer made of each item. Encrypting it again would give other bytes, to be stored again. */
-  readonly #sealed: LRUCache<string, Opaque>;
+  readonly #serialized: LRUCache<string, Opaque>;
 
   constructor(
     private readonly serde: SerializerProtocol | undefined,
     cacheBytes: number,
   ) {
     const sizeCalculation = (value: Opaque, key: string) => value.data.length + key.length + 256;
-    this.#sealed = new LRUCache({ maxSize: Math.max(1, cacheBytes), sizeCalculation });
+    this.#serialized = new LRUCache({ maxSize: Math.max(1, cacheBytes), sizeCalculation });
   }
 
   /** Reads all of the value before its first pause, so the caller may change it once this returns. */
@@ -112,8 +112,8 @@ export class Values {
     const value = source[channel];
     if (channel.startsWith("join:")) return encode(convertJoin(value, (names) => new Set(names)));
     if (this.serde && !channel.startsWith(BRANCH)) {
-      const seal = (item: unknown) => this.#seal(threadId, item);
-      return encode(await (Array.isArray(value) ? Promise.all(value.map(seal)) : seal(value)));
+      const serialize = (item: unknown) => this.#serialize(threadId, item);
+      return encode(await (Array.isArray(value) ? Promise.all(value.map(serialize)) : serialize(value)));
     }
     if (channel === INTERRUPT) return encode(lowerInterrupts(value), portable);
     return encodeEntry(source, channel, portable, previous);
@@ -122,12 +122,13 @@ export class Values {
   /** Stores the value in `target[channel]`. */
   async decode(threadId: string, target: Fields, channel: string, data: Uint8Array): Promise<unknown> {
     // Serializers are asynchronous and the decoder is not: one pass finds what they must load, another puts it in.
-    const found: (Named | Opaque)[] = [];
-    const isLoaded = (value: Message | Named | Opaque): value is Named | Opaque =>
+    const found: (TypedObject | Opaque)[] = [];
+    const isLoaded = (value: Message | TypedObject | Opaque): value is TypedObject | Opaque =>
       !(value instanceof Message) &&
       value.language === "js" &&
       (value instanceof Opaque || value.type === SERIALIZABLE);
-    const collect = (value: Message | Named | Opaque) => (isLoaded(value) && found.push(value) ? value : build(value));
+    const collect = (value: Message | TypedObject | Opaque) =>
+      isLoaded(value) && found.push(value) ? value : build(value);
     let value = decodeInto(target, channel, data, { build: collect });
     if (found.length) {
       const loaded = (await Promise.all(found.map((one) => this.#load(threadId, one)))).values();
@@ -137,26 +138,26 @@ export class Values {
     return target[channel];
   }
 
-  async #seal(threadId: string, item: unknown): Promise<Opaque> {
+  async #serialize(threadId: string, item: unknown): Promise<Opaque> {
     if (item instanceof Opaque) return item;
     const content = fingerprint(item);
     const key = content && content + threadId;
-    const known = key && this.#sealed.get(key);
+    const known = key && this.#serialized.get(key);
     if (known) return known;
-    const sealed = new Opaque("js", ...(await (this.serde ?? stock).dumpsTyped(item)));
-    return this.#remember(key, sealed);
+    const serialized = new Opaque("js", ...(await (this.serde ?? stock).dumpsTyped(item)));
+    return this.#remember(key, serialized);
   }
 
   #remember(key: string | undefined, { language, format, data }: Opaque): Opaque {
     // A serializer may hand bytes through, and their owner may change them.
-    const sealed = (key && this.#sealed.get(key)) || new Opaque(language, format, new Uint8Array(data));
-    if (key) this.#sealed.set(key, sealed);
-    return sealed;
+    const serialized = (key && this.#serialized.get(key)) || new Opaque(language, format, new Uint8Array(data));
+    if (key) this.#serialized.set(key, serialized);
+    return serialized;
   }
 
-  async #load(threadId: string, stored: Named | Opaque): Promise<unknown> {
+  async #load(threadId: string, stored: TypedObject | Opaque): Promise<unknown> {
     // LangChain's loader has the allow-list for its own classes.
-    if (stored instanceof Named) return stock.loadsTyped(...(await stock.dumpsTyped(stored.value)));
+    if (stored instanceof TypedObject) return stock.loadsTyped(...(await stock.dumpsTyped(stored.value)));
     const item: unknown = await (this.serde ?? stock).loadsTyped(stored.format, new Uint8Array(stored.data));
     const content = this.serde && fingerprint(item);
     if (content) this.#remember(content + threadId, stored);

@@ -7,8 +7,7 @@ import {
   TASKS,
   WRITES_IDX_MAP,
 } from "@langchain/langgraph-checkpoint";
-import { isPlainObject, Opaque } from "../encoding/types.js";
-import type { Namespaces } from "./namespaces.js";
+import { isPlainObject, Opaque } from "../../encoding/types.js";
 import {
   BRANCH,
   interruptId,
@@ -21,7 +20,8 @@ import {
   type Task,
   taskId,
   within,
-} from "./tasks.js";
+} from "../tasks.js";
+import type { Namespaces } from "./namespaces.js";
 
 export const RUNTIME = "langgraph-js";
 const PYTHON = "langgraph-py";
@@ -29,7 +29,7 @@ const PYTHON = "langgraph-py";
 export const FIRST_VERSION = `${"1".padStart(32, "0")}.0`;
 
 /** One task's stored writes. */
-export interface Attempt {
+export interface StoredTask {
   id: string;
   path: string;
   runtime: string;
@@ -45,7 +45,7 @@ export interface Adapted {
   obstacle?: string;
 }
 
-export interface Surroundings {
+export interface AdaptContext {
   threadId: string;
   namespace: string;
   step: number;
@@ -70,19 +70,19 @@ export function schedule(checkpoint: Checkpoint, next: string[]): string | undef
   return obstacle;
 }
 
-const written = (attempt: Attempt | undefined, channel: string) =>
+const written = (attempt: StoredTask | undefined, channel: string) =>
   attempt?.writes.find(([name]) => name === channel)?.[1];
-const answers = (attempt: Attempt | undefined) => [written(attempt, RESUME) ?? []].flat().length;
+const answers = (attempt: StoredTask | undefined) => [written(attempt, RESUME) ?? []].flat().length;
 const isOrdinary = ([channel]: [string, unknown]) => !Object.hasOwn(WRITES_IDX_MAP, channel);
 const holdsOpaque = (value: unknown) => [value].flat().some((item) => item instanceof Opaque);
 
 /** With durability "exit", LangGraph files delta writes under the step's number in place of a task's id. */
-function isDeltaRecord({ id }: Attempt, step: number): boolean {
+function isDeltaRecord({ id }: StoredTask, step: number): boolean {
   return [step, step + 1].some((number) => id.startsWith(String(number).padStart(8, "0"))) || id.startsWith("ffffffff");
 }
 
 /** Both languages may have worked on one task. The last signal of each kind stands, and the one set of results. */
-function merge(ours: Attempt | undefined, theirs: Attempt): [string, unknown][] {
+function merge(ours: StoredTask | undefined, theirs: StoredTask): [string, unknown][] {
   if (!ours) return theirs.writes;
   const [earlier, later] = theirs.recency > ours.recency ? [ours.writes, theirs.writes] : [theirs.writes, ours.writes];
   const signals = new Map([...earlier, ...later].filter((write) => !isOrdinary(write)));
@@ -90,11 +90,15 @@ function merge(ours: Attempt | undefined, theirs: Attempt): [string, unknown][] 
   return [...signals, ...(old.length > recent.length ? old : recent)];
 }
 
-export async function adapt(checkpoint: Checkpoint, attempts: Attempt[], around: Surroundings): Promise<Adapted> {
-  const { threadId, namespace, namespaces } = around;
-  const step = { checkpointId: checkpoint.id, number: around.step, channels: Object.keys(checkpoint.channel_versions) };
+export async function adapt(checkpoint: Checkpoint, attempts: StoredTask[], context: AdaptContext): Promise<Adapted> {
+  const { threadId, namespace, namespaces } = context;
+  const step = {
+    checkpointId: checkpoint.id,
+    number: context.step,
+    channels: Object.keys(checkpoint.channel_versions),
+  };
   const result: Adapted = { pendingWrites: [], interruptIds: new Map() };
-  const isPythons = (attempt: Attempt) =>
+  const isPythons = (attempt: StoredTask) =>
     attempt.runtime === PYTHON && /^~__pregel_pu/.test(attempt.path) && !isDeltaRecord(attempt, step.number);
   const foreign = attempts.filter(isPythons);
   const merged = new Map(attempts.filter((attempt) => !isPythons(attempt)).map((attempt) => [attempt.id, attempt]));
@@ -106,7 +110,7 @@ export async function adapt(checkpoint: Checkpoint, attempts: Attempt[], around:
     const id = taskId(task, step, namespace);
     const isAlone = task.index === undefined && !sent.has(task.name);
     const pythonId = pythonIdOf(task, step, known, isAlone ? { namespaces, threadId, id } : undefined);
-    namespaces.expect(threadId, namespace, task.name, id, pythonId);
+    namespaces.noteTask(threadId, namespace, task.name, id, pythonId);
   }
   if ([START, TASKS].some((channel) => holdsOpaque(checkpoint.channel_values[channel]))) {
     result.obstacle = "the input of its next tasks went through another runtime's serializer";
@@ -125,7 +129,7 @@ export async function adapt(checkpoint: Checkpoint, attempts: Attempt[], around:
       result.obstacle = `what ${task.name} left went through another runtime's serializer`;
     }
     const id = taskId(task, step, namespace);
-    await renameInterrupts(theirs, within(namespace, `${task.name}:${id}`), around, result);
+    await renameInterrupts(theirs, within(namespace, `${task.name}:${id}`), context, result);
     merged.set(id, { ...theirs, id, writes: merge(merged.get(id), theirs) });
   }
   const ordered = foreign.length ? attempts.flatMap((one) => placed(one, merged, tasks)) : attempts;
@@ -136,14 +140,14 @@ export async function adapt(checkpoint: Checkpoint, attempts: Attempt[], around:
 }
 
 /** The merged attempt that stands where this stored one did. */
-function placed(stored: Attempt, merged: Map<string, Attempt>, tasks: Map<string, Task>): Attempt[] {
+function placed(stored: StoredTask, merged: Map<string, StoredTask>, tasks: Map<string, Task>): StoredTask[] {
   const same = merged.get(stored.id);
   if (same) return [same];
   return [...merged.values()].filter(({ path }) => path === stored.path && tasks.has(path));
 }
 
 /**
- * Apart from `adapt`, so that what is remembered holds no state alive. A join that was never written spoils the
+ * This is outside `adapt`, so that the cached closure keeps no state alive. A join that was never written spoils the
  * computed id, so for a node's only task the id that its subgraph was started under comes first.
  */
 function pythonIdOf(
@@ -158,8 +162,8 @@ function pythonIdOf(
     pythonTaskId(task, step, parent);
 }
 
-/** By path: the checkpoint's own tasks, and those that a Command added to it. */
-function scheduled(checkpoint: Checkpoint, attempts: Attempt[]): Map<string, Task> {
+/** Returns, by path, the checkpoint's own tasks, and those that a Command added to it. */
+function scheduled(checkpoint: Checkpoint, attempts: StoredTask[]): Map<string, Task> {
   const commanded = attempts.filter(({ id }) => id === NULL_TASK).flatMap(({ writes }) => writes);
   const sends = commanded.filter(([channel]) => channel === TASKS).map(([, send]) => send);
   const tasks = new Map(nextTasks(checkpoint, sends.length ? sends : undefined).map((task) => [task.path, task]));
@@ -171,18 +175,18 @@ function scheduled(checkpoint: Checkpoint, attempts: Attempt[]): Map<string, Tas
 }
 
 /** An interrupt's id is a hash of the namespace of the task that asked, which may be deep in a subgraph. */
-async function renameInterrupts(theirs: Attempt, taskNamespace: string, around: Surroundings, result: Adapted) {
+async function renameInterrupts(theirs: StoredTask, taskNamespace: string, context: AdaptContext, result: Adapted) {
   const interrupts = [written(theirs, INTERRUPT) ?? []].flat().filter(isPlainObject);
   if (!interrupts.length) return;
   const ids = result.interruptIds;
-  const pythonNamespace = await around.namespaces.pythonName(around.threadId, taskNamespace);
+  const pythonNamespace = await context.namespaces.pythonName(context.threadId, taskNamespace);
   for (let answered = 0; answered <= answers(theirs); answered++) {
     ids.set(await interruptId(pythonNamespace, answered), await interruptId(taskNamespace, answered));
   }
   for (let call = 0; interrupts.some(({ id }) => !ids.has(id as string)); call++) {
-    let inner = await around.subgraph(call ? `${taskNamespace}|${call}` : taskNamespace);
+    let inner = await context.subgraph(call ? `${taskNamespace}|${call}` : taskNamespace);
     // With `checkpointer: true`, a subgraph's namespace has no task ids.
-    if (!call) inner ??= await around.subgraph(taskNamespace.replace(/:[^|]*/g, ""));
+    if (!call) inner ??= await context.subgraph(taskNamespace.replace(/:[^|]*/g, ""));
     if (!inner) break;
     for (const [from, to] of inner.interruptIds) ids.set(from, to);
     result.obstacle ??= inner.obstacle;

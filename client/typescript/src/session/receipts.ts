@@ -1,12 +1,12 @@
 import { isDeepStrictEqual } from "node:util";
-import { checkFunction, checkOptions } from "./arguments.js";
-import type { Receipt } from "./contract.js";
-import { decode } from "./encoding/decode.js";
-import { encode } from "./encoding/encode.js";
-import type { Dialect } from "./encoding/types.js";
-import { EffectUnknownError, InvalidArgumentError, ReceiptMismatchError } from "./errors.js";
-import { whole, wholeBytes } from "./held.js";
+import { checkFunction, checkOptions } from "../arguments.js";
+import type { Receipt } from "../contract.js";
+import { decode } from "../encoding/decoder.js";
+import { encode } from "../encoding/encoder.js";
+import type { Dialect } from "../encoding/types.js";
+import { EffectUnknownError, InvalidArgumentError, ReceiptMismatchError } from "../errors.js";
 import type { Session } from "./session.js";
+import { inline, inlineBytes } from "./sharing.js";
 
 export interface OnceOptions<T> {
   /** What the effect is called with. The same key with other arguments is a ReceiptMismatchError. */
@@ -35,7 +35,7 @@ export async function once<T>(
   effect: (idempotencyKey: string) => T | Promise<T>,
   options: OnceOptions<T>,
 ): Promise<T> {
-  // Before the intent: a mistake found after it would leave the effect's outcome unknown for good.
+  // Arguments are checked before the intent is recorded. A mistake found after it would leave the effect's outcome unknown for good.
   checkOptions("once", options, ["args", "onUnknown"]);
   checkFunction("The effect", effect);
   if (options.onUnknown !== undefined) checkFunction("onUnknown", options.onUnknown);
@@ -43,16 +43,16 @@ export async function once<T>(
     throw new InvalidArgumentError("A receipt's key must be well-formed text.");
   }
   const args = await codec.encode(options.args ?? null);
-  const request = { threadId, key, leaseId: session.leases.idFor(threadId), arguments: whole(args) };
+  const request = { threadId, key, leaseId: session.leases.idFor(threadId), arguments: inline(args) };
   const { created, receipt } = await session.connection.call("recordIntent", request);
   const { idempotencyKey, arguments: first, result } = receipt as Receipt;
   const name = JSON.stringify(key.slice(0, 80));
 
-  // By value: the order of keys, the language and an encrypting serializer all change the bytes.
-  if (!created && !isDeepStrictEqual(first ? await codec.decode(wholeBytes(first)) : null, await codec.decode(args))) {
+  // The arguments are compared by value, because the order of keys, the language and an encrypting serializer all change the bytes.
+  if (!created && !isDeepStrictEqual(first ? await codec.decode(inlineBytes(first)) : null, await codec.decode(args))) {
     throw new ReceiptMismatchError(`The receipt ${name} was made with other arguments. Give this effect its own key.`);
   }
-  if (result) return (await codec.decode(wholeBytes(result))) as T;
+  if (result) return (await codec.decode(inlineBytes(result))) as T;
   const attempt = created ? effect : options.onUnknown;
   if (!attempt) {
     const advice = `Ask the other service about the idempotency key ${idempotencyKey}, in onUnknown.`;
@@ -61,8 +61,8 @@ export async function once<T>(
       idempotencyKey,
     );
   }
-  const outcome = whole(await codec.encode(await attempt(idempotencyKey)));
+  const outcome = inline(await codec.encode(await attempt(idempotencyKey)));
   const answer = await session.connection.call("recordResult", { threadId, key, idempotencyKey, result: outcome });
   // The first result stays, and every attempt sees that one.
-  return (await codec.decode(wholeBytes(answer.receipt?.result ?? outcome))) as T;
+  return (await codec.decode(inlineBytes(answer.receipt?.result ?? outcome))) as T;
 }

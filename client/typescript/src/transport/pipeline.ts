@@ -2,8 +2,8 @@
 import { clearTimeout, setImmediate, setTimeout } from "node:timers";
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import type { ClientDuplexStream } from "@grpc/grpc-js";
-import { type PipelinedCall, PipelinedCallSchema, PipelineRequestSchema, PipelineResponseSchema } from "./contract.js";
-import { classifyStatus, type Failure, lost } from "./status.js";
+import { type PipelinedCall, PipelinedCallSchema, PipelineRequestSchema, PipelineResponseSchema } from "../contract.js";
+import { classifyStatus, type Failure, lost } from "./statuses.js";
 
 /** A larger request would hold up the calls behind it. */
 export const LARGEST_PIPELINED = 256 * 1024;
@@ -37,7 +37,7 @@ export class Pipeline {
     return !this.#isRetired;
   }
 
-  /** Then the next would likely fail too, such as behind a proxy that passes only unary calls. */
+  /** After one stream has failed the next would likely fail too, as happens behind a proxy that passes only unary calls. */
   get failedLately(): boolean {
     return performance.now() - this.#failedAt < LIFE_MS;
   }
@@ -47,7 +47,7 @@ export class Pipeline {
     return new Promise((resolve) => {
       const deadline = setTimeout(() => {
         [this.#isRetired, this.#failedAt] = [true, performance.now()];
-        this.#settle(id, lost("Deadline exceeded"));
+        this.#complete(id, lost("Deadline exceeded"));
       }, timeoutMs);
       this.#pending.set(id, (outcome) => {
         clearTimeout(deadline);
@@ -61,7 +61,7 @@ export class Pipeline {
     });
   }
 
-  /** Takes no more calls, and ends once those that it has are settled. */
+  /** Takes no more calls, and ends once those that it has are answered. */
   retire(): void {
     this.#isRetired = true;
     clearTimeout(this.#idle);
@@ -77,14 +77,14 @@ export class Pipeline {
   #received(data: Uint8Array): void {
     try {
       for (const { id, outcome } of fromBinary(PipelineResponseSchema, data).answers) {
-        this.#settle(id, outcome.case === "response" ? outcome.value : classifyStatus(outcome.value));
+        this.#complete(id, outcome.case === "response" ? outcome.value : classifyStatus(outcome.value));
       }
     } catch {
       this.#ended("the stream's answer cannot be read");
     }
   }
 
-  #settle(id: bigint, outcome: Outcome): void {
+  #complete(id: bigint, outcome: Outcome): void {
     this.#pending.get(id)?.(outcome);
     this.#pending.delete(id);
     if (this.#isRetired) this.retire();
@@ -94,6 +94,6 @@ export class Pipeline {
   #ended(reason: string): void {
     if (this.#pending.size) this.#failedAt = performance.now();
     this.retire();
-    for (const id of this.#pending.keys()) this.#settle(id, lost(reason));
+    for (const id of this.#pending.keys()) this.#complete(id, lost(reason));
   }
 }

@@ -1,4 +1,4 @@
-/** One gRPC channel, with deadlines and retries. No gRPC type leaves this file, `pipeline.ts` and `status.ts`. */
+/** One gRPC channel, with deadlines and retries. No gRPC type leaves this folder. */
 import { randomUUID } from "node:crypto";
 import { createRequire } from "node:module";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -11,12 +11,12 @@ import {
   toBinary,
 } from "@bufbuild/protobuf";
 import { type ChannelOptions, Client, Metadata } from "@grpc/grpc-js";
-import { type AccessOptions, resolveAccess } from "./access.js";
-import { CheckpointService } from "./contract.js";
-import { type Duration, milliseconds } from "./durations.js";
-import { CheckpointdError, InvalidArgumentError, OutcomeUnknownError, UnavailableError } from "./errors.js";
+import { CheckpointService } from "../contract.js";
+import { type Duration, milliseconds } from "../durations.js";
+import { CheckpointdError, InvalidArgumentError, OutcomeUnknownError, UnavailableError } from "../errors.js";
+import { type AccessOptions, resolveEndpoint } from "./endpoint.js";
 import { IDLE_MS, LARGEST_PIPELINED, type Outcome, Pipeline } from "./pipeline.js";
-import { classify } from "./status.js";
+import { classify } from "./statuses.js";
 
 export interface ConnectionOptions extends AccessOptions {
   /** How long a call may take, with its retries. Default: 30 seconds. At most 10 minutes. */
@@ -57,7 +57,7 @@ const pathOf = (method: string) => `/${CheckpointService.typeName}/${method}`;
 const asBuffer = (bytes: Uint8Array) => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 
 /** Whether the answer is likely to be small. A caller that holds nothing may be about to read a lot. */
-function isBrief(name: Unary, init: object): boolean {
+function hasSmallAnswer(name: Unary, init: object): boolean {
   return name === "get" ? !!(init as Request<"get">).sharing?.heldIds?.length : name === "put" || name === "putWrites";
 }
 
@@ -85,7 +85,7 @@ export class Connection {
     if (!(this.timeoutMs > 0 && this.timeoutMs <= LONGEST_TIMEOUT_MS)) {
       throw new InvalidArgumentError("timeout must be above 0 and at most 10 minutes.");
     }
-    const { target, credentials, token } = resolveAccess(address, options);
+    const { target, credentials, token } = resolveEndpoint(address, options);
     this.#target = target;
     this.#token = token;
     this.#channel = new Client(target, credentials, CHANNEL);
@@ -106,12 +106,12 @@ export class Connection {
     for (let pause = 25, isFirst = true; ; pause = Math.min(2 * pause, 1_000), isFirst = false) {
       if (this.#closed && !uncertain) throw new CheckpointdError("The client is closed.");
       if (this.#closed) throw this.#gaveUp(uncertain, "the client was closed");
-      // A retry goes by itself, and so fails for a reason of its own.
+      // A retry never uses the pipeline, so that its error is about this call alone.
       const answer = await this.#attempt(
         method.name,
         bytes,
         deadline - performance.now(),
-        isFirst && isBrief(name, init),
+        isFirst && hasSmallAnswer(name, init),
       );
       if (answer instanceof Uint8Array) {
         this.#answeredAt = performance.now();
@@ -136,7 +136,7 @@ export class Connection {
   #attempt(method: string, request: Uint8Array, timeoutMs: number, mayShare: boolean): Promise<Outcome> {
     const trace: Record<string, string | undefined> = {};
     telemetry?.propagation.inject(telemetry.context.active(), trace);
-    // Baggage is the application's, and is no business of the store.
+    // Baggage can hold private data of the application, so it is not sent.
     const { traceparent, tracestate } = trace;
     const pipeline = mayShare && !tracestate && request.length <= LARGEST_PIPELINED && this.#busyPipeline();
     if (pipeline) return pipeline.call(method, request, traceparent, timeoutMs);
@@ -151,7 +151,7 @@ export class Connection {
     });
   }
 
-  /** A call after a pause is cheaper by itself than as the first of a stream. */
+  /** Returns a pipeline only while calls follow each other closely. After a pause, a unary call is cheaper. */
   #busyPipeline(): Pipeline | undefined {
     if (this.#pipeline?.takesCalls) return this.#pipeline;
     if (performance.now() - this.#answeredAt > IDLE_MS || this.#pipeline?.failedLately) return undefined;

@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { CheckpointdError } from "../errors.js";
-import { damaged, Reader } from "./msgpack.js";
+import { damaged, TokenReader } from "./msgpack.js";
 import { dateTexts, itemSpellings, keySpellings, recordTypes, remember, type Spelling } from "./origins.js";
 import {
   type Dialect,
@@ -8,9 +8,9 @@ import {
   isPlainObject,
   MAX_DEPTH,
   Message,
-  Named,
   Opaque,
   setOwn,
+  TypedObject,
   TypedText,
   UnknownExtension,
 } from "./types.js";
@@ -30,7 +30,7 @@ export function decodeInto(target: Record<string, unknown>, key: string, data: U
   return value;
 }
 
-class Decoder extends Reader {
+class Decoder extends TokenReader {
   /** Set if the value just read is a primitive that would not be written as it was read. */
   spelling: Spelling | undefined;
 
@@ -116,7 +116,7 @@ class Decoder extends Reader {
       case Extension.message:
         return this.#build(message(this.#payload("map", size, depth)));
       case Extension.record:
-        return this.#record(new Named(...triple(this.#payload("list", size, depth))));
+        return this.#record(new TypedObject(...triple(this.#payload("list", size, depth))));
       case Extension.opaque: {
         const [language, format, data] = triple(this.#payload("list", size, depth));
         if (!(data instanceof Uint8Array)) throw damaged("an opaque value holds no bytes");
@@ -139,7 +139,7 @@ class Decoder extends Reader {
     return value;
   }
 
-  #build(value: Message | Named | Opaque): unknown {
+  #build(value: Message | TypedObject | Opaque): unknown {
     try {
       return this.dialect.build ? this.dialect.build(value) : value;
     } catch (cause) {
@@ -148,7 +148,7 @@ class Decoder extends Reader {
     }
   }
 
-  #record(record: Named): unknown {
+  #record(record: TypedObject): unknown {
     const native = record.language === "js" ? builtIn(record) : record;
     const built = native === record ? this.#build(record) : native;
     if (built !== record) return built;
@@ -244,7 +244,7 @@ function message(fields: object): Message {
 }
 
 /** JavaScript's own types. The list is closed: no stored name is ever looked up. */
-function builtIn(record: Named): unknown {
+function builtIn(record: TypedObject): unknown {
   const { type, value } = record;
   if (type === "undefined") return undefined;
   if (type.startsWith("text:") && typeof value === "string") {

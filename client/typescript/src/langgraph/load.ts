@@ -11,9 +11,9 @@ import {
 import type { Value } from "../contract.js";
 import { damaged } from "../encoding/msgpack.js";
 import { isPlainObject } from "../encoding/types.js";
-import type { Fetched, Session } from "../session.js";
-import { type Adapted, type Attempt, adapt, FIRST_VERSION, schedule } from "./handoff.js";
-import { Namespaces } from "./namespaces.js";
+import type { Fetched, Session } from "../session/session.js";
+import { type Adapted, adapt, FIRST_VERSION, type StoredTask, schedule } from "./handoff/adapt.js";
+import { Namespaces } from "./handoff/namespaces.js";
 import type { Values } from "./values.js";
 
 type Fields = Record<string, unknown>;
@@ -37,7 +37,7 @@ function renameParents(parents: Record<string, string>, namespace: string): Reco
   return Object.fromEntries(Object.entries(parents).map(([parent, id]) => [rename(parent), id]));
 }
 
-export class Reading {
+export class Loader {
   readonly namespaces: Namespaces;
 
   constructor(
@@ -128,10 +128,10 @@ export class Reading {
     return [{ ...blank, ...shared }, true];
   }
 
-  async #attempts(threadId: string, fetched: Fetched): Promise<Attempt[]> {
-    const attempts: Attempt[] = [];
+  async #attempts(threadId: string, fetched: Fetched): Promise<StoredTask[]> {
+    const attempts: StoredTask[] = [];
     for (const task of fetched.checkpoint.writes) {
-      const writes: Attempt["writes"] = [];
+      const writes: StoredTask["writes"] = [];
       for (const { key, value } of task.writes) writes.push([key, await this.#decode(threadId, fetched, value, key)]);
       attempts.push({
         id: task.taskId,

@@ -1,10 +1,12 @@
 /** What a Client and a saver share: the connection, and what they know of each thread. */
-import { Connection, type ConnectionOptions, type Request } from "./connection.js";
-import type { Checkpoint, Thread } from "./contract.js";
-import { InvalidArgumentError } from "./errors.js";
-import { Cache, type Incoming } from "./held.js";
+
+import type { Checkpoint, Thread } from "../contract.js";
+import { InvalidArgumentError } from "../errors.js";
+import { Connection, type ConnectionOptions, type Request } from "../transport/connection.js";
 import { Leases } from "./leases.js";
 import { Outbox } from "./outbox.js";
+import { Incoming } from "./sharing.js";
+import { ValueCache } from "./value-cache.js";
 
 export interface ClientOptions extends ConnectionOptions {
   /** The most memory for values that the server is known to hold. Default: 128 MiB. */
@@ -13,7 +15,7 @@ export interface ClientOptions extends ConnectionOptions {
 
 export const CLIENT_OPTIONS = ["timeout", "token", "tlsCa", "tlsCert", "tlsKey", "cacheBytes"] as const;
 
-/** A checkpoint as it came, and the way to its values' bytes. */
+/** A checkpoint as the server sent it. `incoming` gives the bytes of its values. */
 export interface Fetched {
   checkpoint: Checkpoint;
   incoming: Incoming;
@@ -35,7 +37,7 @@ export class Session {
   readonly cacheBytes: number;
   readonly outbox: Outbox;
   readonly leases: Leases;
-  readonly #cache: Cache;
+  readonly #cache: ValueCache;
 
   constructor(address: string | undefined, options: ClientOptions) {
     this.cacheBytes = options.cacheBytes ?? 128 * 1024 * 1024;
@@ -43,9 +45,9 @@ export class Session {
       throw new InvalidArgumentError("cacheBytes must be a whole number of bytes.");
     }
     this.connection = new Connection(address, options);
-    this.#cache = new Cache(this.cacheBytes);
+    this.#cache = new ValueCache(this.cacheBytes);
     this.outbox = new Outbox(this.connection, this.#cache);
-    this.leases = new Leases(this.connection, (threadId) => this.outbox.settled(threadId));
+    this.leases = new Leases(this.connection, (threadId) => this.outbox.flushThread(threadId));
   }
 
   async close(): Promise<void> {
@@ -54,7 +56,7 @@ export class Session {
   }
 
   async get(threadId: string, request: Request<"get">): Promise<{ revision: number; headId: string; found?: Fetched }> {
-    const incoming = this.#cache.incoming(threadId);
+    const incoming = new Incoming(this.#cache, threadId);
     const answer = await this.connection.call("get", { ...request, threadId, sharing: incoming.sharing } as never);
     const { checkpoint, headId } = answer;
     incoming.define(answer.definitions);
@@ -72,7 +74,7 @@ export class Session {
     limit = Infinity,
   ): AsyncGenerator<Fetched & { revision: number }> {
     for (let pageToken = "", left = limit; left > 0; ) {
-      const incoming = this.#cache.incoming(threadId);
+      const incoming = new Incoming(this.#cache, threadId);
       const page = { threadId, pageToken, pageSize: Math.min(Math.ceil(left), 100), sharing: incoming.sharing };
       const answer = await this.connection.call("list", { ...request, ...page } as never);
       incoming.define(answer.definitions);
@@ -89,7 +91,7 @@ export class Session {
   async *deltas(threadId: string, request: Request<"listDeltas">): AsyncGenerator<Fetched> {
     let pageToken = "";
     do {
-      const incoming = this.#cache.incoming(threadId);
+      const incoming = new Incoming(this.#cache, threadId);
       const page = { threadId, pageToken, sharing: incoming.sharing };
       const answer = await this.connection.call("listDeltas", { ...request, ...page } as never);
       incoming.define(answer.definitions);
@@ -112,7 +114,7 @@ export class Session {
   }
 
   async delete(threadId: string, expectedRevision?: bigint): Promise<boolean> {
-    await this.outbox.settled(threadId);
+    await this.outbox.flushThread(threadId);
     const condition = { expectedRevision, leaseId: this.leases.idFor(threadId) };
     const { deleted } = await this.connection.call("delete", { threadId, condition });
     this.#cache.forget(threadId);

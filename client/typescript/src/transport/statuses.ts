@@ -1,7 +1,7 @@
 /** Turns a gRPC status into one of our errors. */
 import { BinaryReader, WireType } from "@bufbuild/protobuf/wire";
 import { type ServiceError, status } from "@grpc/grpc-js";
-import * as errors from "./errors.js";
+import * as errors from "../errors.js";
 
 export interface Failure {
   error: errors.CheckpointdError;
@@ -39,7 +39,7 @@ function text(message: Uint8Array | undefined, wanted: number): string {
   return Buffer.from(field(message, wanted)[0] ?? []).toString();
 }
 
-/** Reads google.rpc.Status.details for our google.rpc.ErrorInfo. Five fields do not earn a generated package. */
+/** Reads google.rpc.Status.details for our google.rpc.ErrorInfo. It is read by hand, because only five fields are needed. */
 function errorInfo(wrapper: Uint8Array | undefined): { reason: string; details: Record<string, string> } | undefined {
   try {
     for (const any of field(wrapper, 3)) {
@@ -62,7 +62,7 @@ export function classify({ code, details, metadata }: ServiceError): Failure {
   return failureOf(code, details, metadata.get("grpc-status-details-bin")[0] as Buffer | undefined);
 }
 
-/** For a serialized google.rpc.Status. One without our details says nothing certain. */
+/** Classifies a serialized google.rpc.Status. Without our details, the outcome of the call is unknown. */
 export function classifyStatus(wrapper: Uint8Array | undefined): Failure {
   return failureOf(status.UNAVAILABLE, text(wrapper, 2), wrapper);
 }

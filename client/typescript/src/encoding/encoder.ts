@@ -1,5 +1,5 @@
 import { InvalidArgumentError, LimitExceededError } from "../errors.js";
-import { Writer } from "./msgpack.js";
+import { TokenWriter } from "./msgpack.js";
 import { dateTexts, itemSpellings, keySpellings, recordTypes, type Spellings } from "./origins.js";
 import {
   type Dialect,
@@ -7,8 +7,8 @@ import {
   isPlainObject,
   MAX_DEPTH,
   Message,
-  Named,
   Opaque,
+  TypedObject,
   TypedText,
   UnknownExtension,
 } from "./types.js";
@@ -36,7 +36,7 @@ function isData(value: unknown): boolean {
   return typeof value !== "function" && typeof value !== "symbol";
 }
 
-class Encoder extends Writer {
+class Encoder extends TokenWriter {
   readonly #enclosing: object[] = [];
   #depth = 0;
 
@@ -98,7 +98,7 @@ class Encoder extends Writer {
 
   #instance(value: object): void {
     if (value instanceof Message) this.extension(Extension.message, () => this.#fields(messageFields(value)));
-    else if (value instanceof Named) this.#record(value.language, value.type, () => this.#alone(value.value));
+    else if (value instanceof TypedObject) this.#record(value.language, value.type, () => this.#alone(value.value));
     else if (value instanceof Uint8Array) this.bytes(value);
     else if (value instanceof Set) this.#set(value);
     else if (value instanceof Map) this.#mapObject(value);

@@ -3,13 +3,13 @@
  * name given by the language that first ran it, and the other language goes on under that same name.
  */
 import { LRUCache } from "lru-cache";
-import type { Session } from "../session.js";
-import { within } from "./tasks.js";
+import type { Session } from "../../session/session.js";
+import { within } from "../tasks.js";
 
-/** A subgraph's saves can overtake their owner's, so a search reads at least the first, and at most the second. */
+/** A subgraph's saves can overtake their owner's, so a search goes on past the owner, within these bounds. */
 const [LEAST_SEARCHED, MOST_SEARCHED] = [100, 2_000];
 
-type Lazy = () => Promise<string>;
+type LazyName = () => Promise<string>;
 
 const key = (threadId: string, namespace: string) => JSON.stringify([threadId, namespace]);
 
@@ -24,14 +24,14 @@ function splitCounter(namespace: string): [string, string] {
 /** Task ids are hashes of their checkpoint's id, so nothing here can go stale. */
 export class Namespaces {
   /** For the tasks of checkpoints that were read: what Python calls their namespace. */
-  readonly #python = new LRUCache<string, Lazy>({ max: 50_000 });
-  /** Those that turned out to be stored under Python's name. */
+  readonly #python = new LRUCache<string, LazyName>({ max: 50_000 });
+  /** The namespaces that turned out to be stored under Python's name. */
   readonly #adopted = new LRUCache<string, string>({ max: 50_000 });
 
   constructor(private readonly session: Session) {}
 
   /** Notes a task that may have been started already, by either language. */
-  expect(threadId: string, parent: string, name: string, id: string, pythonId: (parent: string) => Promise<string>) {
+  noteTask(threadId: string, parent: string, name: string, id: string, pythonId: (parent: string) => Promise<string>) {
     const pythonParent = this.#pythonName(threadId, parent);
     this.#python.set(key(threadId, within(parent, `${name}:${id}`)), async () => {
       const namespace = await pythonParent();
@@ -76,7 +76,7 @@ export class Namespaces {
     return !(await this.session.list(threadId, { namespace, omitState: true }, 1).next()).done;
   }
 
-  #pythonName(threadId: string, namespace: string): Lazy {
+  #pythonName(threadId: string, namespace: string): LazyName {
     const [task, counter] = splitCounter(namespace);
     const known = this.#python.get(key(threadId, task));
     return async () => (known ? (await known()) + counter : namespace);

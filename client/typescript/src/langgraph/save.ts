@@ -10,9 +10,9 @@ import {
   WRITES_IDX_MAP,
 } from "@langchain/langgraph-checkpoint";
 import { Status } from "../contract.js";
-import { encode } from "../encoding/encode.js";
-import type { EncodedCheckpoint, EncodedTask } from "../outbox.js";
-import { RUNTIME } from "./handoff.js";
+import { encode } from "../encoding/encoder.js";
+import type { EncodedCheckpoint, EncodedTask } from "../session/outbox.js";
+import { RUNTIME } from "./handoff/adapt.js";
 import type { Run } from "./runs.js";
 import { NULL_TASK, nextTasks } from "./tasks.js";
 import { portable, type Values } from "./values.js";

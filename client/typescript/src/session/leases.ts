@@ -2,10 +2,10 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
-import { checkFunction, checkOptions } from "./arguments.js";
-import type { Connection } from "./connection.js";
-import { type Duration, milliseconds, wireDuration } from "./durations.js";
-import { LeaseHeldError, LeaseLostError, OutcomeUnknownError } from "./errors.js";
+import { checkFunction, checkOptions } from "../arguments.js";
+import { type Duration, milliseconds, wireDuration } from "../durations.js";
+import { LeaseHeldError, LeaseLostError, OutcomeUnknownError } from "../errors.js";
+import type { Connection } from "../transport/connection.js";
 
 export interface LeaseOptions {
   /** How long the thread stays held if this process dies. Default: 30 seconds. */
@@ -23,22 +23,22 @@ export interface Lease {
   readonly signal: AbortSignal;
 }
 
-interface Holding {
+interface HeldLease {
   owner: Leases;
   threadId: string;
   id: string;
   lease: Lease;
 }
 
-/** By context and not by client: another request in the same process is another caller. */
-const holdings = new AsyncLocalStorage<Holding[]>();
+/** A lease belongs to an async context and not to a client, because another request in the same process is another caller. */
+const heldLeases = new AsyncLocalStorage<HeldLease[]>();
 
 export class Leases {
-  readonly #active = new WeakSet<Holding>();
+  readonly #active = new WeakSet<HeldLease>();
 
   constructor(
     private readonly connection: Connection,
-    private readonly settled: (threadId: string) => Promise<void>,
+    private readonly flushThread: (threadId: string) => Promise<void>,
   ) {}
 
   /** The lease under which the calling code runs, or "". Work that outlives its lease still names it, and is refused. */
@@ -59,25 +59,25 @@ export class Leases {
     if (performance.now() - askedAt > ttlMs / 3) askedAt = await this.#acquire(request, 0);
 
     const [lost, done] = [new AbortController(), new AbortController()];
-    const holding = { owner: this, threadId, id: request.leaseId, lease: { signal: lost.signal } };
+    const held = { owner: this, threadId, id: request.leaseId, lease: { signal: lost.signal } };
     this.#renew(request, ttlMs, askedAt, done.signal).catch((error) => done.signal.aborted || lost.abort(error));
-    this.#active.add(holding);
+    this.#active.add(held);
     try {
       options.signal?.throwIfAborted();
-      return await holdings.run([...(holdings.getStore() ?? []), holding], work, holding.lease);
+      return await heldLeases.run([...(heldLeases.getStore() ?? []), held], work, held.lease);
     } finally {
-      this.#active.delete(holding);
-      await this.settled(threadId);
+      this.#active.delete(held);
+      await this.flushThread(threadId);
       done.abort();
       await this.#release(request, ttlMs);
     }
   }
 
-  #find(threadId: string): Holding | undefined {
-    return holdings.getStore()?.findLast((holding) => holding.owner === this && holding.threadId === threadId);
+  #find(threadId: string): HeldLease | undefined {
+    return heldLeases.getStore()?.findLast((held) => held.owner === this && held.threadId === threadId);
   }
 
-  /** Returns when it asked. The lease lasts at least its ttl from then. */
+  /** Returns the time of the request that succeeded. The lease lasts at least its ttl from that time. */
   async #acquire(request: LeaseRequest, waitMs: number, signal?: AbortSignal): Promise<number> {
     const deadline = performance.now() + waitMs;
     for (let pause = 20; ; pause = Math.min(2 * pause, 500)) {

@@ -1,7 +1,7 @@
 import { X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { type ChannelCredentials, credentials } from "@grpc/grpc-js";
-import { InvalidArgumentError } from "./errors.js";
+import { InvalidArgumentError } from "../errors.js";
 
 export interface AccessOptions {
   /** A bearer token. Default: `CHECKPOINTD_TOKEN`. */
@@ -14,7 +14,7 @@ export interface AccessOptions {
   tlsKey?: string;
 }
 
-export interface Access {
+export interface Endpoint {
   target: string;
   credentials: ChannelCredentials;
   token?: string;
@@ -30,7 +30,7 @@ function readPem(option: string, path: string | undefined): Buffer | null {
   }
 }
 
-export function resolveAccess(address: string | undefined, options: AccessOptions): Access {
+export function resolveEndpoint(address: string | undefined, options: AccessOptions): Endpoint {
   const { env } = process;
   const given = address ?? (env.CHECKPOINTD_ADDRESS || "127.0.0.1:7733");
   const target = typeof given === "string" ? given.replace(/^tls:\/\//, "") : "";

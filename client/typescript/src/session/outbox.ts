@@ -1,9 +1,10 @@
-/** Sends each thread's writes in order, one request at a time. What waits together travels together. */
+/** Sends each thread's writes in order, one request at a time. Saves that wait together share a request. */
 import { AsyncResource } from "node:async_hooks";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import type { Connection, Request, Response } from "./connection.js";
-import { ValueNotHeldError } from "./errors.js";
-import { type Cache, type Outgoing, whole } from "./held.js";
+import { ValueNotHeldError } from "../errors.js";
+import type { Connection, Request, Response } from "../transport/connection.js";
+import { inline, Outgoing } from "./sharing.js";
+import type { ValueCache } from "./value-cache.js";
 
 type Put = Request<"put">;
 type Fields<T, Left extends string> = Omit<NonNullable<T>, Left | "$typeName">;
@@ -20,9 +21,9 @@ export interface EncodedTask extends Fields<NonNullable<Put["writes"]>[number], 
   writes: { index: number; key: string; value: Buffer; amends: boolean }[];
 }
 
-/** Only the saves of one writer share a request. */
+/** The identity of one run or one call. Only the saves of one writer share a request. */
 export interface Writer {
-  /** Asked just before each request, since it depends on the last answer. It may throw. */
+  /** This is called just before each request, since the condition depends on the last answer. It may throw. */
   condition(): Condition;
   acknowledged?(revision: bigint): void;
   /** Returns the error that the caller gets. */
@@ -38,9 +39,9 @@ export interface Save {
 
 type Answer = Response<"put"> | Response<"putWrites">;
 
-interface Waiting extends Save {
+interface QueuedSave extends Save {
   writer: Writer;
-  /** Set until its values are encoded, which a user's serializer may take its time over. */
+  /** This is set until the values are encoded, which can take a while with a user's serializer. */
   encoding?: Promise<void>;
   resolve(answer: Answer): void;
   reject(error: unknown): void;
@@ -49,8 +50,8 @@ interface Waiting extends Save {
 }
 
 interface Queue {
-  waiting: Waiting[];
-  /** Settles when all that was queued so far has, and its callers have had their turn. */
+  waiting: QueuedSave[];
+  /** Resolves when every save that was queued so far is answered, and its caller has been resumed. */
   tail: Promise<unknown>;
 }
 
@@ -64,8 +65,8 @@ function sizeOf({ task, checkpoint }: Save): number {
   return values.reduce((sum, value) => sum + value.length, 0);
 }
 
-/** Task writes, and the checkpoint that follows them. */
-function takeBatch(waiting: Waiting[]): Waiting[] {
+/** Takes one writer's task writes from the queue, with the checkpoint that follows them. */
+function takeBatch(waiting: QueuedSave[]): QueuedSave[] {
   let [count, size] = [0, 0];
   for (const save of waiting) {
     size += sizeOf(save);
@@ -82,15 +83,15 @@ export class Outbox {
 
   constructor(
     private readonly connection: Connection,
-    private readonly cache: Cache,
+    private readonly cache: ValueCache,
   ) {}
 
-  /** Takes its place in the thread's order now. The answer is Put's if the save has a checkpoint. */
+  /** Queues a save at once, even if it is still being encoded. The answer is that of Put if the save has a checkpoint. */
   save(threadId: string, writer: Writer, save: Save | Promise<Save>): Promise<Answer> {
     const running = this.#queues.get(threadId);
     const queue = running ?? { waiting: [], tail: Promise.resolve() };
     const answer = new Promise<Answer>((resolve, reject) => {
-      const entry: Waiting = { writer, resolve, reject, context: new AsyncResource("checkpointd.save") };
+      const entry: QueuedSave = { writer, resolve, reject, context: new AsyncResource("checkpointd.save") };
       entry.encoding = Promise.resolve(save).then(
         (encoded) => void Object.assign(entry, encoded, { encoding: undefined }),
         (error) => {
@@ -112,7 +113,7 @@ export class Outbox {
    * Waits for the thread's writes. A run hands over its next checkpoint only when the last one is answered, so those
    * that follow at once are waited for too, but not for ever: a run that never pauses must not starve its readers.
    */
-  async settled(threadId: string): Promise<void> {
+  async flushThread(threadId: string): Promise<void> {
     await this.#queues.get(threadId)?.tail;
     const deadline = performance.now() + LONGEST_BACKLOG_MS;
     for (let queue = this.#queues.get(threadId); queue && performance.now() < deadline; ) {
@@ -122,7 +123,7 @@ export class Outbox {
   }
 
   async close(): Promise<void> {
-    await Promise.all([...this.#queues.keys()].map((threadId) => this.settled(threadId)));
+    await Promise.all([...this.#queues.keys()].map((threadId) => this.flushThread(threadId)));
   }
 
   async #drain(threadId: string, queue: Queue): Promise<void> {
@@ -131,7 +132,7 @@ export class Outbox {
       await queue.waiting[0]?.encoding;
       const batch = takeBatch(queue.waiting);
       if (!batch.length) continue;
-      const { writer, context } = batch.at(-1) as Waiting;
+      const { writer, context } = batch.at(-1) as QueuedSave;
       try {
         const answer = await context.runInAsyncScope(() => this.#sendShared(threadId, batch));
         writer.acknowledged?.(answer.revision);
@@ -144,18 +145,18 @@ export class Outbox {
     this.#queues.delete(threadId);
   }
 
-  async #sendShared(threadId: string, batch: Waiting[]): Promise<Answer> {
+  async #sendShared(threadId: string, batch: QueuedSave[]): Promise<Answer> {
     try {
-      return await this.#send(threadId, batch, this.cache.outgoing(threadId));
+      return await this.#send(threadId, batch, new Outgoing(this.cache, threadId));
     } catch (error) {
       if (!(error instanceof ValueNotHeldError)) throw error;
       this.cache.forget(threadId);
-      return this.#send(threadId, batch, this.cache.outgoing(threadId));
+      return this.#send(threadId, batch, new Outgoing(this.cache, threadId));
     }
   }
 
-  async #send(threadId: string, batch: Waiting[], outgoing: Outgoing): Promise<Answer> {
-    const { writer, checkpoint, followHead, changes } = batch.at(-1) as Waiting;
+  async #send(threadId: string, batch: QueuedSave[], outgoing: Outgoing): Promise<Answer> {
+    const { writer, checkpoint, followHead, changes } = batch.at(-1) as QueuedSave;
     const condition = writer.condition();
     const share = (values: Map<string, Buffer>) =>
       Object.fromEntries([...values].map(([key, value]) => [key, outgoing.value(value)]));
@@ -166,7 +167,7 @@ export class Outbox {
       ...checkpoint,
       values: share(checkpoint.values),
       runtimeValues: share(checkpoint.runtimeValues),
-      metadata: whole(checkpoint.metadata),
+      metadata: inline(checkpoint.metadata),
     };
     const request = { threadId, condition, writes, changes, definitions: outgoing.definitions };
     const answer = await (shared
