@@ -13,7 +13,7 @@ import psutil
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from checkpointd import DataLossError, LimitExceededError
-from checkpointd._encoding import forms
+from checkpointd._encoding import extensions
 from checkpointd._encoding.decoder import Decoder
 from checkpointd._encoding.dialect import Dialect
 from checkpointd._session.blob import Blob
@@ -29,7 +29,7 @@ class Inert(JsonPlusSerializer):
 
 
 def extension(code, payload):
-    return forms.extension_header(code, len(payload)) + payload
+    return extensions.extension_header(code, len(payload)) + payload
 
 
 def nested(wrap, levels, data=b"\xc0"):
@@ -43,12 +43,12 @@ def hostile():
     yield from (b"\x91" * 100_000 + b"\xc0", b"\x81\xa1a" * 100_000 + b"\xc0")
     for marker in (b"\xdd", b"\xdf", b"\xc6", b"\xdb", b"\xc9"):  # lengths that nothing follows
         yield marker + b"\xff\xff\xff\xff"
-        yield extension(forms.SET, marker + b"\x7f\xff\xff\xff")
+        yield extension(extensions.SET, marker + b"\x7f\xff\xff\xff")
     yield from ((marker + b"\x00\x0f\x00\x00") * 200 + bytes(1 << 20) for marker in (b"\xdd", b"\xdf"))
-    yield nested(lambda inner: extension(forms.SET, b"\x91" + inner), 5000)
-    yield nested(lambda inner: extension(forms.RECORD, record + b"\x91" * 190 + inner), 500)
-    yield extension(forms.JSON, b"[" * 1_000_000)
-    yield extension(forms.JSON, b"9" * 1_000_000)
+    yield nested(lambda inner: extension(extensions.SET, b"\x91" + inner), 5000)
+    yield nested(lambda inner: extension(extensions.RECORD, record + b"\x91" * 190 + inner), 500)
+    yield extension(extensions.JSON, b"[" * 1_000_000)
+    yield extension(extensions.JSON, b"9" * 1_000_000)
 
 
 def main():

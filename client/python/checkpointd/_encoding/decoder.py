@@ -9,9 +9,10 @@ from typing import Any
 
 import ormsgpack
 
-from checkpointd._encoding import forms, nesting, records
+from checkpointd._encoding import extensions, nesting, objects
 from checkpointd._encoding.dialect import Dialect
-from checkpointd._encoding.forms import MAX_NESTING, Opaque
+from checkpointd._encoding.extensions import MAX_NESTING
+from checkpointd._encoding.forms import Opaque
 from checkpointd._encoding.memo import MessageMemo
 from checkpointd._errors import CheckpointdError, DataLossError
 
@@ -27,35 +28,33 @@ class Decoder:
     def __init__(self, dialect: Dialect, memo: MessageMemo | None = None) -> None:
         self._dialect = dialect
         self._memo = memo
-        self._extensions = self._depth = self._hooked = 0
+        self._open = self._depth = self._hooked = 0
         self._failure: BaseException | None = None
 
     def decode(self, data: bytes) -> Any:
         try:
             return ormsgpack.unpackb(data, ext_hook=self._hook, option=ormsgpack.OPT_NON_STR_KEYS)
         except (ormsgpack.MsgpackDecodeError, TypeError) as error:
-            failure, self._failure = self._failure, None  # ormsgpack drops what its hook raises
+            failure, self._failure = self._failure, None  # ormsgpack drops the error that its hook raises.
             raise failure or DataLossError(f"a stored value is not in the portable encoding: {error}") from None
 
     def decode_chunks(self, chunks: list[bytes]) -> Any:
-        """As `decode` of their concatenation. A list of messages is much faster this way."""
-        if self._memo and len(chunks) > 1 and forms.extension_at(chunks[1])[0] == forms.MESSAGE:
+        """Decodes the joined chunks. A list of messages is much faster this way than through `decode`."""
+        if self._memo and len(chunks) > 1 and extensions.extension_at(chunks[1])[0] == extensions.MESSAGE:
             items = chunks[1:]
-            if chunks[0] != forms.container_header(len(items), is_map=False):
+            if chunks[0] != extensions.container_header(len(items), is_map=False):
                 items = _whole_items(items)
-            if chunks[0] == forms.container_header(len(items), is_map=False):
+            if chunks[0] == extensions.container_header(len(items), is_map=False):
                 with suppress(_NotMessageError):
                     return self._memo.decode_list(items, self._message, self._usual_messages)
         return self.decode(b"".join(chunks))
 
     def _usual_messages(self, chunks: list[bytes]) -> list[tuple[type, dict[str, Any]]]:
-        """A short cut, for messages with no extension inside and no class of their own. Or else nothing."""
+        """Returns the class and fields of each message, or nothing if one holds an extension or names a class."""
         found = []
         try:
             for chunk in chunks:
-                code, start, end = forms.extension_at(chunk)
-                shape = ormsgpack.unpackb(chunk[start:])
-                if code != forms.MESSAGE or end != len(chunk) or "type" in shape:
+                if "type" in (shape := ormsgpack.unpackb(_message_payload(chunk))):
                     return []
                 found.append(self._dialect.usual_message(shape))
         except (ValueError, TypeError, LookupError, AttributeError):
@@ -63,20 +62,17 @@ class Decoder:
         return found if self._dialect.message_classes.issuperset([cls for cls, _ in found]) else []
 
     def _message(self, chunk: bytes) -> tuple[Any, bool]:
-        """And whether it is plain, so that a memo can copy it."""
-        code, start, end = forms.extension_at(chunk)
-        if code != forms.MESSAGE or end != len(chunk):
-            raise _NotMessageError
+        """Returns the message, and whether it holds only plain data, so that a memo can copy it."""
         before = self._hooked
-        message = self._value(code, chunk[start:])
+        message = self._value(extensions.MESSAGE, _message_payload(chunk))
         return message, self._hooked == before and type(message) in self._dialect.message_classes
 
     def _hook(self, code: int, payload: bytes) -> Any:
         self._hooked += 1
         try:
-            if code != forms.MESSAGE or not self._memo:
+            if code != extensions.MESSAGE or not self._memo:
                 return self._value(code, payload)
-            chunk = forms.extension_header(code, len(payload)) + payload
+            chunk = extensions.extension_header(code, len(payload)) + payload
             if (message := self._memo.decoded(chunk)) is None:
                 message, is_plain = self._message(chunk)
                 if is_plain:
@@ -87,19 +83,19 @@ class Decoder:
             raise
 
     def _value(self, code: int, payload: bytes) -> Any:
-        """One function, since each level of a value costs its frames, and Python allows a thousand."""
+        """Decodes an extension. This is one function because a deep value must fit in Python's 1,000 frames."""
         try:
             match code:
-                case forms.MESSAGE:
+                case extensions.MESSAGE:
                     shape = self._inner(payload)
                     _text(shape["role"])
                     return self._dialect.build_message(shape)
-                case forms.RECORD:
+                case extensions.RECORD:
                     language, name, value = self._inner(payload)
                     return self._dialect.build_record(_text(language), _text(name), value)
-                case forms.SET:
+                case extensions.SET:
                     return _set_of(self._inner(payload))
-                case forms.OPAQUE:
+                case extensions.OPAQUE:
                     opaque = _opaque(*self._inner(payload))
                 case _:
                     return _scalar(code, payload)
@@ -114,35 +110,42 @@ class Decoder:
 
     def _inner(self, payload: bytes) -> Any:
         depth = self._depth
-        if self._extensions >= _UNMEASURED_EXTENSIONS:
+        if self._open >= _UNMEASURED_EXTENSIONS:
             outline = ormsgpack.unpackb(payload, ext_hook=lambda *_: None, option=ormsgpack.OPT_NON_STR_KEYS)
             self._depth += max(1, nesting.depth(outline, {}, 2 * MAX_NESTING - depth))
-        self._extensions += 1
+        self._open += 1
         try:
             return self.decode(payload)
         finally:
-            self._extensions, self._depth = self._extensions - 1, depth
+            self._open, self._depth = self._open - 1, depth
+
+
+def _message_payload(chunk: bytes) -> bytes:
+    code, start, end = extensions.extension_at(chunk)
+    if code != extensions.MESSAGE or end != len(chunk):
+        raise _NotMessageError
+    return chunk[start:]
 
 
 def _scalar(code: int, payload: bytes) -> Any:
     match code:
-        case forms.DATETIME:
+        case extensions.DATETIME:
             return datetime.datetime.fromisoformat(payload.decode())
-        case forms.DATE:
+        case extensions.DATE:
             return datetime.date.fromisoformat(payload.decode())
-        case forms.UUID:
+        case extensions.UUID:
             return uuid.UUID(bytes=payload)
-        case forms.DECIMAL:
+        case extensions.DECIMAL:
             return decimal.Decimal(payload.decode())
-        case forms.JSON:
+        case extensions.JSON:
             return json.loads(payload)
     return Opaque("", str(code), payload)
 
 
 def _set_of(items: Any) -> Any:
     try:
-        return set(map(records.hashable, items))
-    except TypeError:  # another language's set of maps
+        return set(map(objects.hashable, items))
+    except TypeError:  # Another language can put maps in a set.
         return list(items)
 
 
@@ -156,7 +159,7 @@ def _whole_items(chunks: list[bytes]) -> list[bytes]:
     """Joins the chunks of each large extension."""
     items, rest = list[bytes](), iter(chunks)
     for chunk in rest:
-        parts, lacking = [chunk], forms.extension_at(chunk)[2] - len(chunk)
+        parts, lacking = [chunk], extensions.extension_at(chunk)[2] - len(chunk)
         while lacking > 0 and (part := next(rest, b"")):
             parts.append(part)
             lacking -= len(part)

@@ -9,9 +9,10 @@ from typing import Any
 
 import ormsgpack
 
-from checkpointd._encoding import forms, nesting, records
+from checkpointd._encoding import extensions, forms, nesting, objects
 from checkpointd._encoding.dialect import Dialect
-from checkpointd._encoding.forms import MAX_NESTING, Extension, Opaque, Typed
+from checkpointd._encoding.extensions import MAX_NESTING, Extension
+from checkpointd._encoding.forms import Opaque, Typed
 from checkpointd._encoding.memo import MessageMemo, fields_of
 
 _PLAIN_BASES: tuple[Any, ...] = (dict, list, float)
@@ -26,15 +27,15 @@ _MESSAGE_NESTING = 100
 
 
 class Encoder:
-    """For one value at a time."""
+    """Encodes one value. Make a new encoder for the next, since it remembers objects by their identity."""
 
     def __init__(self, dialect: Dialect, memo: MessageMemo | None = None) -> None:
         self._dialect = dialect
         self._memo = memo
         self._messages = 0
         self._failure: BaseException | None = None
-        self._extensions: dict[int, tuple[Any, Any]] = {}
-        """By id: a value, kept so that its id stays its own, and what stands for it."""
+        self._stand_ins: dict[int, tuple[Any, Any]] = {}
+        """Maps an id to its object, which is kept so that the id is not reused, and to what is written for it."""
         self._inside: dict[int, Any] = {}
 
     def whole(self, value: Any, room: int = MAX_NESTING) -> bytes:
@@ -45,7 +46,7 @@ class Encoder:
 
     def chunks(self, value: Any) -> list[bytes]:
         if type(value) is bytearray:  # which MessagePack would turn into bytes
-            value = Extension(forms.RECORD, [forms.LANGUAGE, "bytearray", bytes(value)])
+            value = Extension(extensions.RECORD, [extensions.LANGUAGE, "bytearray", bytes(value)])
         if (type(value) is list and len(value) > 1) or self._leads_to_messages(value):  # not worth packing twice
             chunks = self._cut(value, MAX_NESTING)
         else:
@@ -55,7 +56,7 @@ class Encoder:
         return split_large(chunks)
 
     def _leads_to_messages(self, value: Any, levels: int = 5) -> bool:
-        """A quick look for a list of messages, as in a `Send` of the whole state. What holds one is always cut."""
+        """Looks quickly for a list of messages, as in a `Send` of the whole state. What holds one is always cut."""
         kind = type(value)
         if not levels or kind is str:
             return False
@@ -72,25 +73,25 @@ class Encoder:
     def _is_container(self, value: Any) -> bool:
         if type(value) in (list, dict, tuple):
             return True
-        stand_in = self._extensions.get(id(value), (None, None))[1]
+        stand_in = self._stand_ins.get(id(value), (None, None))[1]
         if isinstance(stand_in, Extension):
-            return stand_in.code in (forms.RECORD, forms.SET)
+            return stand_in.code in (extensions.RECORD, extensions.SET)
         return type(stand_in) in (list, dict)
 
     def _cut(self, value: Any, room: int) -> list[bytes]:
         if type(value) is dict:
-            return [forms.container_header(len(value), is_map=True), *self._entries(value.items(), True, room - 1)]
+            return [extensions.container_header(len(value), is_map=True), *self._entries(value.items(), True, room - 1)]
         if type(value) in (list, tuple):
             if self._memo and value and type(value[0]) in self._dialect.message_classes:
-                items = list(value)  # another thread may be appending to it
+                items = list(value)  # Another thread may be appending to the list.
                 chunks = self._memo.encode_list(items, partial(self._item, room - 1))
-                return [forms.container_header(len(items), is_map=False), *chunks]
-            return [forms.container_header(len(value), is_map=False), *self._entries(value, False, room - 1)]
-        stand_in = self._extensions[id(value)][1]
+                return [extensions.container_header(len(items), is_map=False), *chunks]
+            return [extensions.container_header(len(value), is_map=False), *self._entries(value, False, room - 1)]
+        stand_in = self._stand_ins[id(value)][1]
         if not isinstance(stand_in, Extension):
             return self._cut(stand_in, room)
-        chunks = self._cut(stand_in.payload, room + (stand_in.code == forms.RECORD))
-        return [forms.extension_header(stand_in.code, sum(map(len, chunks))), *chunks]
+        chunks = self._cut(stand_in.payload, room + (stand_in.code == extensions.RECORD))
+        return [extensions.extension_header(stand_in.code, sum(map(len, chunks))), *chunks]
 
     def _item(self, room: int, item: Any) -> list[bytes]:
         if self._memo and type(item) in self._dialect.message_classes and room > _MESSAGE_NESTING:
@@ -136,9 +137,9 @@ class Encoder:
 
     def _pack(self, value: Any) -> bytes:
         try:
-            return ormsgpack.packb(value, default=self._default, option=forms.PACK_OPTIONS)
+            return ormsgpack.packb(value, default=self._default, option=extensions.PACK_OPTIONS)
         except ormsgpack.MsgpackEncodeError as error:
-            failure, self._failure = self._failure, None  # ormsgpack drops what its hook raises
+            failure, self._failure = self._failure, None  # ormsgpack drops the error that its hook raises.
             if isinstance(failure, RecursionError) or (not failure and "ecursion" in str(error)):
                 raise nesting.too_deep() from None
             raise failure or TypeError(str(error)) from None
@@ -150,10 +151,10 @@ class Encoder:
                 self._inside[id(value)] = stand_in
                 return stand_in
             payload = stand_in.payload
-            self._messages += stand_in.code == forms.MESSAGE
+            self._messages += stand_in.code == extensions.MESSAGE
             if type(payload) is not bytes:
-                self._inside[id(value)] = [payload[2]] if stand_in.code == forms.RECORD else payload
-                if stand_in.code == forms.RECORD and type(payload[2]) in (dict, list):
+                self._inside[id(value)] = [payload[2]] if stand_in.code == extensions.RECORD else payload
+                if stand_in.code == extensions.RECORD and type(payload[2]) in (dict, list):
                     self._inside[id(value)] = payload[2]
                 payload = self._pack(payload)
             return ormsgpack.Ext(stand_in.code, payload)
@@ -162,38 +163,40 @@ class Encoder:
             raise
 
     def _stand_in_once(self, value: Any) -> Any:
-        if id(value) not in self._extensions:
-            self._extensions[id(value)] = (value, self._stand_in(value))
-        return self._extensions[id(value)][1]
+        if id(value) not in self._stand_ins:
+            self._stand_ins[id(value)] = (value, self._stand_in(value))
+        return self._stand_ins[id(value)][1]
 
     def _stand_in(self, value: Any) -> Any:
-        """An extension, or a plain value."""
+        """Returns what is written for a value that is not plain: an extension, or a plain value."""
         kind = type(value)
         if kind in self._dialect.message_classes and self._memo:
             encoded = self._memo.encoded(value) or self._message(value, self._memo)
             if isinstance(encoded, bytes):
-                return Extension(forms.MESSAGE, encoded[forms.extension_at(encoded)[1] :])
+                return Extension(extensions.MESSAGE, encoded[extensions.extension_at(encoded)[1] :])
             return encoded
         if kind is Extension:
             return value
         if described := self._dialect.describe(value):
             return described
         if kind is datetime.datetime or kind is datetime.date:
-            return Extension(forms.DATETIME if kind is datetime.datetime else forms.DATE, value.isoformat().encode())
+            return Extension(
+                extensions.DATETIME if kind is datetime.datetime else extensions.DATE, value.isoformat().encode()
+            )
         if kind is uuid.UUID:
-            return Extension(forms.UUID, value.bytes)
+            return Extension(extensions.UUID, value.bytes)
         if kind is decimal.Decimal:
-            return Extension(forms.DECIMAL, str(value).encode())
+            return Extension(extensions.DECIMAL, str(value).encode())
         if kind is set:
             # Text hashes differently in each process, and the same set should give the same bytes.
-            return Extension(forms.SET, sorted(value) if all(type(item) is str for item in value) else list(value))
+            return Extension(extensions.SET, sorted(value) if all(type(item) is str for item in value) else list(value))
         if kind is forms.PlainMessage:
-            return Extension(forms.MESSAGE, dict(value))
+            return Extension(extensions.MESSAGE, dict(value))
         if isinstance(value, Typed):
             return forms.record_of(value)
         if kind is not Opaque:
-            if record := records.describe(value):
-                return Extension(forms.RECORD, [forms.LANGUAGE, *record])
+            if record := objects.describe(value):
+                return Extension(extensions.RECORD, [extensions.LANGUAGE, *record])
             if isinstance(value, str):
                 return str.__str__(value)
             for plain in _PLAIN_BASES:
@@ -204,19 +207,21 @@ class Encoder:
             if isinstance(value, BaseException):
                 return repr(value)
             value = self._dialect.serialize(value)
-        if not value.language:  # an extension that this release does not know
+        if not value.language:  # It was read from an extension that this release does not know.
             return Extension(int(value.format), value.data)
-        return Extension(forms.OPAQUE, ormsgpack.packb([value.language, value.format, value.data]))
+        return Extension(extensions.OPAQUE, ormsgpack.packb([value.language, value.format, value.data]))
 
     def _message(self, message: Any, memo: MessageMemo) -> bytes | Extension:
-        """Its bytes, unless it is so deep that it must be measured in its place."""
+        """Returns the message's bytes, or its extension if it is so deep that it must be measured in its place."""
         fields, described = fields_of([message]), self._dialect.describe(message)
         assert described
         payload = self._pack(described.payload)
         may_be_deep = nesting.may_exceed(payload, _MESSAGE_NESTING)
         if may_be_deep and nesting.depth(described.payload, self._inside, MAX_NESTING) > _MESSAGE_NESTING:
             return described
-        memo.note_encoded(message, fields, encoded := forms.extension_header(forms.MESSAGE, len(payload)) + payload)
+        memo.note_encoded(
+            message, fields, encoded := extensions.extension_header(extensions.MESSAGE, len(payload)) + payload
+        )
         return encoded
 
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import ormsgpack
 
-from checkpointd._encoding import forms
+from checkpointd._encoding import extensions
 
 _BLOCK = 16
 _fields_of, _extra_of = attrgetter("__dict__"), attrgetter("__pydantic_extra__")
@@ -26,13 +26,13 @@ class _Known(NamedTuple):
 
     classes: list[type]
     fields: bytes
-    """A MessagePack array with the fields of each."""
+    """This is a MessagePack array that holds the fields of each message."""
     chunks: list[bytes]
-    """Each in the portable encoding."""
+    """Each chunk is one message in the portable encoding."""
 
 
 def instantiate(cls: type, fields: dict[str, Any]) -> Any:
-    """A Pydantic model with all these fields set, as unpickling makes one."""
+    """Makes a Pydantic model with these fields and no validation, as unpickling does."""
     set_fields, set_names, set_extra, set_private = _slots(cls)
     model: Any = object.__new__(cls)
     set_fields(model, fields)
@@ -43,7 +43,7 @@ def instantiate(cls: type, fields: dict[str, Any]) -> Any:
 
 
 def _instantiate_all(classes: Sequence[type], fields: Sequence[dict[str, Any]]) -> list[Any]:
-    """As `instantiate` for each, with the loops in native code."""
+    """Does what `instantiate` does for each class, with the loops in native code."""
     set_fields, set_names, set_extra, set_private = _slots(classes[0])
     models: list[Any] = list(map(object.__new__, classes))
     _exhaust(map(set_fields, models, fields))
@@ -56,7 +56,7 @@ def _instantiate_all(classes: Sequence[type], fields: Sequence[dict[str, Any]]) 
 @cache
 def _slots(cls: type) -> list[Callable[[Any, Any], None]]:
     names = ("__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
-    # Those of the base that all models share, so that they fit every class in the list.
+    # The setters come from the base that all models share, so that they fit every class in a list.
     return [next(vars(base)[name] for base in reversed(cls.__mro__) if name in vars(base)).__set__ for name in names]
 
 
@@ -66,17 +66,17 @@ def _names(cls: Any) -> set[str]:
 
 
 def fields_of(messages: Sequence[Any]) -> bytes:
-    """Empty if one of them holds more than plain data."""
+    """Packs the messages' fields, or returns no bytes if one of them holds more than plain data."""
     try:
         if any(map(_extra_of, messages)):
             return b""
-        return ormsgpack.packb(list(map(_fields_of, messages)), option=forms.PACK_OPTIONS)
+        return ormsgpack.packb(list(map(_fields_of, messages)), option=extensions.PACK_OPTIONS)
     except (AttributeError, TypeError):
         return b""
 
 
 def _name(message: Any) -> object:
-    """What to look it up by."""
+    """Returns the key under which the message is remembered."""
     fields = getattr(message, "__dict__", None) or {}
     return name if type(name := fields.get("id") or fields.get("content")) is str else None
 
@@ -86,23 +86,23 @@ class MessageMemo:
         self.bytes = 0
         self._single: dict[object, _Known] = {}
         self._blocks: dict[object, _Known] = {}
-        """Both by the name of the first message."""
+        """These two maps serve encoding. Their key is the name of the first message."""
         self._read_single: dict[bytes, _Known] = {}
         self._read_blocks: dict[bytes, _Known] = {}
-        """By the first chunk. Only what a read gave, since a message need not come back exactly as it went in."""
+        """These two serve decoding, by the first chunk. Only reads fill them: a stored tuple reads as a list."""
 
     def encoded(self, message: Any) -> bytes | None:
-        """The message's bytes, if one with the same content is known."""
+        """Returns the message's bytes, if one with the same content is known."""
         known = self._single.get(_name(message))
         return known.chunks[0] if known and _matches(known, [message]) else None
 
     def note_encoded(self, message: Any, fields: bytes, chunk: bytes) -> None:
-        """`fields` are those from before it was encoded: another thread may have changed it meanwhile."""
+        """Remembers a message, unless another thread changed it after `fields` were packed."""
         if fields and fields == fields_of([message]):
             self._add(self._single, message, _Known([type(message)], fields, [chunk]))
 
     def encode_list(self, items: Sequence[Any], encode: Callable[[Any], list[bytes]]) -> list[bytes]:
-        """The chunks of the items. `encode` gives those of one that is not known."""
+        """Returns the chunks of the items. `encode` is called for each item that is not remembered."""
         chunks: list[bytes] = []
         run: list[_Known] = []
         at = 0
@@ -123,11 +123,11 @@ class MessageMemo:
         return chunks
 
     def decoded(self, chunk: bytes) -> Any:
-        """A new message for these bytes, if they are known."""
+        """Returns a new message for these bytes, if they are known."""
         return _copies(known)[0] if (known := self._read_single.get(chunk)) else None
 
     def note_decoded(self, messages: list[Any], chunks: list[bytes]) -> None:
-        """One message or a block, of plain data, that nobody else has seen yet."""
+        """Remembers one message or a block. The user must not have seen them yet, or they may have changed."""
         if fields := fields_of(messages):
             by_name, by_chunk = (self._single, self._read_single)
             if len(messages) == _BLOCK:
@@ -141,40 +141,33 @@ class MessageMemo:
         decode: Callable[[bytes], tuple[Any, bool]],
         parse_block: Callable[[list[bytes]], list[tuple[type, dict[str, Any]]]],
     ) -> list[Any]:
-        """Each chunk is a message. `decode` gives one that is not known, and whether it may be remembered.
+        """Returns a message for each chunk, a block at a time. The arguments decode what is not remembered.
 
-        `parse_block` may give the classes and fields of several.
+        `decode` gives one message, and whether it may be remembered. `parse_block` gives the classes and fields
+        of a whole block, or nothing if that block needs `decode`.
         """
         messages: list[Any] = []
-        start = 0
-        """Of the latest messages that may be remembered, and are in no block."""
-        while (at := len(messages)) < len(chunks):
-            following = chunks[at : at + _BLOCK]
-            is_new = at == start and len(following) == _BLOCK and chunks[at] not in self._read_single
-            if (block := self._read_blocks.get(chunks[at])) and block.chunks == following:
-                messages += _copies(block)
-            elif is_new and (parsed := parse_block(following)):
+        for at in range(0, len(chunks), _BLOCK):
+            block = chunks[at : at + _BLOCK]
+            if (known := self._read_blocks.get(block[0])) and known.chunks == block:
+                messages += _copies(known)
+            elif len(block) == _BLOCK and block[0] not in self._read_single and (parsed := parse_block(block)):
                 messages += _instantiate_all(*zip(*parsed, strict=True))
-                self.note_decoded(messages[at:], following)
+                self.note_decoded(messages[at:], block)
             else:
-                known = self._read_single.get(chunks[at])
-                message, is_plain = (_copies(known)[0], True) if known else decode(chunks[at])
-                messages.append(message)
-                if is_plain:
-                    if at + 1 - start == _BLOCK:
-                        self.note_decoded(messages[start:], chunks[start : at + 1])
-                        start = at + 1
-                    continue
-            if start < at:
-                self._note_each(messages[start:at], chunks[start:at])
-            start = len(messages)
-        self._note_each(messages[start:], chunks[start:])
+                messages += self._decode_each(block, decode)
         return messages
 
-    def _note_each(self, messages: list[Any], chunks: list[bytes]) -> None:
-        for message, chunk in zip(messages, chunks, strict=True):
-            if chunk not in self._read_single:
-                self.note_decoded([message], [chunk])
+    def _decode_each(self, chunks: list[bytes], decode: Callable[[bytes], tuple[Any, bool]]) -> list[Any]:
+        decoded = [(self.decoded(chunk), True) if chunk in self._read_single else decode(chunk) for chunk in chunks]
+        messages = [message for message, _ in decoded]
+        if len(chunks) == _BLOCK and all(is_plain for _, is_plain in decoded):
+            self.note_decoded(messages, chunks)
+        else:
+            for (message, is_plain), chunk in zip(decoded, chunks, strict=True):
+                if is_plain and chunk not in self._read_single:
+                    self.note_decoded([message], [chunk])
+        return messages
 
     def _add(self, by_name: dict[object, _Known], first: Any, known: _Known) -> None:
         by_name[_name(first)] = known
@@ -191,5 +184,5 @@ def _copies(known: _Known) -> list[Any]:
 
 
 def _joined(run: list[_Known]) -> _Known:
-    fields = b"".join([forms.container_header(len(run), is_map=False), *(known.fields[1:] for known in run)])
+    fields = b"".join([extensions.container_header(len(run), is_map=False), *(known.fields[1:] for known in run)])
     return _Known([known.classes[0] for known in run], fields, [known.chunks[0] for known in run])

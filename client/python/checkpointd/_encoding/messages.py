@@ -1,4 +1,7 @@
-"""LangChain's messages in the portable shape, and back."""
+"""Turns LangChain's messages into the portable shape, and back.
+
+A stored pickle may name `_Kept`, so this module and that class must keep their names.
+"""
 
 from functools import cache
 from typing import Any, cast
@@ -14,8 +17,8 @@ from langchain_core.messages import (
     ToolMessage,
 )
 
-from checkpointd._encoding import records
-from checkpointd._encoding.forms import LANGUAGE
+from checkpointd._encoding import objects
+from checkpointd._encoding.extensions import LANGUAGE
 from checkpointd._encoding.memo import instantiate
 
 _CLASSES: dict[str, type[BaseMessage]] = {
@@ -28,11 +31,11 @@ _CLASSES: dict[str, type[BaseMessage]] = {
 ROLES = {cls: role for role, cls in _CLASSES.items()}
 _TOP = ("id", "name", "tool_call_id")
 _FOREIGN = "checkpointd"
-"""The key in `additional_kwargs` for what another runtime wrote and LangChain has no field for."""
+"""This key of `additional_kwargs` keeps what another runtime wrote and LangChain has no field for."""
 
 
 class _Kept(dict[str, Any]):
-    """What is under that key. Only a read makes one: a user's input must not pick its message's role or class."""
+    """The value of that key. Only a read makes one, so a user's input cannot pick its message's role or class."""
 
 
 @cache
@@ -62,7 +65,7 @@ def describe_message(message: BaseMessage) -> dict[str, Any]:
     if extras.get("tool_calls") and all(isinstance(call, dict) for call in extras["tool_calls"]):
         shape["tool_calls"] = [{k: v for k, v in call.items() if k != "type"} for call in extras.pop("tool_calls")]
     if not is_core or (cls is ChatMessage and shape["role"] in _CLASSES):
-        shape["type"] = [LANGUAGE, records.name_of(cls)]
+        shape["type"] = [LANGUAGE, objects.name_of(cls)]
     elif cls is ChatMessage:
         extras.pop("role", None)
     if isinstance(foreign := extras.get("additional_kwargs", {}).get(_FOREIGN), _Kept) and is_core:
@@ -78,19 +81,19 @@ def _is(value: Any, default: Any) -> bool:
     return type(value) is type(default) and bool(value == default)
 
 
-def build_message(shape: dict[str, Any], allowed: records.Allowed | None) -> BaseMessage:
+def build_message(shape: dict[str, Any], allowed: objects.Allowed | None) -> BaseMessage:
     """The usual classes are built without validation: it costs more than all else that a read does."""
     if allowed and "type" in shape and shape["type"][0] == LANGUAGE:
         try:
-            if issubclass(own := records.find_class(shape["type"][1], allowed), BaseMessage):
-                return cast("BaseMessage", records.build_model(own, _take_fields(shape, {})))
+            if issubclass(own := objects.find_class(shape["type"][1], allowed), BaseMessage):
+                return cast("BaseMessage", objects.build_model(own, _take_fields(shape, {})))
         except LookupError:
             pass
     return cast("BaseMessage", instantiate(*usual_message(shape)))
 
 
 def usual_message(shape: dict[str, Any]) -> tuple[type, dict[str, Any]]:
-    """The class for its role, and all the fields."""
+    """Returns the class for the message's role, and all its fields."""
     cls = _CLASSES.get(role := shape.pop("role"), ChatMessage)
     fields: dict[str, Any] = ormsgpack.unpackb(_packed_defaults(cls))
     count, kind = len(fields), fields["type"]
@@ -99,7 +102,7 @@ def usual_message(shape: dict[str, Any]) -> tuple[type, dict[str, Any]]:
         fields["role"] = role
     if shape or len(fields) > count or fields["type"] != kind:
         unknown = {name: fields.pop(name) for name in list(fields)[count:]}
-        if fields["type"] != kind:  # that of a class that could not be built
+        if fields["type"] != kind:  # The message had a class of its own, which could not be built.
             unknown["type"], fields["type"] = fields["type"], kind
         fields["additional_kwargs"][_FOREIGN] = _Kept(shape | {"extras": unknown} if unknown else shape)
     return cls, fields

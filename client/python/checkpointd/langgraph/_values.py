@@ -1,6 +1,5 @@
-"""Channel values and writes as blobs, in the portable encoding or through the user's own serializer."""
+"""Turns channel values and writes into blobs and back, in the portable encoding or through the user's own serializer."""
 
-import gc
 import hashlib
 import io
 import pickle
@@ -12,22 +11,22 @@ from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.types import Interrupt, Send
 
-from checkpointd._encoding import forms, messages
+from checkpointd._encoding import extensions, messages
 from checkpointd._encoding.decoder import Decoder
 from checkpointd._encoding.dialect import Dialect
 from checkpointd._encoding.encoder import Encoder, split_large
-from checkpointd._encoding.forms import Extension, Opaque
 from checkpointd._encoding.memo import MessageMemo
+from checkpointd._encoding.extensions import Extension
+from checkpointd._encoding.forms import Opaque
 from checkpointd._errors import LimitExceededError
 from checkpointd._session.blob import Blob
 from checkpointd.langgraph import _internals as internals
 
 _LANGGRAPH = "langgraph"
-_LARGE_BYTES = 32 << 10
 
 
 def is_signal(channel: str) -> bool:
-    """Whether the channel only routes, and holds nothing of the user's."""
+    """Tells whether the channel only routes between nodes, and holds nothing of the user's."""
     return channel.startswith(("branch:", "join:"))
 
 
@@ -57,20 +56,20 @@ class _GraphDialect(Dialect):
     def describe(self, value: Any) -> Extension | None:
         kind = type(value)
         if isinstance(value, BaseMessage):
-            return Extension(forms.MESSAGE, messages.describe_message(value))
+            return Extension(extensions.MESSAGE, messages.describe_message(value))
         if kind is Send or kind is Interrupt:
             first, second, optional = ("node", "arg", "timeout") if kind is Send else ("value", "id", "response_schema")
             fields = {first: getattr(value, first), second: getattr(value, second)}
             if (extra := getattr(value, optional, None)) is not None:
                 fields[optional] = extra
-            return Extension(forms.RECORD, [_LANGGRAPH, kind.__name__, fields])
+            return Extension(extensions.RECORD, [_LANGGRAPH, kind.__name__, fields])
         if kind is internals.DeltaSnapshot or kind is internals.Overwrite:
-            return Extension(forms.RECORD, [_LANGGRAPH, kind.__name__.lstrip("_"), value.value])
+            return Extension(extensions.RECORD, [_LANGGRAPH, kind.__name__.lstrip("_"), value.value])
         return None
 
     def serialize(self, value: Any) -> Opaque:
         tag, data = self._serde.dumps_typed(value)
-        return Opaque(forms.LANGUAGE, tag, bytes(data))
+        return Opaque(extensions.LANGUAGE, tag, bytes(data))
 
     def build_message(self, fields: dict[str, Any]) -> Any:
         return messages.build_message(fields, self.allowed)
@@ -90,7 +89,7 @@ class _GraphDialect(Dialect):
         return super().build_record(language, name, value)
 
     def deserialize(self, opaque: Opaque) -> Any:
-        if opaque.language != forms.LANGUAGE:
+        if opaque.language != extensions.LANGUAGE:
             return opaque
         value = self._serde.loads_typed((opaque.format, opaque.data))
         if self._learner and (digest := _digest(value)):
@@ -99,7 +98,7 @@ class _GraphDialect(Dialect):
 
 
 class Values:
-    """For one call on one thread."""
+    """Encodes and decodes the values of one call on one thread."""
 
     def __init__(self, serde: SerializerProtocol, memo: ValueMemo) -> None:
         self._is_portable = internals.is_stock(serde)
@@ -108,17 +107,10 @@ class Values:
         self._decoder = Decoder(self._dialect, memo.messages)
 
     def decode(self, blob: Blob) -> Any:
-        if blob.size < _LARGE_BYTES or not gc.isenabled():
-            return self._decoder.decode_chunks(blob.chunks)
-        # Thousands of new objects, none of them garbage, would set off collections of the whole heap.
-        gc.disable()
-        try:
-            return self._decoder.decode_chunks(blob.chunks)
-        finally:
-            gc.enable()
+        return self._decoder.decode_chunks(blob.chunks)
 
     def bookkeeping(self, value: Any) -> bytes:
-        """Metadata and versions, which the server or other runtimes must be able to read."""
+        """Encodes metadata or versions. The server and other runtimes read them, so they are never encrypted."""
         return Encoder(self._dialect).whole(value)
 
     def encode(self, channel: str, value: Any) -> Blob:
@@ -135,13 +127,13 @@ class Values:
 
     def _sealed(self, value: Any) -> list[bytes]:
         if type(value) is list:
-            return [forms.container_header(len(value), is_map=False), *map(self._sealed_item, value)]
+            return [extensions.container_header(len(value), is_map=False), *map(self._sealed_item, value)]
         if type(value) is internals.DeltaSnapshot:
             chunks = [
                 b"\x93" + ormsgpack.packb(_LANGGRAPH) + ormsgpack.packb("DeltaSnapshot"),
                 *self._sealed(value.value),
             ]
-            return [forms.extension_header(forms.RECORD, sum(map(len, chunks))), *chunks]
+            return [extensions.extension_header(extensions.RECORD, sum(map(len, chunks))), *chunks]
         return [self._sealed_item(value)]
 
     def _sealed_item(self, item: Any) -> bytes:
@@ -165,10 +157,10 @@ def _remember(memo: ValueMemo, digest: bytes, data: bytes) -> None:
 
 
 def _digest(value: Any) -> bytes:
-    """Of the exact content. It stays in this process, and nothing is ever unpickled. Empty if there is none."""
+    """Hashes the exact content, or returns no bytes if it cannot. The pickle is only hashed, and never loaded."""
     buffer = io.BytesIO()
     pickler = pickle.Pickler(buffer)
-    pickler.fast = True  # no memo, which would make the bytes depend on identity
+    pickler.fast = True  # Pickle's memo would make the bytes depend on the identity of objects.
     try:
         # Which fields of a message were set explicitly is no content, and differs once it has been read back.
         pickler.dump((type(value), vars(value), value.model_extra) if isinstance(value, BaseMessage) else value)

@@ -7,10 +7,11 @@ from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.serde import jsonplus
 from langgraph.types import Interrupt, Send
 
-from checkpointd._encoding import forms
+from checkpointd._encoding import extensions
 from checkpointd._encoding.dialect import Dialect
 from checkpointd._encoding.encoder import Encoder
-from checkpointd._encoding.forms import Extension, Opaque
+from checkpointd._encoding.extensions import Extension
+from checkpointd._encoding.forms import Opaque
 from checkpointd._encoding.messages import describe_message
 from checkpointd._errors import InvalidArgumentError
 from checkpointd.langgraph import _internals as internals
@@ -61,7 +62,7 @@ class Transcoder:
     def _extension(self, code: int, payload: bytes) -> Any:
         if code == _PYDANTIC_2 and (message := self._messages.get(payload)):
             return message
-        whole = forms.extension_header(code, len(payload)) + payload
+        whole = extensions.extension_header(code, len(payload)) + payload
         value = None
         if (code in (_PYDANTIC_2, _DELTA_SNAPSHOT) or code <= _METHOD) and self._depth < _MAX_EXTENSION_DEPTH:
             self._depth += 1
@@ -71,7 +72,7 @@ class Transcoder:
                 value = None
             finally:
                 self._depth -= 1
-        return Opaque(forms.LANGUAGE, "msgpack", whole) if value is None else value
+        return Opaque(extensions.LANGUAGE, "msgpack", whole) if value is None else value
 
     def _translate(self, code: int, payload: bytes, whole: bytes) -> Any:
         """None leaves it opaque."""
@@ -84,7 +85,7 @@ class Transcoder:
         if path == "builtins:set":
             return set(content)
         if path == "collections:deque":
-            return Extension(forms.RECORD, [forms.LANGUAGE, name, content])
+            return Extension(extensions.RECORD, [extensions.LANGUAGE, name, content])
         if path == "builtins:frozenset":
             return frozenset(content)
         if path == "langgraph.types:Send":
@@ -97,7 +98,7 @@ class Transcoder:
         if code == _PYDANTIC_2 and (cls := _MESSAGES.get(path)):
             return self._message(cls(**content), payload)
         if code in (_PYDANTIC_2, _KEYWORDS) and path not in _NOT_RECORDS:
-            return Extension(forms.RECORD, [forms.LANGUAGE, path, content])
+            return Extension(extensions.RECORD, [extensions.LANGUAGE, path, content])
         return None
 
     def _message(self, message: BaseMessage, payload: bytes) -> Extension:
@@ -106,7 +107,7 @@ class Transcoder:
             self._messages, self._memo_bytes = {}, 0
         self._memo_bytes += 2 * len(payload) + 200
         encoded = self._messages[payload] = Extension(
-            forms.MESSAGE, Encoder(Dialect()).whole(describe_message(message))
+            extensions.MESSAGE, Encoder(Dialect()).whole(describe_message(message))
         )
         return encoded
 
