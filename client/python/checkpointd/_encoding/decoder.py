@@ -13,7 +13,7 @@ from checkpointd._encoding import extensions, nesting, objects
 from checkpointd._encoding.dialect import Dialect
 from checkpointd._encoding.extensions import MAX_NESTING
 from checkpointd._encoding.forms import Opaque
-from checkpointd._encoding.memo import MessageMemo
+from checkpointd._encoding.langchain.memo import MessageMemo
 from checkpointd._errors import CheckpointdError, DataLossError
 
 _UNMEASURED_EXTENSIONS = 3

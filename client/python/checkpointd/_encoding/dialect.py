@@ -21,7 +21,7 @@ class Dialect:
         """Returns the extension for one of the runtime's own values. The encoder asks this before anything else."""
         base = sys.modules.get("langchain_core.messages.base")
         if base and isinstance(value, base.BaseMessage):
-            from checkpointd._encoding.messages import describe_message
+            from checkpointd._encoding.langchain.messages import describe_message
 
             return Extension(extensions.MESSAGE, describe_message(value))
         return None

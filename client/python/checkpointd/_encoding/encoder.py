@@ -13,7 +13,7 @@ from checkpointd._encoding import extensions, forms, nesting, objects
 from checkpointd._encoding.dialect import Dialect
 from checkpointd._encoding.extensions import MAX_NESTING, Extension
 from checkpointd._encoding.forms import Opaque, Typed
-from checkpointd._encoding.memo import MessageMemo, fields_of
+from checkpointd._encoding.langchain.memo import MessageMemo, fields_of
 
 _PLAIN_BASES: tuple[Any, ...] = (dict, list, float)
 _FEW = 32

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from itertools import accumulate
 
-from checkpointd._encoding import forms
+from checkpointd._encoding import extensions
 from checkpointd._errors import DataLossError
 from checkpointd._v1 import checkpointd_pb2 as pb
 
@@ -49,5 +49,5 @@ class Blob:
 
 def whole_bytes(value: pb.Value) -> bytes:
     if text := value.json.encode():
-        return forms.extension_header(forms.JSON, len(text)) + text
+        return extensions.extension_header(extensions.JSON, len(text)) + text
     return value.data

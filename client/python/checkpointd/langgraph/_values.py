@@ -1,4 +1,4 @@
-"""Turns channel values and writes into blobs and back, in the portable encoding or through the user's own serializer."""
+"""Turns channel values and writes into blobs and back, in the portable encoding or by the user's own serializer."""
 
 import hashlib
 import io
@@ -11,13 +11,14 @@ from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.types import Interrupt, Send
 
-from checkpointd._encoding import extensions, messages
+from checkpointd._encoding import extensions
 from checkpointd._encoding.decoder import Decoder
 from checkpointd._encoding.dialect import Dialect
 from checkpointd._encoding.encoder import Encoder, split_large
-from checkpointd._encoding.memo import MessageMemo
 from checkpointd._encoding.extensions import Extension
 from checkpointd._encoding.forms import Opaque
+from checkpointd._encoding.langchain import messages
+from checkpointd._encoding.langchain.memo import MessageMemo
 from checkpointd._errors import LimitExceededError
 from checkpointd._session.blob import Blob
 from checkpointd.langgraph import _internals as internals

@@ -12,7 +12,7 @@ from checkpointd._encoding.dialect import Dialect
 from checkpointd._encoding.encoder import Encoder
 from checkpointd._encoding.extensions import Extension
 from checkpointd._encoding.forms import Opaque
-from checkpointd._encoding.messages import describe_message
+from checkpointd._encoding.langchain.messages import describe_message
 from checkpointd._errors import InvalidArgumentError
 from checkpointd.langgraph import _internals as internals
 

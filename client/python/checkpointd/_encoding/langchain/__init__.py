@@ -1,0 +1,1 @@
+"""LangChain's messages in the portable encoding. Only `messages` needs LangChain to be installed."""
