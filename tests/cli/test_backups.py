@@ -47,3 +47,19 @@ def test_damage_does_not_cost_the_last_good_backup_of_a_thread(address, tmp_path
     assert list(ask(address, "export", tmp_path / "first", code=1)["failed"]) == ["damaged"]
     found = {path.name: threads_in(path) for path in tmp_path.iterdir()}
     assert found == {"backup": ["damaged", "sound"], "backup.incomplete": ["sound"], "first": ["sound"]}
+
+
+@pytest.mark.parametrize("conditions", [["--label", "typo=1"], ["--status", "failed"], ["--idle", "30d"], []])
+def test_an_export_of_nothing_never_replaces_a_backup(address, tmp_path, conditions):
+    run(address, "export", backup := tmp_path / "backup")
+    good = backup.read_bytes()
+    with testing.serve() as wrong_server:
+        refused = run(address if conditions else wrong_server, "export", backup, *conditions, code=1)
+    assert "was kept" in refused.stderr
+    assert [one.read_bytes() for one in tmp_path.iterdir()] == [good]
+
+
+def test_an_export_of_nothing_that_costs_no_backup_only_warns(address, tmp_path):
+    for target in (tmp_path / "backup", tmp_path / "backup", "-"):
+        assert "the archive is empty" in run(address, "export", target, "--label", "typo=1").stderr
+    assert threads_in(tmp_path / "backup") == []

@@ -18,7 +18,7 @@ from checkpointd._transport import streams
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd.langgraph import RemoteSaver
 from tests.cli.command import ask, run
-from tests.migration.application import config, say, shop
+from tests.migration.application import config, echo, heard, say, shop
 from tests.support.servers import CHECKPOINTD, ServerProcess, free_port
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -87,6 +87,30 @@ def test_history_draws_branches_and_subgraphs_with_their_nodes(address, client):
     assert ask(address, "show", "T", "s2")["namespace"] == "sub:1"
 
 
+@pytest.mark.parametrize("order", ["a b s1 s2 t c", "a s1 b s2 t c", "t s1 s2 a b c", "a b c t s1 s2"])
+def test_history_draws_a_subgraph_under_its_owner_whichever_was_committed_first(address, client, order):
+    checkpoints = {
+        "a": {},
+        "b": {"parent_id": "a"},
+        "c": {"parent_id": "b"},
+        "s1": {"namespace": "sub:1", "owner": {"checkpoint_id": "b"}},
+        "s2": {"namespace": "sub:1", "owner": {"checkpoint_id": "b"}, "parent_id": "s1"},
+        "t": {"namespace": "sub:1|inner:2", "owner": {"namespace": "sub:1", "checkpoint_id": "s2"}},
+    }
+    for name in order.split():
+        request = pb.PutRequest(thread_id="T", checkpoint={"id": name, **checkpoints[name]})
+        client._core.connection.call("Put", request).result()
+    lines = [re.split(r"\s{2,}", line)[0] for line in run(address, "history", "T").stdout.splitlines()[1:]]
+    assert lines == ["* a", "* b", ": * s1", ": * s2", ": : * t", "* c"]
+
+
+def test_history_draws_checkpoints_that_name_each_other_as_their_owner(address, client):
+    for name, other in ("xy", "yx"):
+        checkpoint = {"id": name, "namespace": name, "owner": {"namespace": other, "checkpoint_id": other}}
+        client._core.connection.call("Put", pb.PutRequest(thread_id="T", checkpoint=checkpoint)).result()
+    assert re.findall(r"\* (\w)", run(address, "history", "T").stdout) == ["x", "y"]
+
+
 def test_show_and_diff_tell_what_a_graph_holds_and_what_a_step_changed(address):
     with RemoteSaver(address) as saver:
         say(shop(saver), "T", "tea")
@@ -146,6 +170,17 @@ def test_a_run_that_left_only_writes_is_previewed_and_pruned(address, client):
     assert client.get("T").writes
     run(address, *command, answer="y\n")
     assert not client.get("T").writes
+
+
+def test_a_run_that_a_fork_shares_is_pruned_only_from_threads_that_are_named(address, client):
+    with RemoteSaver(address) as saver:
+        for text in ("one", "two"):
+            say(echo(saver), "T", text)
+        client.fork("T", "F")
+        command = ["prune", "--run", client.get("F").run_id, "--yes"]
+        assert "'F', 'T'" in run(address, *command, "--all", code=1).stderr
+        run(address, *command, "F")
+        assert [heard(echo(saver), name) for name in "TF"] == [["one", "two"], ["one"]]
 
 
 def test_the_documented_command_removes_idle_threads_that_a_new_ttl_does_not_reach(tmp_path, monkeypatch):

@@ -1,6 +1,8 @@
 """A database that has really run out of room."""
 
 import os
+import subprocess
+import sys
 from contextlib import ExitStack
 
 import pytest
@@ -80,3 +82,14 @@ async def test_postgres_on_a_full_disk_reads_deletes_and_then_writes_again(stack
         for _ in range(2):  # the second time takes a reserve that was made again
             await read_and_delete(engine, await write_until_full(engine, 100_000))
         await engine.put("again", os.urandom(100_000))
+
+
+@pytest.mark.parametrize(("variable", "outcome"), [("true", "1 failed"), ("", "1 skipped")])
+def test_where_no_disk_can_be_mounted_these_tests_fail_under_ci(tmp_path, variable, outcome):
+    (mount := tmp_path / "mount").write_text("#!/bin/sh\necho 'must be superuser' >&2\nexit 32\n")
+    mount.chmod(0o755)
+    test = f"{__file__}::{test_sqlite_deletes_after_another_program_has_filled_the_disk.__name__}"
+    environment = os.environ | {"CI": variable, "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    done = subprocess.run([sys.executable, "-m", "pytest", test], env=environment, capture_output=True, text=True)
+    assert outcome in done.stdout
+    assert "must be superuser" in done.stdout

@@ -5,15 +5,16 @@ import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import pytest
+from tests.support.programs import MissingProgramError
 
 
 @contextmanager
 def small_disk(megabytes):
+    """Mounting takes root. Without it the test is skipped, except under CI, where it fails."""
     with tempfile.TemporaryDirectory(prefix="checkpointd-disk-") as folder:
         command = ["mount", "-t", "tmpfs", "-o", f"size={megabytes}m,mode=1777", "tmpfs", folder]
         if (mounted := subprocess.run(command, capture_output=True, text=True)).returncode:
-            pytest.skip(f"this user cannot mount a small disk: {mounted.stderr.strip()}")
+            raise MissingProgramError(f"this user cannot mount a small disk: {mounted.stderr.strip()}")
         try:
             yield Path(folder)
         finally:

@@ -3,11 +3,12 @@
 import click
 
 from checkpointd._cli.delete import delete, prune
+from checkpointd._cli.export import export
 from checkpointd._cli.history import history
+from checkpointd._cli.import_ import import_
 from checkpointd._cli.serve import serve, token
 from checkpointd._cli.state import diff, show
 from checkpointd._cli.threads import fork, stats, threads
-from checkpointd._cli.transfer import export, import_
 
 
 @click.group(context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})

@@ -1,18 +1,21 @@
-"""`delete` and `prune`. Each shows what it would remove, and asks before it does so in bulk."""
+"""The commands `delete` and `prune`. Each shows what it would remove, and asks before it does so in bulk."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import click
 
 from checkpointd import _arguments as arguments
 from checkpointd._cli import terminal
-from checkpointd._cli.session import Choice, Command, choosing, connected, each
+from checkpointd._cli.connecting import Command, connected
+from checkpointd._cli.selection import Selection, each, selecting
 from checkpointd._cli.threads import thread_table
 from checkpointd._client import Client
-from checkpointd._errors import ConflictError
+from checkpointd._errors import ConflictError, DataLossError, InvalidArgumentError
 from checkpointd._model import Thread
-from checkpointd._transport.drivers import run
+from checkpointd._transport.drivers import iterate
 from checkpointd._v1 import checkpointd_pb2 as pb
 
 _PREVIEW_ROWS = 20
@@ -22,19 +25,19 @@ def _removing(command: Command) -> Command:
     for decorate in (
         connected,
         click.option("--yes", "-y", is_flag=True, help="Do not ask."),
-        click.option("--dry-run", is_flag=True, help="Only show what would go."),
+        click.option("--dry-run", is_flag=True, help="Only show what would be removed."),
         click.option("--all", "everything", is_flag=True, help="Every thread."),
-        choosing,
+        selecting,
         click.argument("thread_ids", nargs=-1),
     ):
         command = decorate(command)
     return command
 
 
-def _chosen(client: Client, thread_ids: Sequence[str], choice: Choice, everything: bool) -> list[Thread]:
-    if bool(thread_ids) + bool(choice) + everything != 1:
-        raise click.UsageError("say which threads: by id, or by --label, --status and --idle, or --all")
-    return choice.threads(client, thread_ids)
+def _chosen(client: Client, thread_ids: Sequence[str], selection: Selection, everything: bool) -> list[Thread]:
+    if bool(thread_ids) + selection.has_conditions + everything != 1:
+        raise click.UsageError("say which threads: give their ids, or conditions (--label, --status, --idle), or --all")
+    return selection.threads(client, thread_ids)
 
 
 def _preview(rows: Sequence[Thread], *, whole: bool) -> None:
@@ -46,7 +49,7 @@ def _preview(rows: Sequence[Thread], *, whole: bool) -> None:
 
 def _confirm(question: str, rows: Sequence[Thread], as_json: bool) -> None:
     if as_json:
-        raise click.UsageError("with --json there is no question: add --yes or --dry-run")
+        raise click.UsageError("--json cannot ask for confirmation: add --yes or --dry-run")
     _preview(rows, whole=False)
     try:
         click.confirm(question, abort=True, err=True)
@@ -60,7 +63,7 @@ def _confirm(question: str, rows: Sequence[Thread], as_json: bool) -> None:
 def delete(
     client: Client,
     thread_ids: Sequence[str],
-    choice: Choice,
+    selection: Selection,
     everything: bool,
     include_exempt: bool,
     dry_run: bool,
@@ -68,39 +71,48 @@ def delete(
     as_json: bool,
 ) -> None:
     """Erase threads. `--idle 30d` removes those that a new TTL does not reach."""
-    rows = matching = _chosen(client, thread_ids, choice, everything)
-    if choice.idle_for is not None and not include_exempt:
+    rows = matching = _chosen(client, thread_ids, selection, everything)
+    if selection.idle_for is not None and not include_exempt:
         rows = [row for row in matching if row.ttl is None or row.ttl]
     exempt = len(matching) - len(rows)
     if exempt and not as_json:
         terminal.say(f"Leaving {terminal.counted(exempt, 'thread')} exempt from expiry: see --include-exempt.")
-    if rows and not (dry_run or yes or len(thread_ids) == 1):
-        _confirm(f"Delete {_amount(rows)}?", rows, as_json)
+    # A damaged thread has no row to show, but one that the user has named is deleted all the same.
+    damaged, selection.damaged = list(selection.damaged), {}
+    if (rows or damaged) and not (dry_run or yes or len(thread_ids) == 1):
+        _confirm(f"Delete {_amount(rows, damaged)}?", rows, as_json)
     # A label stays true of a thread that is written after the preview. Its status and idle time may not.
-    guarded, changed = bool(choice.status) or choice.idle_for is not None, list[str]()
+    guarded, changed = bool(selection.status) or selection.idle_for is not None, list[str]()
 
     def erase(row: Thread) -> Thread | None:
+        delete_one = partial(client.delete, expected_revision=row.revision if guarded else None)
         try:
-            return row if client.delete(row.id, expected_revision=row.revision if guarded else None) else None
+            return row if selection.unless_damaged(row.id, delete_one) else None
         except ConflictError:
             changed.append(row.id)
             return None
 
     if not dry_run:
         rows = [row for row in each(rows, erase, "Deleting") if row]
+        damaged = [thread_id for thread_id in damaged if selection.unless_damaged(thread_id, client.delete)]
     if as_json:
-        facts = {"dry_run": dry_run, "deleted": sorted(row.id for row in rows), "changed": sorted(changed)}
+        facts = {
+            "dry_run": dry_run,
+            "deleted": sorted([*(row.id for row in rows), *damaged]),
+            "changed": sorted(changed),
+        }
         terminal.say_json(facts | {"exempt": exempt, "size_bytes": sum(row.size_bytes for row in rows)})
         return
     if dry_run:
         _preview(rows, whole=True)
-    terminal.say(f"{'Would delete' if dry_run else 'Deleted'} {_amount(rows)}.")
+    terminal.say(f"{'Would delete' if dry_run else 'Deleted'} {_amount(rows, damaged)}.")
     if changed:
         terminal.say(f"Left {terminal.counted(len(changed), 'thread')} that changed meanwhile.")
 
 
-def _amount(rows: Sequence[Thread]) -> str:
-    return f"{terminal.counted(len(rows), 'thread')} ({terminal.size(sum(row.size_bytes for row in rows))})"
+def _amount(rows: Sequence[Thread], damaged: Sequence[str]) -> str:
+    healthy = f"{terminal.counted(len(rows), 'thread')} ({terminal.size(sum(row.size_bytes for row in rows))})"
+    return f"{healthy} and {terminal.counted(len(damaged), 'damaged thread')}" if damaged else healthy
 
 
 @click.command()
@@ -113,7 +125,7 @@ def _amount(rows: Sequence[Thread]) -> str:
 def prune(
     client: Client,
     thread_ids: Sequence[str],
-    choice: Choice,
+    selection: Selection,
     everything: bool,
     dry_run: bool,
     yes: bool,
@@ -123,14 +135,20 @@ def prune(
     """Remove part of the history of threads."""
     if sum(map(bool, what.values())) != 1:
         raise click.UsageError("give one of --keep-last, --run and --released")
-    rows = _chosen(client, thread_ids, choice, everything)
+    rows = _chosen(client, thread_ids, selection, everything)
     # A run that resumed and paused again left writes to remove, and no checkpoint to count.
-    of_runs = _threads_of_runs(client, what["run_ids"])
+    of_runs = set[str]()
+    for run_id in filter(None, what["run_ids"]):
+        holders = _threads_of_run(client, run_id)
+        if not thread_ids:
+            _refuse_shared_run(run_id, [row for row in rows if row.id in holders])
+        of_runs |= holders
 
     def removed(only_count: bool) -> dict[str, int]:
         label = "Counting" if only_count else "Pruning"
-        counts = each(rows, lambda row: (row.id, client.prune(row.id, dry_run=only_count, **what)), label)
-        return {thread_id: count for thread_id, count in sorted(counts) if count or thread_id in of_runs}
+        prune_one = partial(client.prune, dry_run=only_count, **what)
+        counts = each(rows, lambda row: (row.id, selection.unless_damaged(row.id, prune_one)), label)
+        return {one: count for one, count in sorted(counts) if count is not None and (count or one in of_runs)}
 
     def amount(counts: dict[str, int]) -> str:
         return f"{terminal.counted(sum(counts.values()), 'checkpoint')} from {terminal.counted(len(counts), 'thread')}"
@@ -148,6 +166,19 @@ def prune(
     terminal.say(f"{'Would remove' if dry_run else 'Removed'} {amount(counts)}.")
 
 
-def _threads_of_runs(client: Client, run_ids: Sequence[str]) -> set[str]:
-    requests = (pb.ListThreadsRequest(run_id=arguments.text("run id", run_id)) for run_id in run_ids if run_id)
-    return {row.id for request in requests for row in run(client._session.all_threads(request))}
+def _threads_of_run(client: Client, run_id: str) -> set[str]:
+    request, found = pb.ListThreadsRequest(run_id=arguments.text("run id", run_id)), set[str]()
+    with suppress(DataLossError):  # The selection reports the damaged threads that the command is about.
+        for row in iterate(client._session.threads(request)):
+            found.add(row.id)
+    return found
+
+
+def _refuse_shared_run(run_id: str, holders: Sequence[Thread]) -> None:
+    """A fork keeps the run ids of its source, so a run id alone does not say which of the two the user means."""
+    if len(holders) > 1 and any(row.forked_from for row in holders):
+        names = ", ".join(sorted(repr(row.id) for row in holders))
+        raise InvalidArgumentError(
+            f"the run {run_id!r} is in the threads {names}, because a fork keeps the runs of its source."
+            " Nothing was removed. Name the threads to remove it from: checkpointd prune THREAD --run ID"
+        )

@@ -1,4 +1,4 @@
-"""`history`: a thread's checkpoints as a tree."""
+"""The command `history`, which draws a thread's checkpoints as a tree."""
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC
@@ -8,7 +8,8 @@ import click
 
 from checkpointd import _arguments as arguments
 from checkpointd._cli import terminal
-from checkpointd._cli.session import connected, existing
+from checkpointd._cli.connecting import connected
+from checkpointd._cli.selection import existing
 from checkpointd._client import Client
 from checkpointd._errors import NotFoundError
 from checkpointd._model import STATUSES
@@ -20,7 +21,7 @@ _Key = tuple[str, str]
 
 @click.command()
 @click.argument("thread_id")
-@click.option("--limit", type=click.IntRange(1), metavar="N", help="Only the latest so many checkpoints.")
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="Show only the latest N checkpoints.")
 @click.option("--generation", type=int, default=0, metavar="N", help="A released generation; -1 is the last.")
 @connected
 def history(client: Client, thread_id: str, limit: int | None, generation: int, as_json: bool) -> None:
@@ -54,17 +55,20 @@ def _key(checkpoint: pb.Checkpoint) -> _Key:
 
 
 def _tree(checkpoints: Sequence[pb.Checkpoint]) -> Iterator[tuple[str, pb.Checkpoint]]:
-    """Each with the lines that lead to it. The latest child goes straight on, so a long chain stays flat."""
-    seen: set[_Key] = set()
+    """Gives each checkpoint with the lines before it. The latest child goes straight on, so a chain stays flat."""
+    listed, seen = set(map(_key, checkpoints)), set[_Key]()
     below: dict[_Key | None, list[pb.Checkpoint]] = {}
     nested: dict[_Key, list[pb.Checkpoint]] = {}
     owners: dict[_Key, _Key] = {}
     latest: dict[_Key, int] = {}
     above: dict[_Key, _Key] = {}
-    for one in checkpoints:  # only an earlier checkpoint can be above another, so there is no cycle
+    # A subgraph's checkpoint can be committed before its owner. The drawing still has no cycle, because a checkpoint
+    # only ever hangs from an earlier one of its own namespace, or from one of a shorter namespace.
+    for one in checkpoints:
         key, parent = _key(one), (one.namespace, one.parent_id)
         owner = owners[key] = (one.owner.namespace, one.owner.checkpoint_id)
-        if owner in seen and (parent not in seen or owners[parent] != owner):
+        is_owned = owner in listed and len(one.owner.namespace) < len(one.namespace)
+        if is_owned and (parent not in seen or owners[parent] != owner):
             nested.setdefault(owner, []).append(one)
         else:
             below.setdefault(parent if parent in seen else None, []).append(one)

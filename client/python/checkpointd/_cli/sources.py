@@ -1,4 +1,4 @@
-"""The stock LangGraph savers as sources of an import, opened so that they cannot write."""
+"""Opens a stock LangGraph saver as the source of an import, in such a way that it cannot write."""
 
 import sqlite3
 from collections.abc import Callable, Generator, Iterator
@@ -20,7 +20,7 @@ Checkpoints = Generator[CheckpointTuple, None, None]
 class StockSaver(NamedTuple):
     thread_ids: list[str]
     checkpoints: Callable[[str], Checkpoints]
-    """Those of one thread, newest first in each namespace. Read one thread at a time."""
+    """Gives the checkpoints of a thread, newest first in each namespace. Callers read one thread at a time."""
     size_bytes: int | None
 
 
@@ -58,7 +58,8 @@ def _sqlite(url: str, transcoder: Transcoder) -> Iterator[StockSaver]:
         if "task_id" not in columns:
             raise InvalidArgumentError("the file has no tables of LangGraph's SQLite saver")
         saver = SqliteSaver(connection, serde=transcoder)
-        saver.is_setup, saver._has_task_path = True, "task_path" in columns  # its set-up would write
+        # The saver's own set-up would write to the file.
+        saver.is_setup, saver._has_task_path = True, "task_path" in columns
         thread_ids = [row[0] for row in connection.execute("SELECT DISTINCT thread_id FROM checkpoints")]
         pages, page_size = (connection.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "page_size"))
 
@@ -76,7 +77,7 @@ def _postgres(url: str, transcoder: Transcoder) -> Iterator[StockSaver]:
         from psycopg.rows import dict_row
 
     with closing(psycopg.connect(url, prepare_threshold=None, row_factory=dict_row)) as connection:
-        # For each transaction and not for the session, which a pooler would hand on to the application.
+        # These apply to each transaction. A pooler would hand a setting of the session on to the application.
         connection.read_only, connection.isolation_level = True, psycopg.IsolationLevel.REPEATABLE_READ
         saver = PostgresSaver(connection, serde=transcoder)
 
@@ -89,7 +90,7 @@ def _postgres(url: str, transcoder: Transcoder) -> Iterator[StockSaver]:
                     "SELECT DISTINCT checkpoint_ns FROM checkpoints WHERE thread_id = %s", thread_id
                 ):
                     config, before = _config(thread_id, checkpoint_ns=namespace), None
-                    while True:  # the saver fetches all that it lists at once
+                    while True:  # The saver fetches all that it lists at once, so this asks for pages.
                         yield from (page := list(saver.list(config, before=before, limit=_PAGE)))
                         if len(page) < _PAGE:
                             break
@@ -119,7 +120,7 @@ def _mongo(url: str, transcoder: Transcoder) -> Iterator[StockSaver]:
     names |= {name: value for name, value in options if name in names}
     rest = urlencode([option for option in options if option[0] not in names])
     with pymongo.MongoClient[Any](f"{base}?{rest}" if rest else base) as client:
-        saver = MongoDBSaver.__new__(MongoDBSaver)  # its constructor creates indexes
+        saver = MongoDBSaver.__new__(MongoDBSaver)  # Its constructor would create indexes.
         saver.client, saver.db, saver.serde = client, client.get_default_database("checkpointing_db"), transcoder
         saver.checkpoint_collection, saver.writes_collection = (saver.db[name] for name in names.values())
         grouped = saver.checkpoint_collection.aggregate(
@@ -132,7 +133,7 @@ def _mongo(url: str, transcoder: Transcoder) -> Iterator[StockSaver]:
             )
 
         def checkpoints(thread_id: str) -> Checkpoints:
-            # One namespace at a time follows the saver's index, so that the database need not sort.
+            # Reading one namespace at a time follows the saver's index, so that the database need not sort.
             for namespace in saver.checkpoint_collection.distinct("checkpoint_ns", {"thread_id": thread_id}):
                 yield from saver.list(_config(thread_id, checkpoint_ns=namespace))
 

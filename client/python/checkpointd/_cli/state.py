@@ -1,4 +1,4 @@
-"""`show` and `diff`: what checkpoints hold."""
+"""The commands `show` and `diff`, which print what checkpoints hold."""
 
 import hashlib
 import json
@@ -10,7 +10,8 @@ from typing import Any
 import click
 
 from checkpointd._cli import terminal
-from checkpointd._cli.session import Command, connected, existing
+from checkpointd._cli.connecting import Command, connected
+from checkpointd._cli.selection import existing
 from checkpointd._client import Client
 from checkpointd._encoding.decoder import Decoder
 from checkpointd._encoding.dialect import Dialect
@@ -21,16 +22,16 @@ from checkpointd._transport.drivers import run
 from checkpointd._v1 import checkpointd_pb2 as pb
 
 
-def _placed(command: Command) -> Command:
+def _location_options(command: Command) -> Command:
     command = click.option("--generation", type=int, default=0, metavar="N", help="A released generation.")(command)
-    return click.option("--namespace", default="", help="A subgraph's, as `history` shows it.")(command)
+    return click.option("--namespace", default="", help="The namespace of a subgraph, as `history` shows it.")(command)
 
 
 def _find(client: Client, thread_id: str, checkpoint_id: str | None, namespace: str, generation: int) -> Checkpoint:
     if found := client.get(thread_id, checkpoint_id, namespace=namespace, generation=generation):
         return found
     existing(client, thread_id)
-    if checkpoint_id and not namespace:  # an id copied from `history` can be a subgraph's
+    if checkpoint_id and not namespace:  # An id that was copied from `history` can belong to a subgraph.
         for one in client.list(thread_id, namespace=None, state=False, generation=generation):
             if one.id == checkpoint_id and one.namespace:
                 return _find(client, thread_id, checkpoint_id, one.namespace, generation)
@@ -38,7 +39,7 @@ def _find(client: Client, thread_id: str, checkpoint_id: str | None, namespace: 
 
 
 def _values(client: Client, checkpoint: Checkpoint, generation: int) -> dict[str, Any]:
-    """Only the graph's reducer can rebuild a delta key, so it stands as its last snapshot and the writes since."""
+    """Only the graph's reducer can rebuild a delta key, so it is shown as its last snapshot and the later writes."""
     if not checkpoint.delta_keys:
         return checkpoint.values
     request = pb.ListDeltasRequest(
@@ -61,7 +62,7 @@ def _values(client: Client, checkpoint: Checkpoint, generation: int) -> dict[str
 @click.command()
 @click.argument("thread_id")
 @click.argument("checkpoint_id", required=False)
-@_placed
+@_location_options
 @connected
 def show(
     client: Client, thread_id: str, checkpoint_id: str | None, namespace: str, generation: int, as_json: bool
@@ -97,7 +98,7 @@ def show(
 @click.argument("thread_id")
 @click.argument("checkpoint_ids", nargs=-1, metavar="[[FROM] TO]")
 @click.option("--to-thread", metavar="ID", help="Compare with a checkpoint of this thread, such as a fork.")
-@_placed
+@_location_options
 @connected
 def diff(
     client: Client,
@@ -130,16 +131,15 @@ def diff(
     terminal.say(f"--- {before.id if before else 'nothing'}")
     terminal.say(f"+++ {after.id}")
     for change in changes:
-        path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in change["path"]).removeprefix(
-            "."
-        )
+        parts = (f"[{part}]" if isinstance(part, int) else f".{part}" for part in change["path"])
+        path = "".join(parts).removeprefix(".")
         for sign, side in (("-", "old"), ("+", "new")):
             if side in change:
                 terminal.say(f"{sign} {path}: {terminal.compact(change[side])}")
 
 
 def _identity(value: Any) -> str:
-    """Unlike equality, it tells true from 1 and takes NaN for itself."""
+    """Gives a digest to compare values by. Unlike `==`, it tells true from 1, and finds NaN equal to itself."""
 
     def exact(one: Any) -> Any:
         if isinstance(one, dict):

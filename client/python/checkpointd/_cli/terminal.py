@@ -1,4 +1,4 @@
-"""Output. All text passes through `safe`, so that nothing stored can send control codes to a terminal."""
+"""Prints output. All text passes through `safe`, so that nothing stored can send control codes to a terminal."""
 
 import base64
 import json
@@ -31,8 +31,12 @@ def say(line: str = "", *, err: bool = False) -> None:
     click.echo(safe(line).encode(encoding, "backslashreplace").decode(encoding), err=err)
 
 
+def warn(text: str) -> None:
+    say(f"Warning: {text}", err=True)
+
+
 def say_json(value: Any) -> None:
-    click.echo(json.dumps(jsonable(value), indent=2))  # ASCII only, with every control code escaped
+    click.echo(json.dumps(jsonable(value), indent=2))  # This is ASCII, with every control code escaped.
 
 
 def jsonable(value: Any) -> Any:
@@ -90,7 +94,7 @@ def counted(count: int, noun: str) -> str:
 
 @contextmanager
 def progress(items: Iterable[T], label: str, length: int | None = None) -> Iterator[Iterable[T]]:
-    """A bar on standard error, if that is a terminal."""
+    """Shows a progress bar on standard error, if that is a terminal."""
     if not sys.stderr.isatty():
         yield items
         return

@@ -1,4 +1,4 @@
-"""`threads`, `stats` and `fork`: commands that read no state."""
+"""The commands `threads`, `stats` and `fork`, which read no state."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,7 +8,8 @@ from typing import Any, get_args
 import click
 
 from checkpointd._cli import terminal
-from checkpointd._cli.session import Choice, choosing, connected, label_pairs
+from checkpointd._cli.connecting import connected
+from checkpointd._cli.selection import Selection, label_pairs, selecting
 from checkpointd._client import Client
 from checkpointd._model import STATUSES, Thread
 from checkpointd._session.session import ForkScope
@@ -39,29 +40,29 @@ def thread_table(rows: Sequence[Thread]) -> None:
 
 
 @click.command()
-@choosing
+@selecting
 @click.option("--largest", is_flag=True, help="Sort by size instead of by the last write.")
-@click.option("--limit", type=click.IntRange(1), metavar="N", help="At most so many.")
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="List at most this many.")
 @connected
-def threads(client: Client, choice: Choice, largest: bool, limit: int | None, as_json: bool) -> None:
+def threads(client: Client, selection: Selection, largest: bool, limit: int | None, as_json: bool) -> None:
     """List threads, the most recently written first."""
-    rows = list(choice.listed(client, limit)) if limit and not largest else choice.threads(client)
+    rows = list(selection.listed(client, limit)) if limit and not largest else selection.threads(client)
     if largest:
         rows = sorted(rows, key=lambda row: -row.size_bytes)[:limit]
     if as_json:
         terminal.say_json([thread_json(row) for row in rows])
     elif rows:
         thread_table(rows)
-    else:
-        terminal.say("No threads match." if choice else "There are no threads.", err=True)
+    elif not selection.met_damage:
+        terminal.say("No threads match." if selection.has_conditions else "There are no threads.", err=True)
 
 
 @click.command()
-@choosing
+@selecting
 @connected
-def stats(client: Client, choice: Choice, as_json: bool) -> None:
+def stats(client: Client, selection: Selection, as_json: bool) -> None:
     """Count threads, checkpoints and bytes."""
-    rows = choice.threads(client)
+    rows = selection.threads(client)
     counts, largest = Counter(row.status for row in rows), max(rows, key=lambda row: row.size_bytes, default=None)
     facts: dict[str, Any] = {
         "threads": len(rows),

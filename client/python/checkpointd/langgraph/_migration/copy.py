@@ -66,7 +66,8 @@ class Source:
         for saved in checkpoints:
             self.steps.append(self._step(saved))
             for key in rules.label_keys:
-                if not self.steps[-1].message.namespace and isinstance(value := saved.metadata.get(key), str | int):
+                value = saved.metadata.get(key)  # `langgraph dev` sets an empty `user_id` where it knows of none.
+                if not self.steps[-1].message.namespace and isinstance(value, str | int) and value != "":
                     self.row.labels.setdefault(key, str(value))
         # The stock savers have no commit order. To them, the latest checkpoint is the one with the highest id.
         self.steps.sort(key=lambda step: (step.message.id, step.message.namespace))

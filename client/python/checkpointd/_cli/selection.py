@@ -1,0 +1,135 @@
+"""Selects the threads that a command works on, and keeps a damaged one from stopping the work on the others."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from datetime import timedelta
+from functools import partial, wraps
+from itertools import islice
+from typing import Any, TypeVar
+
+import click
+
+from checkpointd._cli import terminal
+from checkpointd._cli.connecting import Command
+from checkpointd._cli.options import duration
+from checkpointd._client import Client
+from checkpointd._errors import DataLossError, NotFoundError
+from checkpointd._model import STATUSES, Status, Thread
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_JOBS = 4
+_LISTING_LAG = timedelta(seconds=2)
+_MAX_PASSES = 5
+
+
+@dataclass(slots=True)
+class Selection:
+    """The conditions that the user gave, and the damage that the command has met so far."""
+
+    labels: dict[str, str]
+    status: Status | None
+    idle_for: timedelta | None
+    damaged: dict[str, str] = field(default_factory=dict)
+    """The error of each damaged thread whose id is known."""
+    listing_error: str = ""
+    """A listing cannot name the damaged threads that it has left out, so its error only counts them."""
+
+    @property
+    def has_conditions(self) -> bool:
+        return bool(self.labels or self.status or self.idle_for is not None)
+
+    @property
+    def met_damage(self) -> bool:
+        return bool(self.damaged or self.listing_error)
+
+    def listed(self, client: Client, limit: int | None = None) -> Iterator[Thread]:
+        try:
+            yield from client.list_threads(labels=self.labels, status=self.status, idle_for=self.idle_for, limit=limit)
+        except DataLossError as error:  # The client raises this after it has given every healthy row.
+            self.listing_error = str(error)
+
+    def threads(self, client: Client, thread_ids: Sequence[str] = ()) -> list[Thread]:
+        """Gives the healthy threads among those that are named, or else among all that meet the conditions."""
+        if thread_ids and self.has_conditions:
+            raise click.UsageError("give either thread ids or conditions, not both")
+        if thread_ids:
+            named = (self.unless_damaged(one, partial(existing, client)) for one in dict.fromkeys(thread_ids))
+            return [row for row in named if row]
+        with terminal.progress(self.listed(client), "Listing") as rows:
+            found = {row.id: row for row in rows}
+        # A thread that is written during a listing moves to the front, where the listing has already been.
+        for _ in range(_MAX_PASSES if found else 0):
+            before, newest = len(found), max(row.updated_at for row in found.values())
+            for row in self.listed(client):
+                if row.updated_at < newest - _LISTING_LAG:
+                    break
+                found[row.id] = row
+            if len(found) == before:
+                break
+        return sorted(found.values(), key=lambda row: row.updated_at, reverse=True)
+
+    def unless_damaged(self, thread_id: str, work: Callable[[str], R]) -> R | None:
+        """Calls `work` with the id. If the thread turns out to be damaged, this notes that and gives None."""
+        try:
+            return work(thread_id)
+        except DataLossError as error:
+            self.damaged[thread_id] = str(error)
+            return None
+
+    def fail_if_damaged(self) -> None:
+        lines = [f"{thread_id}: {error}" for thread_id, error in sorted(self.damaged.items())]
+        if self.damaged:
+            count = terminal.counted(len(self.damaged), "damaged thread")
+            lines.insert(0, f"the command left out {count}. `checkpointd delete THREAD` erases one.")
+        if self.listing_error:
+            lines.append(self.listing_error)
+        if lines:
+            raise click.ClickException("\n".join(map(terminal.safe, lines)))
+
+
+def selecting(command: Command) -> Command:
+    """Passes the command a `selection`. If that has met damage, the command fails once it has done the rest."""
+
+    @click.option("--label", multiple=True, metavar="NAME=VALUE", callback=label_pairs, help="Only with this label.")
+    @click.option("--status", type=click.Choice(list(STATUSES.values())), help="Only with this status.")
+    @click.option("--idle", type=duration, help="Only if not written for this long, such as 30d.")
+    @wraps(command)
+    def wrapper(label: dict[str, str], status: Status | None, idle: timedelta | None, **arguments: Any) -> None:
+        selection = Selection(label, status, idle)
+        command(selection=selection, **arguments)
+        selection.fail_if_damaged()
+
+    return wrapper
+
+
+def label_pairs(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, str]:
+    labels: dict[str, str] = {}
+    for text in given:
+        name, equals, value = text.partition("=")
+        if not (name and equals):
+            raise click.BadParameter(f"write NAME=VALUE, not {text!r}")
+        if labels.setdefault(name, value) != value:
+            raise click.BadParameter(f"{name!r} is given twice, and a thread has one value for it")
+    return labels
+
+
+def existing(client: Client, thread_id: str) -> Thread:
+    if not (row := client.get_thread(thread_id)):
+        raise NotFoundError(f"there is no thread {thread_id!r}: `checkpointd threads` lists them")
+    return row
+
+
+def each(items: Sequence[T], work: Callable[[T], R], label: str) -> list[R]:
+    """Works on a few items at a time and shows progress. Results come in any order, and an error stops it."""
+
+    def results(pool: ThreadPoolExecutor) -> Iterable[R]:
+        waiting, running = iter(items), set[Future[R]]()
+        while running := running | {pool.submit(work, item) for item in islice(waiting, _JOBS - len(running))}:
+            done, running = wait(running, return_when=FIRST_COMPLETED)
+            yield from (future.result() for future in done)
+
+    with ThreadPoolExecutor(_JOBS) as pool, terminal.progress(results(pool), label, len(items)) as done:
+        return list(done)
