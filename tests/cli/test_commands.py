@@ -99,7 +99,7 @@ def test_history_draws_a_subgraph_under_its_owner_whichever_was_committed_first(
     }
     for name in order.split():
         request = pb.PutRequest(thread_id="T", checkpoint={"id": name, **checkpoints[name]})
-        client._core.connection.call("Put", request).result()
+        client._session.connection.call("Put", request).result()
     lines = [re.split(r"\s{2,}", line)[0] for line in run(address, "history", "T").stdout.splitlines()[1:]]
     assert lines == ["* a", "* b", ": * s1", ": * s2", ": : * t", "* c"]
 
@@ -107,7 +107,7 @@ def test_history_draws_a_subgraph_under_its_owner_whichever_was_committed_first(
 def test_history_draws_checkpoints_that_name_each_other_as_their_owner(address, client):
     for name, other in ("xy", "yx"):
         checkpoint = {"id": name, "namespace": name, "owner": {"namespace": other, "checkpoint_id": other}}
-        client._core.connection.call("Put", pb.PutRequest(thread_id="T", checkpoint=checkpoint)).result()
+        client._session.connection.call("Put", pb.PutRequest(thread_id="T", checkpoint=checkpoint)).result()
     assert re.findall(r"\* (\w)", run(address, "history", "T").stdout) == ["x", "y"]
 
 
