@@ -3,7 +3,7 @@
   <modelVersion>4.0.0</modelVersion>
   <groupId>io.github.checkpointd</groupId>
   <artifactId>checkpointd-parent</artifactId>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <packaging>pom</packaging>
   <description>Java clients of checkpointd, a checkpoint store for agent graphs</description>
   <licenses>

@@ -9,7 +9,7 @@
     <dependency>
       <groupId>io.github.checkpointd</groupId>
       <artifactId>checkpointd-langgraph4j</artifactId>
-      <version>0.1.0</version>
+      <version>0.2.0</version>
     </dependency>
     <dependency>
       <groupId>org.bsc.langgraph4j</groupId>

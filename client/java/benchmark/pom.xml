@@ -4,7 +4,7 @@
   <parent>
     <groupId>io.github.checkpointd</groupId>
     <artifactId>checkpointd-parent</artifactId>
-    <version>0.1.0</version>
+    <version>0.2.0</version>
   </parent>
   <artifactId>checkpointd-benchmark</artifactId>
   <description>Times the savers beside the stock ones. benchmarks/java.py runs it.</description>

@@ -4,7 +4,7 @@
   <parent>
     <groupId>io.github.checkpointd</groupId>
     <artifactId>checkpointd-parent</artifactId>
-    <version>0.1.0</version>
+    <version>0.2.0</version>
   </parent>
   <artifactId>checkpointd-client</artifactId>
   <description>The checkpointd client, and what its savers share</description>

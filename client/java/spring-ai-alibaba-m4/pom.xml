@@ -4,7 +4,7 @@
   <parent>
     <groupId>io.github.checkpointd</groupId>
     <artifactId>checkpointd-parent</artifactId>
-    <version>0.1.0</version>
+    <version>0.2.0</version>
   </parent>
   <artifactId>checkpointd-spring-ai-alibaba-m4-tests</artifactId>
   <description>Runs the Spring AI Alibaba saver's jar and tests on 1.1.0.0-M4</description>

@@ -4,7 +4,7 @@
   <parent>
     <groupId>io.github.checkpointd</groupId>
     <artifactId>checkpointd-parent</artifactId>
-    <version>0.1.0</version>
+    <version>0.2.0</version>
   </parent>
   <artifactId>checkpointd-spring-ai-alibaba</artifactId>
   <description>A checkpoint saver for Spring AI Alibaba Graph</description>

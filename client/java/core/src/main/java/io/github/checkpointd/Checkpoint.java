@@ -10,7 +10,7 @@ public sealed interface Checkpoint permits CheckpointRecord {
 
   String id();
 
-  /** The thread's, when this was read or written. Pass it as the expected revision. */
+  /** The thread's revision when this was read or written. Pass it as the expected revision. */
   long revision();
 
   Map<String, Object> values();
@@ -23,10 +23,10 @@ public sealed interface Checkpoint permits CheckpointRecord {
   /** The nodes that ran to produce it. */
   List<String> nodes();
 
-  /** Empty for none. */
+  /** The id of its parent. It is empty if there is none. */
   String parentId();
 
-  /** Empty for the root graph. */
+  /** The subgraph's namespace. It is empty for the root graph. */
   String namespace();
 
   /** The runtime that wrote it, or empty for plain state. */

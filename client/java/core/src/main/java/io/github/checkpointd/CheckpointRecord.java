@@ -4,7 +4,7 @@ import java.time.Instant;
 import java.util.List;
 import java.util.Map;
 
-/** Not public, so that a release can add a field. */
+/** This record is not public, so that a release can add a field. */
 record CheckpointRecord(
     String threadId,
     String id,

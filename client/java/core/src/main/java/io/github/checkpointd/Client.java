@@ -1,12 +1,12 @@
 package io.github.checkpointd;
 
-import io.github.checkpointd.internal.values.Codec;
-import io.github.checkpointd.internal.wire.Checkpoints;
-import io.github.checkpointd.internal.wire.Checkpoints.Stored;
-import io.github.checkpointd.internal.wire.Endpoint;
-import io.github.checkpointd.internal.wire.Incoming;
-import io.github.checkpointd.internal.wire.Pages;
-import io.github.checkpointd.internal.wire.Transport;
+import io.github.checkpointd.internal.encoding.Codec;
+import io.github.checkpointd.internal.session.Incoming;
+import io.github.checkpointd.internal.session.Pages;
+import io.github.checkpointd.internal.session.Session;
+import io.github.checkpointd.internal.session.Session.Stored;
+import io.github.checkpointd.internal.transport.Connection;
+import io.github.checkpointd.internal.transport.Endpoint;
 import io.github.checkpointd.v1.Condition;
 import io.github.checkpointd.v1.DeleteRequest;
 import io.github.checkpointd.v1.PutResponse;
@@ -29,8 +29,8 @@ import java.util.stream.Stream;
  * write that returns is committed.
  */
 public final class Client implements AutoCloseable {
-  final Transport transport;
-  final Checkpoints checkpoints;
+  final Connection connection;
+  final Session session;
   final Codec codec;
   private volatile boolean closed;
 
@@ -38,8 +38,8 @@ public final class Client implements AutoCloseable {
     codec = new Codec(settings.allowedTypes, settings.messages);
     var endpoint =
         new Endpoint(settings.address, settings.tlsCa, settings.tlsCert, settings.tlsKey);
-    transport = new Transport(endpoint, settings.token, settings.timeout);
-    checkpoints = new Checkpoints(transport, settings.cacheBytes);
+    connection = new Connection(endpoint, settings.token, settings.timeout);
+    session = new Session(connection, settings.cacheBytes);
   }
 
   /** The connection is made by the first call. */
@@ -62,8 +62,8 @@ public final class Client implements AutoCloseable {
     put.request.setThreadId(threadId).setCondition(put.condition);
     put.request.setChanges(put.changes.request.getChanges());
     var checkpoint = put.request.getCheckpointBuilder();
-    checkpoint.setMetadata(Checkpoints.whole(trees(put.metadata)));
-    PutResponse saved = checkpoints.put(put.request.build(), trees(values));
+    checkpoint.setMetadata(Session.whole(trees(put.metadata)));
+    PutResponse saved = session.put(put.request.build(), trees(values));
     return new CheckpointRecord(
         threadId,
         saved.getCheckpointId(),
@@ -86,8 +86,7 @@ public final class Client implements AutoCloseable {
   }
 
   public Optional<Checkpoint> get(String threadId, Consumer<Options.Get> options) {
-    Stored stored =
-        checkpoints.get(chosen(new Options.Get(), options).request.setThreadId(threadId));
+    Stored stored = session.get(chosen(new Options.Get(), options).request.setThreadId(threadId));
     return stored.checkpoint() == null
         ? Optional.empty()
         : Optional.of(checkpoint(threadId, stored));
@@ -101,9 +100,9 @@ public final class Client implements AutoCloseable {
   public Stream<Checkpoint> list(String threadId, Consumer<Options.History> options) {
     Options.History history = chosen(new Options.History(), options);
     if (history.filter != null) {
-      history.request.setFilter(Checkpoints.whole(trees(history.filter)));
+      history.request.setFilter(Session.whole(trees(history.filter)));
     }
-    return checkpoints
+    return session
         .list(history.request.setThreadId(threadId).build())
         .map(stored -> checkpoint(threadId, stored));
   }
@@ -118,8 +117,8 @@ public final class Client implements AutoCloseable {
     request
         .setThreadId(threadId)
         .setTargetThreadId(targetThreadId)
-        .setRequestId(Transport.randomId());
-    return ThreadInfoRecord.of(transport.write(stub -> stub.fork(request.build())).getThread());
+        .setRequestId(Connection.randomId());
+    return ThreadInfoRecord.of(connection.write(stub -> stub.fork(request.build())).getThread());
   }
 
   /** Erases a thread. False if there was none. */
@@ -129,10 +128,10 @@ public final class Client implements AutoCloseable {
 
   public boolean delete(String threadId, Consumer<Options.Write> options) {
     var request =
-        DeleteRequest.newBuilder().setThreadId(threadId).setRequestId(Transport.randomId());
+        DeleteRequest.newBuilder().setThreadId(threadId).setRequestId(Connection.randomId());
     request.setCondition(chosen(new Options.Write(), options).condition);
-    checkpoints.forget(threadId);
-    return transport.write(stub -> stub.delete(request.build())).getDeleted();
+    session.forget(threadId);
+    return connection.write(stub -> stub.delete(request.build())).getDeleted();
   }
 
   /**
@@ -150,9 +149,9 @@ public final class Client implements AutoCloseable {
 
   int releaseIf(String threadId, Condition condition) {
     var request = ReleaseRequest.newBuilder().setThreadId(threadId).setCondition(condition);
-    request.setRequestId(Transport.randomId());
-    checkpoints.forget(threadId);
-    return transport.write(stub -> stub.release(request.build())).getGeneration();
+    request.setRequestId(Connection.randomId());
+    session.forget(threadId);
+    return connection.write(stub -> stub.release(request.build())).getGeneration();
   }
 
   /** What is known of a thread without reading its state. */
@@ -203,7 +202,7 @@ public final class Client implements AutoCloseable {
     return Pages.stream(
             token -> {
               var page =
-                  transport.read(stub -> stub.listThreads(request.setPageToken(token).build()));
+                  connection.read(stub -> stub.listThreads(request.setPageToken(token).build()));
               return new Pages.Page<>(page.getThreadsList(), page.getNextPageToken());
             })
         .map(ThreadInfoRecord::of);
@@ -212,9 +211,9 @@ public final class Client implements AutoCloseable {
   /** Changes labels and retention. The revision stays. */
   public ThreadInfo updateThread(String threadId, Consumer<Options.Changes> changes) {
     var request = chosen(new Options.Changes(), changes).request;
-    request.setThreadId(threadId).setRequestId(Transport.randomId());
+    request.setThreadId(threadId).setRequestId(Connection.randomId());
     return ThreadInfoRecord.of(
-        transport.write(stub -> stub.updateThread(request.build())).getThread());
+        connection.write(stub -> stub.updateThread(request.build())).getThread());
   }
 
   /** Removes part of the history, and returns how many checkpoints went. */
@@ -223,9 +222,9 @@ public final class Client implements AutoCloseable {
     prune
         .request
         .setThreadId(threadId)
-        .setRequestId(Transport.randomId())
+        .setRequestId(Connection.randomId())
         .setCondition(prune.condition);
-    return transport.write(stub -> stub.prune(prune.request.build())).getRemovedCheckpoints();
+    return connection.write(stub -> stub.prune(prune.request.build())).getRemovedCheckpoints();
   }
 
   /** Holds a thread. Until the lease is closed, only writes that name it are accepted. */
@@ -249,7 +248,10 @@ public final class Client implements AutoCloseable {
     return once(threadId, key, arguments, effect, Receipts.<T, E>refuse(key));
   }
 
-  /** The same, but an unknown outcome is settled by {@code ifUnknown}, whose result is recorded. */
+  /**
+   * As the other form, but {@code ifUnknown} finds out an unknown outcome, and its result is
+   * recorded.
+   */
   public <T, E extends Exception> T once(
       String threadId, String key, Object arguments, Effect<T, E> effect, Effect<T, E> ifUnknown)
       throws E {
@@ -257,7 +259,7 @@ public final class Client implements AutoCloseable {
   }
 
   Receipts receipts(String threadId, String leaseId) {
-    return new Receipts(transport, codec, threadId, leaseId);
+    return new Receipts(connection, codec, threadId, leaseId);
   }
 
   Map<String, Object> trees(Map<String, ?> values) {
@@ -297,7 +299,7 @@ public final class Client implements AutoCloseable {
   @Override
   public void close() {
     closed = true;
-    transport.close();
+    connection.close();
   }
 
   /** The settings of a client. */
@@ -354,7 +356,9 @@ public final class Client implements AutoCloseable {
       return this;
     }
 
-    /** The memory for values that need not be sent or fetched again: 64 MiB unless set. */
+    /**
+     * The size of the cache of values that need not be sent or fetched again: 64 MiB unless set.
+     */
     public Builder cacheBytes(long bytes) {
       if (bytes < 0) {
         throw new InvalidArgumentException("cacheBytes cannot be negative. 0 turns the cache off.");

@@ -2,8 +2,8 @@ package io.github.checkpointd;
 
 import com.google.protobuf.ByteString;
 import io.github.checkpointd.internal.graphs.Configs;
-import io.github.checkpointd.internal.graphs.Step;
-import io.github.checkpointd.internal.wire.Checkpoints.Stored;
+import io.github.checkpointd.internal.graphs.GraphCheckpoint;
+import io.github.checkpointd.internal.session.Session.Stored;
 import io.github.checkpointd.v1.Owner;
 import java.io.IOException;
 import java.io.ObjectInput;
@@ -65,7 +65,7 @@ public abstract class GraphSaver<C> implements AutoCloseable {
   private final Client client;
   private final boolean ownsClient;
   private final OnConflict onConflict;
-  private final Steps steps;
+  private final GraphCheckpoints checkpoints;
   private final Runs runs = new Runs();
 
   protected GraphSaver(
@@ -76,7 +76,8 @@ public abstract class GraphSaver<C> implements AutoCloseable {
     this.client = Objects.requireNonNull(client, "client");
     this.ownsClient = ownsClient;
     this.onConflict = chosen.onConflict;
-    this.steps = new Steps(client, configs.runtime(), chosen.changes.request.getChanges());
+    this.checkpoints =
+        new GraphCheckpoints(client, configs.runtime(), chosen.changes.request.getChanges());
   }
 
   /** For the calls that a runtime does not have, such as delete and prune. */
@@ -157,42 +158,46 @@ public abstract class GraphSaver<C> implements AutoCloseable {
     }
   }
 
-  protected final List<Step> history(C config) {
-    return steps.list(locate(name(config)), 0);
+  protected final List<GraphCheckpoint> history(C config) {
+    return checkpoints.list(locate(name(config)), 0);
   }
 
-  protected final Optional<Step> load(C config) {
+  protected final Optional<GraphCheckpoint> load(C config) {
     Caller caller = Caller.current();
     String id = configs.checkpointIdOf(config).orElse("");
     if (caller != Caller.START && caller != Caller.RESUME && caller != Caller.UPDATE) {
-      Stored stored = client.checkpoints.get(Steps.request(locate(name(config)), id));
-      return Steps.isEmpty(stored) ? Optional.empty() : Optional.of(steps.read(stored, null));
+      Stored stored = client.session.get(GraphCheckpoints.request(locate(name(config)), id));
+      return GraphCheckpoints.isEmpty(stored)
+          ? Optional.empty()
+          : Optional.of(checkpoints.read(stored, null));
     }
     Begun begun = begin(config, id, caller != Caller.UPDATE || Caller.isSubgraphNode());
     Run run = begun.run();
-    Step step = null;
-    if (!Steps.isEmpty(begun.stored())) {
-      Continuation.requireWholeState(begun.stored().checkpoint());
+    GraphCheckpoint step = null;
+    if (!GraphCheckpoints.isEmpty(begun.stored())) {
+      Handoff.requireWholeState(begun.stored().checkpoint());
       if (caller != Caller.START) {
-        Continuation.requireOneNextNode(client.checkpoints, run.place.threadId(), begun.stored());
+        Handoff.requireOneNextNode(client.session, run.place.threadId(), begun.stored());
       }
-      step = steps.read(begun.stored(), run);
+      step = checkpoints.read(begun.stored(), run);
     }
     if (caller == Caller.START) {
       run.awaits(START);
       runs.starting(run);
     } else if (step != null && caller == Caller.RESUME) {
       run.awaits(step.next());
-      step = new Step(step.id(), step.state(), step.node(), runs.token(step.next(), run));
+      step =
+          new GraphCheckpoint(step.id(), step.state(), step.node(), runs.token(step.next(), run));
     } else if (step != null) {
       run.awaits("");
-      step = new Step(step.id(), step.state(), runs.token(step.node(), run), step.next());
+      step =
+          new GraphCheckpoint(step.id(), step.state(), runs.token(step.node(), run), step.next());
     }
     return Optional.ofNullable(step);
   }
 
   /** Returns the token to put into the run's config, or null if no run goes on from this save. */
-  protected final String save(C config, Step step) {
+  protected final String save(C config, GraphCheckpoint step) {
     Caller caller = Caller.current();
     Optional<Run> known =
         caller == Caller.READ
@@ -203,7 +208,7 @@ public abstract class GraphSaver<C> implements AutoCloseable {
     }
     // LangGraph4j starts without loading if it releases its threads.
     Run run = known.orElseGet(() -> unloaded(config, caller == Caller.STEP));
-    steps.write(run, step, caller != Caller.STEP, labels(config));
+    checkpoints.write(run, step, caller != Caller.STEP, labels(config));
     if (caller != Caller.STEP) {
       run.awaits("");
       return null;
@@ -212,12 +217,12 @@ public abstract class GraphSaver<C> implements AutoCloseable {
     return runs.token(run.writer.runId, run);
   }
 
-  protected final List<Step> archive(C config) {
+  protected final List<GraphCheckpoint> archive(C config) {
     Optional<Run> run =
         Caller.current() == Caller.FINISH
             ? runs.at(name(config), END, config, token(config))
             : Optional.empty();
-    return steps.release(run.orElseGet(() -> unloaded(config, false)));
+    return checkpoints.release(run.orElseGet(() -> unloaded(config, false)));
   }
 
   private record Begun(Run run, Stored stored) {}
@@ -235,7 +240,8 @@ public abstract class GraphSaver<C> implements AutoCloseable {
     }
     place = place != null ? place : locate(name);
     String leaseId = leaseId(config, place);
-    Stored stored = client.checkpoints.get(Steps.request(place, checkpointId).setLeaseId(leaseId));
+    Stored stored =
+        client.session.get(GraphCheckpoints.request(place, checkpointId).setLeaseId(leaseId));
     if (parent != null) {
       // These runtimes start a subgraph from the state that it ended with last time.
       Owner.Builder owner = Owner.newBuilder().setPersistent(true);
@@ -267,7 +273,7 @@ public abstract class GraphSaver<C> implements AutoCloseable {
   }
 
   private Stored latest(Place place) {
-    Stored stored = client.checkpoints.get(Steps.request(place, ""));
+    Stored stored = client.session.get(GraphCheckpoints.request(place, ""));
     if (stored.checkpoint() == null) {
       throw new NotFoundException("The subgraph's thread was deleted or released.");
     }
@@ -279,8 +285,8 @@ public abstract class GraphSaver<C> implements AutoCloseable {
    */
   private Run unloaded(C config, boolean isRun) {
     Begun begun = begin(config, configs.checkpointIdOf(config).orElse(""), isRun);
-    if (!Steps.isEmpty(begun.stored())) {
-      Steps.follow(begun.run(), begun.stored().checkpoint());
+    if (!GraphCheckpoints.isEmpty(begun.stored())) {
+      GraphCheckpoints.follow(begun.run(), begun.stored().checkpoint());
     }
     return begun.run();
   }
@@ -289,7 +295,7 @@ public abstract class GraphSaver<C> implements AutoCloseable {
   private Place locate(String name) {
     return Place.splits(name).stream()
         .map(Place.Split::place)
-        .filter(steps::exist)
+        .filter(checkpoints::exist)
         .findFirst()
         .orElse(new Place(name, ""));
   }

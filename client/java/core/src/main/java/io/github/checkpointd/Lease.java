@@ -1,6 +1,6 @@
 package io.github.checkpointd;
 
-import io.github.checkpointd.internal.wire.Transport;
+import io.github.checkpointd.internal.transport.Connection;
 import io.github.checkpointd.v1.AcquireLeaseRequest;
 import io.github.checkpointd.v1.ReleaseLeaseRequest;
 import java.lang.System.Logger.Level;
@@ -24,7 +24,7 @@ public final class Lease implements AutoCloseable {
     this.request =
         AcquireLeaseRequest.newBuilder()
             .setThreadId(threadId)
-            .setLeaseId(Transport.randomId())
+            .setLeaseId(Connection.randomId())
             .setTtl(Times.toProto(ttl))
             .setHolder(options.holder)
             .build();
@@ -36,11 +36,11 @@ public final class Lease implements AutoCloseable {
     while (true) {
       try {
         AcquireLeaseRequest attempt = lease.attempt(false);
-        client.transport.write(stub -> stub.acquireLease(attempt));
+        client.connection.write(stub -> stub.acquireLease(attempt));
         break;
       } catch (LeaseHeldException refusal) {
         boolean over = options.waitFor.minusNanos(System.nanoTime() - start).isNegative();
-        if (over || !Transport.sleep(ThreadLocalRandom.current().nextLong(50, 150))) {
+        if (over || !Connection.sleep(ThreadLocalRandom.current().nextLong(50, 150))) {
           throw refusal;
         }
       } catch (OutcomeUnknownException unknown) {
@@ -54,14 +54,14 @@ public final class Lease implements AutoCloseable {
   }
 
   private AcquireLeaseRequest attempt(boolean renew) {
-    return request.toBuilder().setRequestId(Transport.randomId()).setRenew(renew).build();
+    return request.toBuilder().setRequestId(Connection.randomId()).setRenew(renew).build();
   }
 
   private void renew() {
-    while (held && Transport.sleep(ttl.toMillis() / 3) && !client.isClosed()) {
+    while (held && Connection.sleep(ttl.toMillis() / 3) && !client.isClosed()) {
       try {
         AcquireLeaseRequest attempt = attempt(true);
-        client.transport.write(ttl, stub -> stub.acquireLease(attempt));
+        client.connection.write(ttl, stub -> stub.acquireLease(attempt));
       } catch (LeaseLostException | LeaseHeldException lost) {
         held = false;
       } catch (CheckpointdException e) {
@@ -98,7 +98,7 @@ public final class Lease implements AutoCloseable {
     try {
       var release =
           ReleaseLeaseRequest.newBuilder().setThreadId(request.getThreadId()).setLeaseId(id());
-      client.transport.write(RELEASE_TIME, stub -> stub.releaseLease(release.build()));
+      client.connection.write(RELEASE_TIME, stub -> stub.releaseLease(release.build()));
     } catch (CheckpointdException e) {
       LOG.log(Level.WARNING, "A lease was not given back, and will run out: {0}", e.getMessage());
     } finally {

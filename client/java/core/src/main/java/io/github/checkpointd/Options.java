@@ -45,12 +45,12 @@ public final class Options {
     }
   }
 
-  /** Of delete and release. */
+  /** The options of delete and release. */
   public static final class Write extends When<Write> {
     Write() {}
   }
 
-  /** Of put. */
+  /** The options of put. */
   public static final class Put extends When<Put> {
     final PutRequest.Builder request = PutRequest.newBuilder().setFollowHead(true);
     final Changes changes = new Changes();
@@ -100,7 +100,7 @@ public final class Options {
     }
   }
 
-  /** Of get. */
+  /** The options of get. */
   public static final class Get {
     final GetRequest.Builder request = GetRequest.newBuilder();
 
@@ -112,7 +112,7 @@ public final class Options {
       return this;
     }
 
-    /** A subgraph's. */
+    /** Reads the subgraph that has this namespace. */
     public Get namespace(String namespace) {
       request.setNamespace(namespace);
       return this;
@@ -125,7 +125,7 @@ public final class Options {
     }
   }
 
-  /** Of list. */
+  /** The options of list. */
   public static final class History {
     final ListRequest.Builder request = ListRequest.newBuilder().setNamespace("");
     Map<String, ?> filter;
@@ -168,7 +168,7 @@ public final class Options {
     }
   }
 
-  /** Of fork. */
+  /** The options of fork. */
   public static final class Fork {
     final ForkRequest.Builder request = ForkRequest.newBuilder();
 
@@ -198,14 +198,14 @@ public final class Options {
       return this;
     }
 
-    /** On top of those that the fork inherits. */
+    /** Adds labels to those that the fork inherits. */
     public Fork labels(Map<String, String> labels) {
       request.getChangesBuilder().putAllLabels(labels);
       return this;
     }
   }
 
-  /** Of listThreads and deleteThreads. A thread must match all that is set. */
+  /** The options of listThreads and deleteThreads. A thread must match all that is set. */
   public static final class Threads {
     final ListThreadsRequest.Builder request = ListThreadsRequest.newBuilder();
 
@@ -228,7 +228,7 @@ public final class Options {
     }
   }
 
-  /** Of updateThread. */
+  /** The options of updateThread. */
   public static final class Changes {
     final UpdateThreadRequest.Builder request = UpdateThreadRequest.newBuilder();
 
@@ -267,7 +267,7 @@ public final class Options {
     }
   }
 
-  /** Of prune. Set one of keepLast, runIds and released. */
+  /** The options of prune. Set one of keepLast, runIds and released. */
   public static final class Prune extends When<Prune> {
     final PruneRequest.Builder request = PruneRequest.newBuilder();
 
@@ -291,14 +291,14 @@ public final class Options {
       return this;
     }
 
-    /** Only count. */
+    /** Counts what would be removed, and removes nothing. */
     public Prune dryRun() {
       request.setValidateOnly(true);
       return this;
     }
   }
 
-  /** Of a saver. */
+  /** The options of a saver. */
   public static final class Saver {
     final Changes changes = new Changes();
     OnConflict onConflict = OnConflict.ERROR;
@@ -324,7 +324,7 @@ public final class Options {
     }
   }
 
-  /** Of lease. */
+  /** The options of lease. */
   public static final class Hold {
     Duration ttl = Duration.ofSeconds(30);
     Duration waitFor = Duration.ZERO;

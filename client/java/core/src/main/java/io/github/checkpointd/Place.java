@@ -15,7 +15,7 @@ record Place(String threadId, String namespace) {
 
   /** One way to read a thread id as a subgraph's. A user's own id may only look like one. */
   record Split(String parent, String node) {
-    /** Taking the parent for a root graph, and the node for a path of nodes. */
+    /** Returns the place if the parent is a root graph, and the node may be a path of nodes. */
     Place place() {
       return new Place(parent, node.replace(MARK, "|"));
     }

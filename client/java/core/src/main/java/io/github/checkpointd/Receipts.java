@@ -1,18 +1,18 @@
 package io.github.checkpointd;
 
-import io.github.checkpointd.internal.values.Codec;
-import io.github.checkpointd.internal.values.Originals;
-import io.github.checkpointd.internal.wire.Checkpoints;
-import io.github.checkpointd.internal.wire.Incoming;
-import io.github.checkpointd.internal.wire.Transport;
+import io.github.checkpointd.internal.encoding.Codec;
+import io.github.checkpointd.internal.encoding.Originals;
+import io.github.checkpointd.internal.session.Incoming;
+import io.github.checkpointd.internal.session.Session;
+import io.github.checkpointd.internal.transport.Connection;
 import io.github.checkpointd.v1.Receipt;
 import io.github.checkpointd.v1.RecordIntentRequest;
 import io.github.checkpointd.v1.RecordIntentResponse;
 import io.github.checkpointd.v1.RecordResultRequest;
 import java.util.Objects;
 
-/** The side effects of one thread, caused under a lease, or under none if its id is empty. */
-record Receipts(Transport transport, Codec codec, String threadId, String leaseId) {
+/** Records the side effects of one thread. The lease id is empty for a caller without a lease. */
+record Receipts(Connection connection, Codec codec, String threadId, String leaseId) {
   static <T, E extends Exception> Effect<T, E> refuse(String key) {
     return idempotencyKey -> {
       throw new EffectUnknownException(
@@ -29,12 +29,12 @@ record Receipts(Transport transport, Codec codec, String threadId, String leaseI
     RecordIntentRequest intent =
         RecordIntentRequest.newBuilder()
             .setThreadId(threadId)
-            .setRequestId(Transport.randomId())
+            .setRequestId(Connection.randomId())
             .setLeaseId(leaseId)
             .setKey(key)
-            .setArguments(Checkpoints.whole(tree))
+            .setArguments(Session.whole(tree))
             .build();
-    RecordIntentResponse answer = transport.write(stub -> stub.recordIntent(intent));
+    RecordIntentResponse answer = connection.write(stub -> stub.recordIntent(intent));
     Receipt receipt = answer.getReceipt();
     // The first attempt may have been another language's, with other widths and no record types.
     Object first = Originals.outline(Incoming.whole(receipt.getArguments()));
@@ -50,11 +50,11 @@ record Receipts(Transport transport, Codec codec, String threadId, String leaseI
               .setThreadId(threadId)
               .setKey(key)
               .setIdempotencyKey(receipt.getIdempotencyKey())
-              .setResult(Checkpoints.whole(codec.toTree(result)))
+              .setResult(Session.whole(codec.toTree(result)))
               .build();
-      receipt = transport.write(stub -> stub.recordResult(outcome)).getReceipt();
+      receipt = connection.write(stub -> stub.recordResult(outcome)).getReceipt();
     }
-    // Always the stored result, so that every attempt sees the same.
+    // The stored result is returned even the first time, so that every attempt sees the same value.
     return (T) codec.fromTree(Incoming.whole(receipt.getResult()));
   }
 }

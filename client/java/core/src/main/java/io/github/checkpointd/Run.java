@@ -1,6 +1,6 @@
 package io.github.checkpointd;
 
-import io.github.checkpointd.internal.values.Originals;
+import io.github.checkpointd.internal.encoding.Originals;
 import io.github.checkpointd.v1.Owner;
 import java.util.HashMap;
 import java.util.Map;

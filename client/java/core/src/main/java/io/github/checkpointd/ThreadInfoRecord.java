@@ -6,7 +6,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 
-/** Not public, so that a release can add a field. */
+/** This record is not public, so that a release can add a field. */
 record ThreadInfoRecord(
     String id,
     long revision,

@@ -1,13 +1,13 @@
 package io.github.checkpointd;
 
-import io.github.checkpointd.internal.wire.Transport;
+import io.github.checkpointd.internal.transport.Connection;
 import io.github.checkpointd.v1.Condition;
 import java.util.function.Function;
 
 /** A run and its subgraphs, as the server sees them: one writer of one thread. */
 final class Writer {
-  final String runId = Transport.randomId();
-  private final String writerId = Transport.randomId();
+  final String runId = Connection.randomId();
+  private final String writerId = Connection.randomId();
   private final String leaseId;
   // Null for a writer that is never refused.
   private volatile Long loadedRevision;

@@ -3,10 +3,10 @@ package io.github.checkpointd.testing;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import com.google.protobuf.ByteString;
-import io.github.checkpointd.internal.values.Packing;
-import io.github.checkpointd.internal.wire.Checkpoints;
-import io.github.checkpointd.internal.wire.Endpoint;
-import io.github.checkpointd.internal.wire.Transport;
+import io.github.checkpointd.internal.encoding.Packing;
+import io.github.checkpointd.internal.session.Session;
+import io.github.checkpointd.internal.transport.Connection;
+import io.github.checkpointd.internal.transport.Endpoint;
 import io.github.checkpointd.v1.Checkpoint;
 import io.github.checkpointd.v1.GetRequest;
 import io.github.checkpointd.v1.PutRequest;
@@ -22,8 +22,8 @@ import org.msgpack.core.MessagePack;
 
 /** Values of another language. tests/handoff has the checkpoints that LangGraph really writes. */
 public abstract class ForeignContract<C> extends SaverTestBase<C> {
-  private final Transport raw =
-      new Transport(
+  private final Connection raw =
+      new Connection(
           new Endpoint(Server.shared().address(), null, null, null), null, Duration.ofMinutes(1));
 
   protected ForeignContract(Graphs<C> graphs) {
@@ -45,7 +45,7 @@ public abstract class ForeignContract<C> extends SaverTestBase<C> {
 
   private void paused(String key, Object tree) {
     var checkpoint = Checkpoint.newBuilder().setRuntime("langgraph-py").addNext("edit");
-    checkpoint.putValues(key, Checkpoints.whole(tree));
+    checkpoint.putValues(key, Session.whole(tree));
     raw.write(
         stub ->
             stub.put(

@@ -4,7 +4,7 @@ import io.github.checkpointd.Client;
 import io.github.checkpointd.GraphSaver;
 import io.github.checkpointd.Options;
 import io.github.checkpointd.internal.graphs.Configs;
-import io.github.checkpointd.internal.graphs.Step;
+import io.github.checkpointd.internal.graphs.GraphCheckpoint;
 import java.io.IOException;
 import java.io.ObjectInput;
 import java.io.ObjectOutput;
@@ -76,7 +76,7 @@ public final class RemoteSaver extends GraphSaver<RunnableConfig> implements Bas
     String token =
         save(
             config,
-            new Step(
+            new GraphCheckpoint(
                 checkpoint.getId(),
                 checkpoint.getState(),
                 checkpoint.getNodeId(),
@@ -94,7 +94,7 @@ public final class RemoteSaver extends GraphSaver<RunnableConfig> implements Bas
     return new Tag(config.threadId().orElse(THREAD_ID_DEFAULT), released);
   }
 
-  private static Checkpoint checkpoint(Step step) {
+  private static Checkpoint checkpoint(GraphCheckpoint step) {
     return Checkpoint.builder()
         .id(step.id())
         .state(step.state())

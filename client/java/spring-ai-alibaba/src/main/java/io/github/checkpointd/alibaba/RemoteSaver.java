@@ -9,7 +9,7 @@ import io.github.checkpointd.Client;
 import io.github.checkpointd.GraphSaver;
 import io.github.checkpointd.Options;
 import io.github.checkpointd.internal.graphs.Configs;
-import io.github.checkpointd.internal.graphs.Step;
+import io.github.checkpointd.internal.graphs.GraphCheckpoint;
 import java.io.IOException;
 import java.io.ObjectInput;
 import java.io.ObjectOutput;
@@ -78,7 +78,7 @@ public final class RemoteSaver extends GraphSaver<RunnableConfig> implements Bas
     String token =
         save(
             config,
-            new Step(
+            new GraphCheckpoint(
                 checkpoint.getId(),
                 checkpoint.getState(),
                 checkpoint.getNodeId(),
@@ -101,7 +101,7 @@ public final class RemoteSaver extends GraphSaver<RunnableConfig> implements Bas
     return client().delete(config.threadId().orElse(THREAD_ID_DEFAULT));
   }
 
-  private static Checkpoint checkpoint(Step step) {
+  private static Checkpoint checkpoint(GraphCheckpoint step) {
     return Checkpoint.builder()
         .id(step.id())
         .state(step.state())

@@ -1,0 +1,148 @@
+package io.github.checkpointd;
+
+import io.github.checkpointd.internal.encoding.Originals;
+import io.github.checkpointd.internal.encoding.Packing;
+import io.github.checkpointd.internal.graphs.GraphCheckpoint;
+import io.github.checkpointd.internal.session.Incoming;
+import io.github.checkpointd.internal.session.Session;
+import io.github.checkpointd.internal.session.Session.Stored;
+import io.github.checkpointd.v1.Checkpoint;
+import io.github.checkpointd.v1.GetRequest;
+import io.github.checkpointd.v1.ListRequest;
+import io.github.checkpointd.v1.PutRequest;
+import io.github.checkpointd.v1.Status;
+import io.github.checkpointd.v1.ThreadChanges;
+import java.util.HashMap;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+
+/** A JVM runtime's checkpoints in the form that all runtimes share. */
+record GraphCheckpoints(Client client, String runtime, ThreadChanges retention) {
+  /**
+   * The server releases only whole threads. A subgraph's history ends at a checkpoint with this.
+   */
+  private static final String RELEASED = "released";
+
+  static boolean isEmpty(Stored stored) {
+    return stored.checkpoint() == null || stored.checkpoint().containsRuntimeValues(RELEASED);
+  }
+
+  static GetRequest.Builder request(Place place, String checkpointId) {
+    return GetRequest.newBuilder()
+        .setThreadId(place.threadId())
+        .setNamespace(place.namespace())
+        .setCheckpointId(checkpointId);
+  }
+
+  private static ListRequest.Builder history(Place place) {
+    return ListRequest.newBuilder().setThreadId(place.threadId()).setNamespace(place.namespace());
+  }
+
+  boolean exist(Place place) {
+    ListRequest one = history(place).setOmitState(true).setPageSize(1).build();
+    return client.session.list(one).findAny().isPresent();
+  }
+
+  List<GraphCheckpoint> list(Place place, int generation) {
+    Map<String, Packing.Series> series = new HashMap<>();
+    return client
+        .session
+        .list(history(place).setGeneration(generation).build())
+        .takeWhile(stored -> !isEmpty(stored))
+        .map(stored -> read(stored, null, series))
+        .toList();
+  }
+
+  /** If a run is given, it goes on from this checkpoint. */
+  GraphCheckpoint read(Stored stored, Run run) {
+    return read(stored, run, new HashMap<>());
+  }
+
+  private GraphCheckpoint read(Stored stored, Run run, Map<String, Packing.Series> series) {
+    Checkpoint checkpoint = stored.checkpoint();
+    Map<String, Object> trees = stored.values().trees(checkpoint.getValuesMap(), series);
+    if (run != null) {
+      follow(run, checkpoint);
+      trees.forEach((key, tree) -> run.originals.put(key, Originals.of(tree, client.codec)));
+    }
+    return new GraphCheckpoint(
+        checkpoint.getId(),
+        client.codec.fromTrees(trees),
+        node(checkpoint.getNodesList(), GraphSaver.START),
+        node(checkpoint.getNextList(), GraphSaver.END));
+  }
+
+  static void follow(Run run, Checkpoint checkpoint) {
+    run.checkpointId = checkpoint.getId();
+    if (Incoming.whole(checkpoint.getMetadata()) instanceof Map<?, ?> metadata
+        && metadata.get("step") instanceof Number step) {
+      run.step = step.longValue();
+    }
+  }
+
+  private static String node(List<String> names, String none) {
+    String joined = names.isEmpty() ? none : String.join(",", names);
+    return joined.equals(GraphSaver.ENTRY) ? GraphSaver.START : joined;
+  }
+
+  void write(Run run, GraphCheckpoint step, boolean isUpdate, Map<String, String> labels) {
+    PutRequest.Builder request = begin(run);
+    request.setChanges(retention.toBuilder().putAllLabels(labels));
+    Checkpoint.Builder checkpoint = request.getCheckpointBuilder().setId(step.id());
+    checkpoint.addNodes(step.node().equals(GraphSaver.START) ? GraphSaver.ENTRY : step.node());
+    if (!step.next().equals(GraphSaver.END)) {
+      checkpoint.addNext(step.next());
+    }
+    // The other pauses look like a running node to a saver.
+    if (step.next().equals(GraphSaver.BEFORE_EDGE) || (isUpdate && checkpoint.getNextCount() > 0)) {
+      checkpoint.setStatus(Status.STATUS_INTERRUPTED);
+    }
+    // LangGraph counts its steps on from these.
+    Map<String, Object> metadata = new LinkedHashMap<>();
+    metadata.put("source", isUpdate ? "update" : "loop");
+    metadata.put("step", Math.toIntExact(run.step + 1));
+    metadata.put("parents", Map.of());
+    checkpoint.setMetadata(Session.whole(metadata));
+
+    Map<String, Object> trees = client.trees(step.state());
+    trees.replaceAll(
+        (key, tree) ->
+            run.originals.get(key) == null ? tree : run.originals.get(key).restore(tree));
+    commit(run, request, trees);
+    run.checkpointId = step.id();
+    run.step++;
+    run.hasStepped = true;
+    run.awaits(step.next());
+  }
+
+  /** Returns the history that was released. */
+  List<GraphCheckpoint> release(Run run) {
+    if (run.place.isRoot()) {
+      int generation = run.writer.write(when -> client.releaseIf(run.place.threadId(), when));
+      return generation == 0 ? List.of() : list(run.place, generation);
+    }
+    List<GraphCheckpoint> history = list(run.place, 0);
+    if (!history.isEmpty()) {
+      PutRequest.Builder request = begin(run).setFollowHead(true);
+      request.getCheckpointBuilder().putRuntimeValues(RELEASED, Session.whole(true));
+      commit(run, request, Map.of());
+    }
+    return history;
+  }
+
+  private PutRequest.Builder begin(Run run) {
+    PutRequest.Builder request = PutRequest.newBuilder().setThreadId(run.place.threadId());
+    Checkpoint.Builder checkpoint = request.getCheckpointBuilder();
+    checkpoint.setNamespace(run.place.namespace()).setParentId(run.checkpointId);
+    checkpoint.setRuntime(runtime).setRunId(run.writer.runId);
+    if (run.owner != null) {
+      checkpoint.setOwner(run.owner);
+    }
+    return request;
+  }
+
+  private void commit(Run run, PutRequest.Builder request, Map<String, Object> trees) {
+    run.writer.write(when -> client.session.put(request.setCondition(when).build(), trees));
+  }
+}

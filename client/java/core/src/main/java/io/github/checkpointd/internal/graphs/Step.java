@@ -1,6 +1,0 @@
-package io.github.checkpointd.internal.graphs;
-
-import java.util.Map;
-
-/** A checkpoint as a JVM runtime sees it. */
-public record Step(String id, Map<String, Object> state, String node, String next) {}

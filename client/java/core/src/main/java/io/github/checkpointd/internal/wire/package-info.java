@@ -1,2 +1,0 @@
-/** Calls to the server: the channel, retries, and values sent once. Not part of the public API. */
-package io.github.checkpointd.internal.wire;
