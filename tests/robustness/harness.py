@@ -24,13 +24,15 @@ class Report:
     faults: Counter = field(default_factory=Counter)
     hits: Counter = field(default_factory=Counter)
     """The faults that broke a write in flight, or held it up until they were mended."""
+    copies: int = 0
+    """The puts that were accepted with a part of a value that the thread already held."""
     torn: list = field(default_factory=list)
     rejected: list = field(default_factory=list)
 
     def __str__(self):
         faults = ", ".join(f"{kind} {self.hits[kind]}/{count}" for kind, count in sorted(self.faults.items()))
         return (
-            f"{self.outcomes.total()} operations {dict(self.outcomes.most_common())}\n"
+            f"{self.outcomes.total()} operations {dict(self.outcomes.most_common())}, {self.copies} copies\n"
             f"{self.faults.total()} faults (hit a write in flight/all): {faults}"
         )
 
@@ -110,6 +112,7 @@ async def run(name, folder, *, seed, operations, faults=0, seconds=0, bug="none"
             if faults:
                 await deployment.crash_everything()
             await traffic.read_everything()
+            report.copies = traffic.copies
         finally:
             clients.cancel()
             await traffic.close()

@@ -18,6 +18,7 @@ async def survive(name, folder, **size):
     assert report.torn == []
     assert report.rejected == []
     assert [kind for kind in faults_of(name) if not report.hits[kind]] == []
+    assert report.copies
     assert report.outcomes["OK"] >= report.outcomes.total() / 2
 
 
@@ -63,6 +64,27 @@ def get(call, head):
 )
 def test_a_write_of_unknown_outcome_may_land_late_or_never_but_stays(heads, is_allowed, tmp_path):
     history = [put(1, 0, 1, outcome="UNKNOWN"), get(10, heads[0]), get(20, heads[1])]
+    assert (harness.check(history, tmp_path) == []) == is_allowed
+
+
+def attempt(kind, number, created=False, **receipt):
+    answer = {"outcome": "OK", "created": created, "receipt": {"key": "k", "arguments": "e1"} | receipt}
+    return {"kind": kind, "thread": "t", "id": f"e{number}", "call": 2 * number, "return": 2 * number + 1, **answer}
+
+
+@pytest.mark.parametrize(
+    ("last", "is_allowed"),
+    [
+        (attempt("intent", 3, result="e2"), True),
+        (attempt("result", 3, result="e2"), True),
+        (attempt("intent", 3), False),
+        (attempt("intent", 3, result="e2", key="another"), False),
+        (attempt("intent", 3, created=True, arguments="e3"), False),
+        (attempt("result", 3, result="e3"), False),
+    ],
+)
+def test_the_first_intent_and_the_first_result_of_a_receipt_stay(last, is_allowed, tmp_path):
+    history = [attempt("intent", 1, created=True), attempt("result", 2, result="e2"), last]
     assert (harness.check(history, tmp_path) == []) == is_allowed
 
 

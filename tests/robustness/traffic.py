@@ -25,7 +25,7 @@ ATTEMPT_SECONDS = 3
 PATIENCE_SECONDS = 180
 READS = {"Get", "List"}
 REFUSALS = {"CONFLICT", "LEASE_HELD", "LEASE_LOST", "NOT_FOUND", "ALREADY_EXISTS"}
-MIX = {"put": 38, "get": 20, "list": 10, "fork": 6, "delete": 6, "prune": 6, "lease": 8}
+MIX = {"put": 38, "get": 20, "list": 10, "fork": 6, "delete": 6, "prune": 6, "lease": 8, "receipt": 8}
 CHANNEL = [
     ("grpc.enable_retries", 0),
     ("grpc.initial_reconnect_backoff_ms", 100),
@@ -35,10 +35,23 @@ CHANNEL = [
 ]
 
 
-def content(checkpoint_id):
-    """Follows from the id. Most are stored inline, some in chunks, and a few in several commits."""
+def own_bytes(checkpoint_id):
+    """They follow from the id. Most are stored inline, some in chunks, and a few in several commits."""
     number = int(checkpoint_id[1:])
     return checkpoint_id.encode() * (25_000 if number % 53 == 0 else 2_500 if number % 7 == 0 else 10)
+
+
+def resolved(held, definitions):
+    """The bytes of each value id: those that the caller held, and those that an answer has defined."""
+    values = dict(held)
+    for definition in definitions:
+        values[definition.id] = b"".join(
+            values[part.source_id][part.offset : part.offset + part.length] + b"".join(part.chunks)
+            if part.source_id
+            else b"".join(part.chunks)
+            for part in definition.parts
+        )
+    return values
 
 
 @dataclass(eq=False)
@@ -79,6 +92,12 @@ class Traffic:
         """The attempts at a write that are in flight, and how many each replica has acknowledged."""
         self.stopping = False
         self.seen = defaultdict(int)
+        self.held = defaultdict(dict)
+        """By thread: the bytes of a few value ids. They outlive a delete, after which the server must refuse them."""
+        self.copied = {}
+        """By checkpoint: the start of its value, which it took from another."""
+        self.copies = 0
+        self.receipts = set()
         self._channels = [grpc.aio.insecure_channel(address, CHANNEL) for address in addresses]
         self._seed, self._ids = seed, itertools.count(1)
 
@@ -87,8 +106,10 @@ class Traffic:
 
     async def read_everything(self):
         client = _Client(self, 0, self._seed)
-        for thread in sorted({op["thread"] for op in self.history}):
+        for thread in sorted({op["thread"] for op in self.history if op["kind"] not in ("intent", "result")}):
             await client.list(thread)
+        for thread, key in sorted(self.receipts):
+            await client.intent(thread, key)
 
     async def close(self):
         for channel in self._channels:
@@ -98,9 +119,12 @@ class Traffic:
         return f"{prefix}{next(self._ids)}"
 
     def threads(self):
-        """Those to fork between, and one that expires."""
+        """Those to fork between, one that expires, and one with receipts, which is never deleted or leased."""
         current = self.outcomes.total() // ROUND
-        return [f"t{current}-{number}" for number in range(THREADS)], f"expiring{current // 2}"
+        return [f"t{current}-{number}" for number in range(THREADS)], f"expiring{current // 2}", f"paying{current}"
+
+    def hold(self, thread, value_id, data):
+        self.held[thread] = dict([*self.held[thread].items()][-3:]) | {value_id: data}
 
     async def attempt(self, chance, method, request):
         """The outcome, and the response or the refusal's details. The outcome is None if there was no answer."""
@@ -117,7 +141,7 @@ class Traffic:
                 status.details[0].Unpack(info)
             if info.reason in ("", "UNAVAILABLE", "OVERLOADED"):
                 return None, None
-            if info.reason not in REFUSALS:
+            if info.reason not in {*REFUSALS, "VALUE_NOT_HELD"}:
                 self.torn.append(f"{request.thread_id}: {method} gave {info.reason}: {status.message}")
                 return "UNKNOWN", None
             attempt.answered = True
@@ -130,15 +154,23 @@ class Traffic:
             attempt.ended = time.monotonic_ns()
             self.writing.discard(attempt)
 
-    def inspect(self, thread, checkpoints):
+    def inspect(self, thread, checkpoints, values):
         """Newest first. With the head and the count that the model checks, this pins down the whole history."""
         for checkpoint, older in itertools.zip_longest(checkpoints, checkpoints[1:]):
-            if checkpoint.values["value"].data != content(checkpoint.id):
+            value = checkpoint.values["value"]
+            if values.get(value.id, value.data) != self.copied.get(checkpoint.id, b"") + own_bytes(checkpoint.id):
                 self.torn.append(f"{thread}: {checkpoint.id} has another value")
+            elif value.id:
+                self.hold(thread, value.id, values[value.id])
             if older and older.id != checkpoint.parent_id:
                 self.torn.append(f"{thread}: {checkpoint.id} does not follow {older.id}")
             if [write.value.data for task in checkpoint.writes for write in task.writes] != [checkpoint.id.encode()]:
                 self.torn.append(f"{thread}: {checkpoint.id} lacks the write that was committed with it")
+
+
+def _described(receipt):
+    arguments, result = receipt.arguments.data.decode(), receipt.result.data.decode()
+    return {"key": receipt.idempotency_key, "arguments": arguments, "result": result}
 
 
 class _Client:
@@ -148,12 +180,13 @@ class _Client:
 
     async def run(self):
         while not self.traffic.stopping:
-            plain, expiring = self.traffic.threads()
+            plain, expiring, paying = self.traffic.threads()
             kind = self.chance.choices(list(MIX), MIX.values())[0]
             if kind == "fork":
                 await self.fork(*self.chance.sample(plain, 2))
             else:
-                await getattr(self, kind)(self.chance.choice(plain if kind == "delete" else [*plain, expiring]))
+                threads = {"delete": plain, "lease": [*plain, expiring], "receipt": [paying]}
+                await getattr(self, kind)(self.chance.choice(threads.get(kind, [*plain, expiring, paying])))
 
     async def call(self, method, request, op):
         """Records the operation, and gives the response if it succeeded."""
@@ -179,6 +212,10 @@ class _Client:
             assert time.monotonic() < deadline, f"{method} got no answer for {PATIENCE_SECONDS} s"
         op |= {"return": time.monotonic_ns(), "outcome": outcome}
         traffic.outcomes[outcome] += 1
+        if outcome == "VALUE_NOT_HELD":  # The model does not know which values a thread holds.
+            traffic.held[op["thread"]] = {}
+            traffic.history += [op | {"outcome": "UNKNOWN"}] * doubt
+            return None
         if doubt and outcome in REFUSALS - {"LEASE_LOST"}:
             traffic.history.append(op | {"outcome": "UNKNOWN", "late": outcome != "NOT_FOUND"})
             op["doubt"] = outcome != "NOT_FOUND"
@@ -202,26 +239,54 @@ class _Client:
             thread_id=thread, condition=self.condition(op, 0.9 if op["writer"] else 0.4, op["writer"]), follow_head=True
         )
         request.checkpoint.id = op["id"]
-        request.checkpoint.values["value"].data = content(op["id"])
+        data = self.spell(request) if self.chance.random() < 0.5 else own_bytes(op["id"])
+        if not request.definitions:
+            request.checkpoint.values["value"].data = data
         request.writes.add(checkpoint_id=op["id"], task_id="task").writes.add(key="key").value.data = op["id"].encode()
         if thread.startswith("expiring"):
             request.changes.retention.ttl.FromMilliseconds(TTL_MS)
             op["ttl"] = TTL_MS * 10**6
         if response := await self.call("Put", request, op):
             op["head"] = response.parent_id
+            if request.definitions:
+                self.traffic.hold(thread, response.value_id_prefix + b"v", data)
+                self.traffic.copies += op["id"] in self.traffic.copied
+
+    def spell(self, request):
+        """Defines the value as a range of one that the thread held, and then new chunks. Gives its bytes."""
+        checkpoint, held = request.checkpoint, self.traffic.held[request.thread_id]
+        checkpoint.values["value"].id, data = b"v", own_bytes(checkpoint.id)
+        part = request.definitions.add(id=b"v").parts.add()
+        part.chunks.extend(data[start : start + 4000] for start in range(0, len(data), 4000))
+        if not held:
+            return data
+        part.source_id, source = self.chance.choice([*held.items()][-2:])
+        part.offset = self.chance.randrange(len(source))
+        part.length = self.chance.randint(1, min(len(source) - part.offset, 9000))
+        copied = self.traffic.copied[checkpoint.id] = source[part.offset : part.offset + part.length]
+        return copied + data
+
+    def sharing(self, thread):
+        """Half of the reads ask for values by id."""
+        held = self.traffic.held[thread]
+        return (held, pb.Sharing(held_ids=held)) if self.chance.random() < 0.5 else ({}, None)
 
     async def get(self, thread):
         op = {"kind": "get", "thread": thread, "lease": self.lease_id}
-        if response := await self.call("Get", pb.GetRequest(thread_id=thread, lease_id=self.lease_id or None), op):
+        held, sharing = self.sharing(thread)
+        request = pb.GetRequest(thread_id=thread, lease_id=self.lease_id or None, sharing=sharing)
+        if response := await self.call("Get", request, op):
             op["head"] = response.checkpoint.id
-            self.traffic.inspect(thread, [response.checkpoint] if response.HasField("checkpoint") else [])
+            found = [response.checkpoint] if response.HasField("checkpoint") else []
+            self.traffic.inspect(thread, found, resolved(held, response.definitions))
 
     async def list(self, thread):
         op = {"kind": "list", "thread": thread}
-        if response := await self.call("List", pb.ListRequest(thread_id=thread, page_size=1000), op):
+        held, sharing = self.sharing(thread)
+        if response := await self.call("List", pb.ListRequest(thread_id=thread, page_size=1000, sharing=sharing), op):
             op["head"] = response.checkpoints[0].id if response.checkpoints else ""
             op["count"] = None if response.next_page_token else len(response.checkpoints)
-            self.traffic.inspect(thread, response.checkpoints)
+            self.traffic.inspect(thread, response.checkpoints, resolved(held, response.definitions))
 
     async def delete(self, thread):
         op = {"kind": "delete", "thread": thread}
@@ -250,6 +315,25 @@ class _Client:
             op["revision"] = response.thread.revision
         elif op["outcome"] == "NOT_FOUND":
             op |= {"kind": "source", "thread": source}
+
+    async def receipt(self, thread):
+        """Several clients attempt each effect, and most of them record a result."""
+        key = f"effect{self.traffic.outcomes.total() // 40}"
+        self.traffic.receipts.add((thread, key))
+        if (receipt := await self.intent(thread, key)) and self.chance.random() < 0.6:
+            op = {"kind": "result", "thread": f"{thread}-{key}", "id": self.traffic.new_id("e")}
+            request = pb.RecordResultRequest(thread_id=thread, key=key, idempotency_key=receipt.idempotency_key)
+            request.result.data = op["id"].encode()
+            if response := await self.call("RecordResult", request, op):
+                op["receipt"] = _described(response.receipt)
+
+    async def intent(self, thread, key):
+        """Each receipt is checked on its own, as if it were a thread."""
+        op = {"kind": "intent", "thread": f"{thread}-{key}", "id": self.traffic.new_id("e")}
+        request = pb.RecordIntentRequest(thread_id=thread, key=key, arguments={"data": op["id"].encode()})
+        if response := await self.call("RecordIntent", request, op):
+            op |= {"receipt": _described(response.receipt), "created": response.created}
+        return response and response.receipt
 
     async def lease(self, thread):
         """A short run under a lease. A few holders stall until it has run out, and then go on."""

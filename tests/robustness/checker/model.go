@@ -30,7 +30,12 @@ type Op struct {
 	Revision    *int64
 	Head        *string
 	Count       *int
+	Receipt     *Receipt
+	Created     bool
 }
+
+// Receipt is the record of one effect. Its arguments and its result are the IDs of the calls that gave them.
+type Receipt struct{ Key, Arguments, Result string }
 
 // deadline is a time that the server drew from its clock at some point during a call.
 type deadline struct{ earliest, latest int64 }
@@ -55,6 +60,8 @@ type State struct {
 	lease    string
 	leaseEnd deadline
 	doubts   string
+	// receipt is all that is used in the history of a receipt, which is checked apart from its thread's.
+	receipt Receipt
 }
 
 func (s State) erased() State {
@@ -63,6 +70,12 @@ func (s State) erased() State {
 
 // Step gives every state that the thread can be in after op. None means that op is impossible.
 func Step(s State, op Op) (next []State) {
+	if op.Kind == "intent" || op.Kind == "result" {
+		if s.receipt.record(op) {
+			return []State{s}
+		}
+		return nil
+	}
 	if op.Late {
 		if !strings.Contains(s.doubts, op.ID+",") {
 			return nil
@@ -89,6 +102,27 @@ func Step(s State, op Op) (next []State) {
 		}
 	}
 	return next
+}
+
+// record holds that the first intent and the first result stay, and that every caller sees those.
+func (r *Receipt) record(op Op) bool {
+	if op.Kind == "intent" && r.Arguments == "" {
+		r.Arguments = op.ID
+	}
+	if op.Kind == "result" && r.Result == "" {
+		r.Result = op.ID
+	}
+	if op.Outcome != "OK" {
+		return op.Outcome == "UNKNOWN"
+	}
+	if r.Key == "" {
+		r.Key = op.Receipt.Key
+	}
+	seen := *op.Receipt
+	if op.Created { // Its retry may show a result that came after it.
+		seen.Result = r.Result
+	}
+	return seen == *r && op.Created == (r.Arguments == op.ID)
 }
 
 // apply takes the holder of the lease as the call saw it.
