@@ -3,7 +3,7 @@ import { type Duration, milliseconds, wireDuration } from "./durations.js";
 import { decode, decodeInto } from "./encoding/decoder.js";
 import { encode, encodeEntry } from "./encoding/encoder.js";
 import { isPlainObject } from "./encoding/types.js";
-import { ConflictError, InvalidArgumentError } from "./errors.js";
+import { ConflictError, DataLossError, InvalidArgumentError } from "./errors.js";
 import type { Lease, LeaseOptions } from "./session/leases.js";
 import { codecOf, type OnceOptions, once } from "./session/receipts.js";
 import { CLIENT_OPTIONS, type ClientOptions, type Fetched, Session, threadIdOf } from "./session/session.js";
@@ -224,19 +224,26 @@ export class Client {
       throw new InvalidArgumentError("deleteThreads needs labels, a status or idleFor.");
     }
     let deleted = 0;
+    let damage: DataLossError | undefined;
     // A thread that is written meanwhile moves to the front of the list, or stops matching.
     for (let again = true; again; ) {
-      again = false;
-      for await (const { id, revision, ttl } of this.listThreads({ labels, status, idleFor })) {
-        if (idleFor !== undefined && ttl === 0) continue;
-        again = true;
-        try {
-          if (await this.delete(id, { expectedRevision: revision })) deleted++;
-        } catch (error) {
-          if (!(error instanceof ConflictError)) throw error;
+      [again, damage] = [false, undefined];
+      try {
+        for await (const { id, revision, ttl } of this.listThreads({ labels, status, idleFor })) {
+          if (idleFor !== undefined && ttl === 0) continue;
+          try {
+            if (await this.delete(id, { expectedRevision: revision })) deleted++;
+          } catch (error) {
+            if (!(error instanceof ConflictError)) throw error;
+          }
+          again = true;
         }
+      } catch (error) {
+        if (!(error instanceof DataLossError)) throw error;
+        damage = error;
       }
     }
+    if (damage) throw new DataLossError(`The erasure is incomplete, with ${deleted} deleted. ${damage.message}`);
     return deleted;
   }
 

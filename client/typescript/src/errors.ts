@@ -125,3 +125,6 @@ export class HandoffError extends CheckpointdError {
 
 /** The server lacks a value that a request named. No user sees this: the client sends the values again in full. */
 export class ValueNotHeldError extends CheckpointdError {}
+
+/** The server is of a release that lacks the call, or a field of it. Users see it as the base error. */
+export class UnimplementedError extends CheckpointdError {}

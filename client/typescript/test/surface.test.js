@@ -64,7 +64,10 @@ test("each call takes these options, and refuses any other before it does anythi
     [(options) => client.updateThread(id, options), "labels removeLabels ttl keepLast resetRetention"],
     [(options) => client.lease(id, work, options), "ttl wait holder signal"],
     [(options) => client.once(id, "key", work, options), "args onUnknown"],
-    [(options) => new langgraph.RemoteSaver(undefined, options), `onConflict serde labels ttl keepLast ${connection}`],
+    [
+      (options) => new langgraph.RemoteSaver(undefined, options),
+      `onConflict serde excludeMetadata labels ttl keepLast ${connection}`,
+    ],
     [(options) => new langgraph.Cleanup(options), "onInterrupt onFinish"],
     [(options) => saver.fork(config, `${id}-b`, options), "scope labels"],
     [(options) => saver.expect(config, options), "revision"],

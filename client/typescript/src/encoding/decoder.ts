@@ -1,7 +1,8 @@
 import { isUtf8 } from "node:buffer";
 import { CheckpointdError } from "../errors.js";
 import { damaged, TokenReader } from "./msgpack.js";
-import { dateTexts, itemSpellings, keySpellings, recordTypes, remember, type Spelling } from "./origins.js";
+import { buildBuiltIn } from "./objects.js";
+import { dateTexts, itemSpellings, keyOrders, keySpellings, recordTypes, remember, type Spelling } from "./origins.js";
 import {
   type Dialect,
   Extension,
@@ -31,7 +32,7 @@ export function decodeInto(target: Record<string, unknown>, key: string, data: U
 }
 
 class Decoder extends TokenReader {
-  /** Set if the value just read is a primitive that would not be written as it was read. */
+  /** This is set if the value just read is a primitive that would not be written as it was read. */
   spelling: Spelling | undefined;
 
   constructor(
@@ -81,17 +82,26 @@ class Decoder extends TokenReader {
     return list;
   }
 
-  /** An object if all the keys are plain text, and a Map otherwise. */
+  /** Returns an object if all the keys are plain text, and a Map otherwise. */
   #map(count: number, depth: number): object {
     let map: Record<string, unknown> | Map<unknown, unknown> = {};
+    let order: string[] | undefined;
     for (let index = 0; index < count; index++) {
       const key = this.value(depth);
       if ((typeof key !== "string" || this.spelling) && !(map instanceof Map)) map = asMap(map);
       if (this.spelling) remember(keySpellings, map, key, this.spelling);
       const value = this.value(depth);
       if (this.spelling) remember(itemSpellings, map, key, this.spelling);
-      if (map instanceof Map) map.set(key, value);
-      else setOwn(map, key as string, value);
+      if (map instanceof Map) {
+        map.set(key, value);
+        continue;
+      }
+      if (!order && startsWithDigit(key as string)) {
+        order = Object.keys(map);
+        keyOrders.set(map, order);
+      }
+      order?.push(key as string);
+      setOwn(map, key as string, value);
     }
     return map;
   }
@@ -149,7 +159,9 @@ class Decoder extends TokenReader {
   }
 
   #record(record: TypedObject): unknown {
-    const native = record.language === "js" ? builtIn(record) : record;
+    const isOurs = record.language === "js";
+    if (isOurs && record.type === "Map" && isPlainObject(record.value)) return asMap(record.value);
+    const native = isOurs ? buildBuiltIn(record) : record;
     const built = native === record ? this.#build(record) : native;
     if (built !== record) return built;
     const { language, type, value } = record;
@@ -165,8 +177,13 @@ function deeper(depth: number): number {
   return depth + 1;
 }
 
-function asMap(object: object): Map<unknown, unknown> {
-  const map = new Map(Object.entries(object));
+function startsWithDigit(key: string): boolean {
+  const code = key.charCodeAt(0);
+  return code >= 48 && code <= 57;
+}
+
+function asMap(object: Record<string, unknown>): Map<unknown, unknown> {
+  const map = new Map((keyOrders.get(object) ?? Object.keys(object)).map((key) => [key, object[key]]));
   const spellings = itemSpellings.get(object);
   if (spellings) itemSpellings.set(map, spellings);
   return map;
@@ -241,28 +258,4 @@ function message(fields: object): Message {
     extras,
     type: type ?? undefined,
   } as unknown as Message);
-}
-
-/** JavaScript's own types. The list is closed: no stored name is ever looked up. */
-function builtIn(record: TypedObject): unknown {
-  const { type, value } = record;
-  if (type === "undefined") return undefined;
-  if (type.startsWith("text:") && typeof value === "string") {
-    const units = Buffer.from(type.slice("text:".length), "base64").toString("utf16le");
-    let next = 0;
-    return value.replaceAll("\ufffd", (replacement) => units[next++] ?? replacement);
-  }
-  if (type === "Map" && isPlainObject(value)) return asMap(value);
-  if (type === "Error" && isPlainObject(value) && typeof value.message === "string") {
-    const error = new Error(value.message);
-    if (typeof value.name === "string" && value.name !== error.name) error.name = value.name;
-    return error;
-  }
-  try {
-    if (type === "bigint" && (typeof value === "number" || typeof value === "string")) return BigInt(value);
-    if (type === "RegExp" && isPlainObject(value)) return new RegExp(value.source as string, value.flags as string);
-  } catch {
-    // Such as a flag that this Node.js lacks. The value stays a record.
-  }
-  return record;
 }

@@ -18,6 +18,9 @@ export const itemSpellings = new WeakMap<object, Spellings>();
 /** The same for the keys of a Map and the members of a Set. */
 export const keySpellings = new WeakMap<object, Spellings>();
 
+/** For an object with keys such as "7", which JavaScript sorts: its keys in their stored order, which a Map needs. */
+export const keyOrders = new WeakMap<object, string[]>();
+
 /** For a Date: its text, with the offset and the microseconds. */
 export const dateTexts = new WeakMap<Date, string>();
 

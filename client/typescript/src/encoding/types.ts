@@ -102,10 +102,14 @@ export class TypedObject {
 
 /** What a graph runtime adds to the encoding. Each `build` returns its argument if it has nothing better. */
 export interface Dialect {
-  /** The portable form of one of the runtime's objects. */
+  /** Returns the portable form of one of the runtime's objects. */
   lower?(value: object): Message | TypedObject | undefined;
-  /** Written in place of a reference to an enclosing object. Without it, a cycle is an error. */
+  /** Whether an object that was lowered will be built again with its own class. */
+  keepsClass?(value: object): boolean;
+  /** This is written in place of a reference to an enclosing object. Without it, a cycle is an error. */
   cycle?: string;
+  /** Whether to give no warning for a value that will not come back as it was. */
+  isQuiet?: boolean;
   build?(value: Message | TypedObject | Opaque): unknown;
 }
 

@@ -2,7 +2,8 @@ import { GraphCallbackHandler, type GraphInterruptEvent } from "@langchain/langg
 import { LRUCache } from "lru-cache";
 import { checkOptions } from "../arguments.js";
 import { ConflictError, InvalidArgumentError } from "../errors.js";
-import { currentLoop, type Run } from "./runs.js";
+import type { Run } from "./run.js";
+import { currentLoop } from "./runs.js";
 
 export interface CleanupOptions {
   onInterrupt?: "keep" | "clear";
@@ -21,7 +22,7 @@ export class Cleanup extends GraphCallbackHandler {
   override awaitHandlers = true;
   readonly #onInterrupt: string;
   readonly #onFinish: string;
-  /** The chains that began outside any graph's loop. Bounded, since a dropped stream never reports its end. */
+  /** The chains that began outside any graph's loop. It is bounded, since a dropped stream never reports its end. */
   readonly #outermost = new LRUCache<string, { end?: Run["end"]; pause?: GraphInterruptEvent }>({ max: 10_000 });
 
   constructor(options: CleanupOptions = {}) {

@@ -1,18 +1,26 @@
-/** Refuses a run, before any node, if the thread has moved on from what a person saw. */
+/** Refuses a run, before any node, if the thread has moved on from what a person saw, or if another run acts on it. */
 import type { RunnableConfig } from "@langchain/core/runnables";
 import { count } from "../arguments.js";
+import { Status } from "../contract.js";
 import { ConflictError, InvalidArgumentError } from "../errors.js";
-import type { Run } from "./runs.js";
+import type { Claim } from "../session/claims.js";
+import type { Save } from "../session/outbox.js";
+import type { Session } from "../session/session.js";
+import { warnOnce } from "../warnings.js";
+import { isNested, type Progress } from "./internals.js";
+import type { Run } from "./run.js";
 
 const KEY = "__checkpointd_expect";
+/** How often a run that holds a claim is looked at, to see whether it has ended. */
+const POLL_MS = 25;
 
-interface Expected {
+export interface Expected {
   threadId: string;
   headId?: string;
   revision?: number;
 }
 
-/** The revision at which each SnapshotConfig was read. It is kept outside the config, because people compare and store the configs that they get. */
+/** The revision at which each SnapshotConfig was read. People compare and store configs, so it is kept outside. */
 const revisions = new WeakMap<object, number>();
 
 /** The config of a snapshot that this process has read, whose revision is therefore known. */
@@ -41,14 +49,83 @@ export function expecting(config: RunnableConfig, threadId: string, given?: numb
   return { ...config, configurable: { ...rest, [KEY]: expected } };
 }
 
-/** For a run that has just loaded its thread. */
-export function checkExpected(config: RunnableConfig, run: Run, headId: string): void {
-  const expected: Expected | undefined = config.configurable?.[KEY];
-  if (expected?.threadId !== run.threadId) return;
-  run.checked = true;
-  const { revision = 0 } = run;
+/** A graph that a node calls on another thread inherits the expectation, which is not about that thread. */
+export function expectedOf(config: RunnableConfig | undefined, threadId: string): Expected | undefined {
+  const expected: Expected | undefined = config?.configurable?.[KEY];
+  return isNested(config) && expected?.threadId !== threadId ? undefined : expected;
+}
+
+export function checkExpected(expected: Expected, revision: number, headId: string): void {
   const headHolds = expected.headId ? expected.headId === headId : !headId || expected.revision !== undefined;
   if (headHolds && (expected.revision ?? revision) === revision) return;
   const message = `The thread has changed since it was shown, and is now at revision ${revision}. No node has run.`;
   throw new ConflictError(message, revision, headId || undefined);
+}
+
+/** Holds a run's claim on its thread until the run has ended and its saves have landed. */
+export class RunClaim {
+  readonly #poll?: NodeJS.Timeout;
+  #savesInFlight = 0;
+  /** The root checkpoint at which a task has asked a question. */
+  #interruptedAt?: string;
+  #isFinished = false;
+
+  static async acquire(session: Session, run: Run, progress: Progress, headId: string): Promise<RunClaim | undefined> {
+    const { threadId, writerId, loadedRevision: revision = 0 } = run;
+    const onLost = progress.showsEnd ? (error: ConflictError) => void run.failed(error) : undefined;
+    const claim = await session.claims.acquire({ threadId, writerId, revision, onLost }).catch((error) => {
+      if (!(error instanceof ConflictError)) throw error;
+      const message = "Another caller has acted on this state first. No node has run. Show the thread again.";
+      throw new ConflictError(message, error.revision, error.headId);
+    });
+    return claim && new RunClaim(session, threadId, claim, progress, headId);
+  }
+
+  private constructor(
+    private readonly session: Session,
+    private readonly threadId: string,
+    private readonly claim: Claim,
+    private readonly progress: Progress,
+    private headId: string,
+  ) {
+    if (progress.showsEnd) this.#poll = setInterval(() => void this.releaseIfEnded(), POLL_MS);
+    else {
+      warnOnce(
+        "end of run",
+        "The saver cannot see when this run ends, so expect keeps other callers out only until the run's first " +
+          "checkpoint, and for at most 8 seconds. Call the graph's own invoke or stream, and not a sequence's stream.",
+      );
+    }
+  }
+
+  async release(): Promise<void> {
+    clearInterval(this.#poll);
+    await this.claim.release();
+  }
+
+  async releaseIfEnded(): Promise<void> {
+    if (!this.progress.hasEnded) return;
+    clearInterval(this.#poll);
+    await this.session.outbox.flushThread(this.threadId);
+    await this.release();
+  }
+
+  /** Waits for one of the run's saves. If that shows the run's end, the claim is gone before the run returns. */
+  async track(save: Promise<Save>, answer: Promise<unknown>): Promise<void> {
+    this.#savesInFlight++;
+    try {
+      await answer;
+    } finally {
+      this.#savesInFlight--;
+      setImmediate(() => void this.releaseIfEnded());
+    }
+    const { checkpoint, task } = await save;
+    if (checkpoint && !checkpoint.namespace) {
+      this.headId = checkpoint.id ?? "";
+      this.#isFinished = !checkpoint.next?.length || !this.progress.showsEnd;
+    }
+    if (task?.status === Status.INTERRUPTED && !task.namespace) this.#interruptedAt = task.checkpointId;
+    const hasStopped = this.#isFinished || this.#interruptedAt === this.headId;
+    if (hasStopped && !this.#savesInFlight && !this.progress.isRunningNodes) await this.release();
+  }
 }

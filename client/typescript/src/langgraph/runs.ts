@@ -1,74 +1,14 @@
 /**
- * Tells which run a saver's call belongs to. LangGraph.js does not say, so this file, and no other, relies on how it
- * builds its configs. test/conflicts.test.js fails if a release changes that.
+ * Tells which run a saver's call belongs to.
  *
- * A graph's loop loads its checkpoint before it does anything else, under a `metadata` object of its own that comes
- * back with each save. Its subgraphs, and the saves of `updateState`, follow from a load in their async context.
+ * A graph's loop loads its checkpoint before it does anything else, under a `metadata` object that comes back with
+ * each save. Its subgraphs, and the saves of `updateState`, follow from a load in their async context.
  */
 import { AsyncLocalStorage } from "node:async_hooks";
-import { randomUUID } from "node:crypto";
 import type { RunnableConfig } from "@langchain/core/runnables";
-import { ConflictError } from "../errors.js";
-import type { Condition, Writer } from "../session/outbox.js";
-
-/** What a namespace's last checkpoint leaves for the next to compare itself with. */
-export interface Position {
-  values?: Record<string, unknown>;
-  next: string[];
-}
-
-export class Run implements Writer {
-  readonly id: string;
-  readonly positions = new Map<string, Position>();
-  /** As it was when the run loaded the thread. */
-  revision?: number;
-  /** What `Cleanup` calls when the run has ended. Only a root graph's loop has it. */
-  end?: (clear: boolean, interruptedAt?: string) => Promise<void>;
-  /** The thread's revision after the run's last save. */
-  savedRevision?: bigint;
-  /** Once one save of a loop fails, later ones would leave a history with a hole in it. */
-  failure?: unknown;
-  readonly #writerId = randomUUID();
-
-  constructor(
-    readonly owner: Runs,
-    readonly threadId: string,
-    readonly isLoop: boolean,
-    readonly leaseId: string,
-    /** Whether its saves are conditional. */
-    public checked: boolean,
-    id?: unknown,
-  ) {
-    this.id = typeof id === "string" && id ? id : randomUUID();
-  }
-
-  condition(): Condition {
-    if (this.failure) throw this.failure;
-    const { leaseId, revision } = this;
-    if (!this.checked || revision === undefined) return { leaseId };
-    return { leaseId, writerId: this.#writerId, expectedRevision: this.#saved ? undefined : BigInt(revision) };
-  }
-
-  acknowledged(revision: bigint): void {
-    this.savedRevision = revision;
-  }
-
-  get #saved(): boolean {
-    return this.savedRevision !== undefined;
-  }
-
-  failed(cause: unknown): unknown {
-    if (this.failure) return this.failure;
-    let error = cause;
-    if (cause instanceof ConflictError) {
-      const kept = this.#saved ? "Its earlier steps are kept." : "Nothing of it was stored.";
-      const message = `This run was refused, because the thread changed under it: ${cause.message}. ${kept}`;
-      error = new ConflictError(message, cause.revision, cause.headId, this.#saved);
-    }
-    if (this.isLoop) this.failure = error;
-    return error;
-  }
-}
+import { LRUCache } from "lru-cache";
+import { ambientConfig, controlOf, isLoopConfig, isNested, Progress } from "./internals.js";
+import { Run, type RunOptions } from "./run.js";
 
 interface Scope {
   /** The loops around this code, innermost last. */
@@ -77,67 +17,114 @@ interface Scope {
   edit?: Run;
 }
 
+/** Runs that start one another without end, or that share a busy thread, must not keep an endless list. */
+const MOST_REMEMBERED = 32;
+
 const scopes = new AsyncLocalStorage<Scope>();
 // Before Node.js 24, promises carry no context until a storage is first used. The first run's scope would be global.
 scopes.run({ loops: [] }, () => {});
 
-/** The innermost loop around the calling code. */
+/** Returns the innermost loop around the calling code. */
 export function currentLoop(): Run | undefined {
   return scopes.getStore()?.loops.at(-1);
 }
 
-export function isNested(config: RunnableConfig): boolean {
-  return config.configurable?.__pregel_read !== undefined;
-}
-
-function isLoopConfig(config: RunnableConfig): boolean {
-  const { control, executionInfo } = config as { control?: unknown; executionInfo?: unknown };
-  // A node has `control` too, and may lend its config to `getState`.
-  return control !== undefined && config.metadata !== undefined && (isNested(config) || executionInfo === undefined);
-}
-
 export class Runs {
+  readonly #own = new WeakSet<Run>();
   readonly #byMetadata = new WeakMap<object, Run>();
+  /** Each thread's latest loops, oldest first. They are held weakly, because a run holds its state. */
+  readonly #loops = new LRUCache<string, WeakRef<Run>[]>({ max: 50_000 });
 
   constructor(
-    private readonly checked: boolean,
+    private readonly refusesOverlaps: boolean,
     private readonly leaseFor: (threadId: string) => string,
   ) {}
 
   /** Call it before the load's first pause: only until then is the caller's async context the current one. */
   forLoad(config: RunnableConfig, threadId: string): Run {
-    const loops = scopes.getStore()?.loops ?? [];
-    let run = this.#ofLoop(config, threadId);
-    if (!run) {
-      run = this.#start(config, threadId, isLoopConfig(config));
-      scopes.enterWith(run.isLoop ? { loops: [...loops.slice(-32), run] } : { loops, edit: run });
+    const scope = scopes.getStore() ?? { loops: [] };
+    if (!isLoopConfig(config)) {
+      // If a wrapper hides the loops, a subgraph's load looks like an edit from inside another edit.
+      const hidden = isNested(ambientConfig()) && config.configurable?.checkpoint_ns ? this.#edit(threadId) : undefined;
+      const edit = this.#start(threadId, { outer: this.#enclosingLoop(threadId) ?? hidden });
+      scopes.enterWith({ loops: scope.loops, edit });
+      return edit;
     }
-    if (run.isLoop && config.metadata) this.#byMetadata.set(config.metadata, run);
+    let run = this.#knownLoop(config, threadId, isNested(config));
+    if (!run) {
+      run = this.#startLoop(config, threadId);
+      scopes.enterWith({ loops: [...scope.loops.slice(-MOST_REMEMBERED), run] });
+    }
+    this.#byMetadata.set(config.metadata as object, run);
     return run;
   }
 
   /** A save that follows no load has no revision to expect, and is unconditional. */
   forSave(config: RunnableConfig, threadId: string): Run {
-    const edit = scopes.getStore()?.edit;
-    const loaded = edit?.owner === this && edit.threadId === threadId ? edit : undefined;
-    return this.#ofLoop(config, threadId) ?? loaded ?? this.#start(config, threadId, false);
+    const loop = isLoopConfig(config) ? this.#knownLoop(config, threadId, true) : undefined;
+    return loop ?? this.#edit(threadId) ?? this.#start(threadId, { outer: this.#enclosingLoop(threadId) });
   }
 
-  /** Why the loop that is calling has to stop, if it has to. */
+  /** Returns this saver's recent loops on the thread, whether or not they have ended. */
+  loopsOn(threadId: string): Run[] {
+    return this.#loops.get(threadId)?.flatMap((loop) => loop.deref() ?? []) ?? [];
+  }
+
+  /** Whether the calling code is inside this loop. It is not if a wrapper has paused before the loop's load. */
+  isInside(run: Run): boolean {
+    return scopes.getStore()?.loops.includes(run) === true;
+  }
+
+  /** The calling code has deleted the thread or read it afresh, so its next save does not follow from its last load. */
+  forgetLoad(threadId: string): void {
+    const scope = scopes.getStore();
+    if (scope && this.#edit(threadId) && !ambientConfig()) scope.edit = undefined;
+  }
+
+  /** Returns why the loop that is calling has to stop, if it has to. */
   failure(): unknown {
     const scope = scopes.getStore();
-    return scope?.edit ? undefined : scope?.loops.at(-1)?.failure;
+    const loop = scope?.edit ? undefined : scope?.loops.at(-1);
+    // Work that a node has left running in the background is not stopped because a later run has begun.
+    return loop?.failure && (loop.progress?.isCancelled || !loop.progress?.hasEnded) ? loop.failure : undefined;
   }
 
-  #ofLoop(config: RunnableConfig, threadId: string): Run | undefined {
-    if (!isLoopConfig(config)) return undefined;
+  #edit(threadId: string): Run | undefined {
+    const edit = scopes.getStore()?.edit;
+    return edit?.threadId === threadId && this.#own.has(edit) ? edit : undefined;
+  }
+
+  #enclosingLoop(threadId: string): Run | undefined {
+    return scopes.getStore()?.loops.findLast((run) => run.threadId === threadId && this.#own.has(run));
+  }
+
+  /** A wrapper may copy the metadata or lose the async context, so a loop that has begun has two more marks. */
+  #knownLoop(config: RunnableConfig, threadId: string, hasBegun: boolean): Run | undefined {
     const known = this.#byMetadata.get(config.metadata as object);
     if (known?.threadId === threadId) return known;
-    if (!isNested(config)) return undefined;
-    return scopes.getStore()?.loops.findLast((run) => run.owner === this && run.threadId === threadId);
+    if (!hasBegun) return undefined;
+    return this.#enclosingLoop(threadId) ?? this.loopsOn(threadId).findLast((run) => run.control === controlOf(config));
   }
 
-  #start(config: RunnableConfig, threadId: string, isLoop: boolean): Run {
-    return new Run(this, threadId, isLoop, this.leaseFor(threadId), this.checked, isLoop && config.metadata?.run_id);
+  #startLoop(config: RunnableConfig, threadId: string): Run {
+    // A graph that a node calls on another thread gets a namespace with the task's id, which no other run writes.
+    const isAlone = isNested(config) && config.configurable?.checkpoint_ns?.includes(":");
+    const run = this.#start(threadId, {
+      isLoop: true,
+      isConditional: this.refusesOverlaps && !isAlone,
+      id: config.metadata?.run_id,
+      control: controlOf(config),
+      progress: new Progress(config.signal),
+    });
+    if (isAlone) return run;
+    this.#loops.set(threadId, [...(this.#loops.get(threadId) ?? []).slice(-MOST_REMEMBERED), new WeakRef(run)]);
+    return run;
+  }
+
+  #start(threadId: string, options: Partial<RunOptions>): Run {
+    const leaseId = this.leaseFor(threadId);
+    const run = new Run({ threadId, leaseId, isLoop: false, isConditional: this.refusesOverlaps, ...options });
+    this.#own.add(run);
+    return run;
   }
 }

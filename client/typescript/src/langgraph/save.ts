@@ -12,8 +12,9 @@ import {
 import { Status } from "../contract.js";
 import { encode } from "../encoding/encoder.js";
 import type { EncodedCheckpoint, EncodedTask } from "../session/outbox.js";
+import { warnOnce } from "../warnings.js";
 import { RUNTIME } from "./handoff/adapt.js";
-import type { Run } from "./runs.js";
+import type { Run } from "./run.js";
 import { NULL_TASK, nextTasks } from "./tasks.js";
 import { portable, type Values } from "./values.js";
 
@@ -23,6 +24,8 @@ export interface Destination {
   namespace: string;
   /** The name under which a namespace is stored. */
   stored(namespace: string): string;
+  /** The keys that are left out of a checkpoint's metadata. */
+  excludeMetadata: string[];
 }
 
 /** An answer that names its interrupt is filed under that id. */
@@ -33,8 +36,9 @@ const isControl = (channel: string) => /^(branch:|join:|__)/.test(channel) && ch
 export const nextNodes = (checkpoint: Checkpoint) => [...new Set(nextTasks(checkpoint).map((task) => task.name))];
 
 /** An entry that is undefined is absent, and must not fail a filter in another language. */
-export function encodeMetadata(metadata: object): Buffer {
-  return encode(Object.fromEntries(Object.entries(metadata).filter(([, value]) => value !== undefined)), portable);
+export function encodeMetadata(metadata: object, excluded: string[] = []): Buffer {
+  const kept = Object.entries(metadata).filter(([key, value]) => value !== undefined && !excluded.includes(key));
+  return encode(Object.fromEntries(kept), portable);
 }
 
 function ownerOf({ namespace, stored }: Destination, parents: Record<string, string> = {}) {
@@ -52,7 +56,7 @@ export async function encodeCheckpoint(
   parentId: string,
   checkpoint: Checkpoint,
   metadata: CheckpointMetadata,
-  newVersions: ChannelVersions,
+  newVersions: ChannelVersions = checkpoint.channel_versions,
 ): Promise<EncodedCheckpoint> {
   const { run, namespace } = to;
   const { id, channel_values: channels, ...fields } = checkpoint;
@@ -62,17 +66,23 @@ export async function encodeCheckpoint(
 
   // A value that is not new is inherited, and a first checkpoint has nothing to inherit from, unless it is a copy.
   const inherits = parentId !== "" || metadata.source === "fork";
-  const isKept = (channel: string) =>
-    isControl(channel) && channels[channel] === undefined
-      ? false
-      : inherits || channel in newVersions || !(channel in checkpoint.channel_versions);
+  const isKept = (channel: string) => {
+    if (isControl(channel) && channels[channel] === undefined) return false;
+    if (inherits || channel in newVersions || !(channel in checkpoint.channel_versions)) return true;
+    warnOnce(
+      "newVersions",
+      `The value of ${JSON.stringify(channel)} was not stored: put got a checkpoint with no parent, and newVersions ` +
+        "does not name that key. To copy a checkpoint, pass its channel_versions as newVersions.",
+    );
+    return false;
+  };
   const encoded: EncodedCheckpoint = {
     id,
     parentId,
     namespace: to.stored(namespace),
     values: new Map(),
     runtimeValues: new Map([["checkpoint", encode(fields)]]),
-    metadata: encodeMetadata(run.isLoop ? { ...metadata, run_id: run.id } : metadata),
+    metadata: encodeMetadata(run.isLoop ? { ...metadata, run_id: run.id } : metadata, to.excludeMetadata),
     runtime: RUNTIME,
     nodes: metadata.source === "loop" ? before?.next : [],
     next,

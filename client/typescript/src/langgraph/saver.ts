@@ -15,25 +15,32 @@ import {
 import { checkOptions, count, names } from "../arguments.js";
 import { Client } from "../client.js";
 import { Status } from "../contract.js";
-import { HandoffError, InvalidArgumentError } from "../errors.js";
+import { AlreadyExistsError, DataLossError, HandoffError, InvalidArgumentError } from "../errors.js";
 import type { Lease, LeaseOptions } from "../session/leases.js";
+import type { Save } from "../session/outbox.js";
 import { type OnceOptions, once } from "../session/receipts.js";
 import { CLIENT_OPTIONS, type ClientOptions, Session, threadIdOf } from "../session/session.js";
 import { inline } from "../session/sharing.js";
 import { CHANGES, type ForkOptions, fork, type ThreadChanges, type ThreadId, wireChanges } from "../threads.js";
-import { checkExpected, expecting, revisionOf, snapshotConfig } from "./expect.js";
+import { warnOnce } from "../warnings.js";
+import { expecting, revisionOf, snapshotConfig } from "./expect.js";
+import { ambientConfig, isNested } from "./internals.js";
 import { configFor, Loader } from "./load.js";
-import { isNested, type Run, Runs } from "./runs.js";
+import type { Run } from "./run.js";
+import { Runs } from "./runs.js";
 import { type Destination, encodeCheckpoint, encodeMetadata, encodeTask, nextNodes } from "./save.js";
+import { Starter } from "./start.js";
 import { Values } from "./values.js";
 
 export interface RemoteSaverOptions extends ClientOptions, Omit<ThreadChanges, "labels"> {
   /** What becomes of the second of two overlapping runs: a ConflictError (the default), or a branch. */
   onConflict?: "error" | "branch";
-  /** The keys of `configurable` or `metadata` that label a run's thread, or a function that gives the labels. */
+  /** The keys of `configurable`, `metadata` or `context` that label a run's thread, or a function that gives labels. */
   labels?: string[] | ((config: RunnableConfig) => Record<string, string>);
   /** Every state value and write goes through it. Other languages cannot read them then. */
   serde?: SerializerProtocol;
+  /** The keys to leave out of stored metadata. `updateState` can copy the config's `metadata` there. */
+  excludeMetadata?: string[];
 }
 
 const threadOf = (config: RunnableConfig) => threadIdOf(config.configurable?.thread_id);
@@ -48,16 +55,18 @@ export class RemoteSaver extends BaseCheckpointSaver {
   readonly #values: Values;
   readonly #loader: Loader;
   readonly #runs: Runs;
+  readonly #starter: Starter;
 
   /** @param address `HOST:PORT` or `tls://HOST:PORT`. Default: `CHECKPOINTD_ADDRESS`, or `127.0.0.1:7733`. */
   constructor(address?: string, options: RemoteSaverOptions = {}) {
-    checkOptions("RemoteSaver", options, ["onConflict", "serde", ...CHANGES, ...CLIENT_OPTIONS]);
+    checkOptions("RemoteSaver", options, ["onConflict", "serde", "excludeMetadata", ...CHANGES, ...CLIENT_OPTIONS]);
     super(options.serde);
     const { onConflict = "error", labels, ttl, keepLast } = options;
     if (onConflict !== "error" && onConflict !== "branch") {
       throw new InvalidArgumentError('onConflict must be "error" or "branch".');
     }
     if (typeof labels !== "function") names("labels", labels);
+    names("excludeMetadata", options.excludeMetadata);
     wireChanges({ ttl, keepLast });
     this.#options = { ...options };
     this.#session = new Session(address, options);
@@ -65,25 +74,28 @@ export class RemoteSaver extends BaseCheckpointSaver {
     this.#values = new Values(options.serde, this.#session.cacheBytes);
     this.#loader = new Loader(this.#session, this.#values);
     this.#runs = new Runs(onConflict === "error", (threadId) => this.#session.leases.idFor(threadId));
+    this.#starter = new Starter(this.#session, this.#runs);
+    // A Proxy around the saver would be the `this` of each call, and has none of its private fields.
+    for (const name of Object.getOwnPropertyNames(RemoteSaver.prototype).filter((name) => name !== "constructor")) {
+      const value = (this[name as keyof this] as () => unknown).bind(this);
+      Object.defineProperty(this, name, { value, writable: true, configurable: true });
+    }
   }
 
   async getTuple(config: RunnableConfig): Promise<CheckpointTuple | undefined> {
     if (config.configurable?.thread_id === undefined) return undefined;
     const [threadId, namespace] = [threadOf(config), namespaceOf(config)];
     const run = this.#runs.forLoad(config, threadId);
-    const isFirst = run.revision === undefined;
-    // People resume straight from a stream's interrupt, which comes before its write has landed.
-    if (isFirst) await this.#session.outbox.flushThread(threadId);
-    const { found, revision, headId } = await this.#session.get(threadId, {
-      namespace: await this.#loader.namespaces.resolve(threadId, namespace),
-      checkpointId: getCheckpointId(config),
-      leaseId: isFirst && run.isLoop ? run.leaseId : undefined,
-    });
-    if (isFirst) {
-      run.revision = revision;
-      checkExpected(config, run, headId);
-      if (run.isLoop && !isNested(config)) run.end = (clear, interruptedAt) => this.#end(run, clear, interruptedAt);
-    }
+    const isFirst = run.loadedRevision === undefined;
+    const get = async () =>
+      this.#session.get(threadId, {
+        namespace: await this.#loader.namespaces.resolve(threadId, namespace),
+        checkpointId: getCheckpointId(config),
+        leaseId: isFirst && run.isLoop ? run.leaseId : undefined,
+      });
+    const { found, revision } = await (isFirst ? this.#starter.start(run, config, get) : get());
+    run.observe(revision);
+    if (isFirst && run.isLoop && !isNested(config)) run.end = (clear, pausedAt) => this.#end(run, clear, pausedAt);
     if (!found) return undefined;
     const { tuple, obstacle } = await this.#loader.load(threadId, namespace, found);
     snapshotConfig(tuple.config, revision);
@@ -97,26 +109,19 @@ export class RemoteSaver extends BaseCheckpointSaver {
       );
     }
     // LangGraph.js drops the input of a run whose id the checkpoint has. With its own savers, none has.
-    if (run.isLoop) delete (tuple.metadata as { run_id?: string }).run_id;
+    const [metadata, ambient] = [tuple.metadata as { run_id?: string }, ambientConfig()];
+    const mayBeHiddenLoop = !isNested(ambient) && ambient?.metadata?.run_id === metadata.run_id;
+    if (run.isLoop || mayBeHiddenLoop) delete metadata.run_id;
     run.positions.set(namespace, { values: tuple.checkpoint.channel_values, next: nextNodes(tuple.checkpoint) });
     return tuple;
   }
 
   async *list(config: RunnableConfig, options: CheckpointListOptions = {}): AsyncGenerator<CheckpointTuple> {
     const { thread_id: thread, checkpoint_ns: namespace } = config.configurable ?? {};
-    let left = count("limit", options.limit) ?? Infinity;
-    if (thread === undefined) {
-      for await (const { threadId } of this.#session.threads({})) {
-        const inThread = { configurable: { ...config.configurable, thread_id: threadId } };
-        for await (const tuple of this.list(inThread, { ...options, limit: left === Infinity ? undefined : left })) {
-          left--;
-          yield tuple;
-        }
-        if (!left) return;
-      }
-      return;
-    }
+    const left = count("limit", options.limit) ?? Infinity;
+    if (thread === undefined) return yield* this.#listAllThreads(config, options, left);
     const threadId = threadIdOf(thread);
+    this.#runs.forgetLoad(threadId);
     await this.#session.outbox.flushThread(threadId);
     const only = getCheckpointId(config);
     const query = {
@@ -143,12 +148,14 @@ export class RemoteSaver extends BaseCheckpointSaver {
   ): Promise<RunnableConfig> {
     const to = this.#destination(config);
     const changes = this.#changes(config);
+    if (metadata?.source === "loop") this.#warnIfHidden(to.run);
     const encoding = encodeCheckpoint(this.#values, to, getCheckpointId(config), checkpoint, metadata, newVersions);
-    await this.#session.outbox.save(
-      to.run.threadId,
-      to.run,
-      encoding.then((checkpoint) => ({ checkpoint, changes })),
-    );
+    const save = encoding.then((checkpoint) => ({ checkpoint, changes }));
+    await this.#save(to.run, save).catch((error) => {
+      if (!(error instanceof AlreadyExistsError)) throw error;
+      const message = `A stored checkpoint cannot be changed (${error.message}). Put the edit under a new id, as its child.`;
+      throw new AlreadyExistsError(message);
+    });
     return configFor(to.run.threadId, to.namespace, checkpoint.id);
   }
 
@@ -159,14 +166,12 @@ export class RemoteSaver extends BaseCheckpointSaver {
     if (!writes.length) return;
     const changes = this.#changes(config);
     const encoding = encodeTask(this.#values, to, checkpointId, writes, taskId, taskPath);
-    await this.#session.outbox.save(
-      to.run.threadId,
-      to.run,
-      encoding.then((task) => ({ task, changes })),
-    );
+    const save = encoding.then((task) => ({ task, changes }));
+    await this.#save(to.run, save);
   }
 
   async deleteThread(threadId: ThreadId): Promise<void> {
+    this.#runs.forgetLoad(threadIdOf(threadId));
     await this.client.delete(threadId);
   }
 
@@ -199,15 +204,16 @@ export class RemoteSaver extends BaseCheckpointSaver {
   }
 
   /**
-   * A config that runs or updates the thread only if it is still as this snapshot's config shows it. A snapshot's own
-   * config knows its revision. One that was rebuilt from ids compares only the head, unless you give the revision too.
+   * Returns a config that runs or updates the thread only if it is still as this snapshot's config shows it, and no
+   * other such run is acting on it. A snapshot's own config knows its revision. One that was rebuilt from ids compares
+   * only the head, unless you give the revision too.
    */
   expect(config: RunnableConfig, options: { revision?: number } = {}): RunnableConfig {
     checkOptions("expect", options, ["revision"]);
     return expecting(config, threadOf(config), options.revision);
   }
 
-  /** The revision at which this snapshot's config was read: for a page to send back to `expect`. */
+  /** Returns the revision at which this snapshot's config was read, for a page to send back to `expect`. */
   revision(config: RunnableConfig): number {
     return revisionOf(config);
   }
@@ -217,7 +223,7 @@ export class RemoteSaver extends BaseCheckpointSaver {
     return this.client.lease(threadOf(config), work, options);
   }
 
-  /** In a node: runs `effect` unless the thread has a receipt under `key`, and returns its recorded result. */
+  /** Call it in a node. It runs `effect` unless the thread has a receipt under `key`, and returns its recorded result. */
   async once<T>(
     config: RunnableConfig,
     key: string,
@@ -241,26 +247,72 @@ export class RemoteSaver extends BaseCheckpointSaver {
     return this.#session.close();
   }
 
-  async #end(run: Run, clear: boolean, interruptedAt?: string): Promise<void> {
-    if (run.savedRevision === undefined) return;
-    if (clear) await this.#session.delete(run.threadId, run.savedRevision);
-    else if (interruptedAt) {
-      const task = { checkpointId: interruptedAt, status: Status.INTERRUPTED, runId: run.id, writes: [] };
-      await this.#session.outbox.save(run.threadId, run, { task });
+  /** A damaged thread hides no other: its error is thrown after the rest have been listed. */
+  async *#listAllThreads(config: RunnableConfig, options: CheckpointListOptions, limit: number) {
+    let [left, damaged] = [limit, [] as string[]];
+    for await (const { threadId } of this.#session.threads({})) {
+      const inThread = { configurable: { ...config.configurable, thread_id: threadId } };
+      try {
+        for await (const tuple of this.list(inThread, { ...options, limit: left === Infinity ? undefined : left })) {
+          left--;
+          yield tuple;
+        }
+      } catch (error) {
+        if (!(error instanceof DataLossError)) throw error;
+        damaged.push(`${JSON.stringify(threadId)}: ${error.message}`);
+      }
+      if (!left) break;
     }
+    if (!damaged.length) return;
+    throw new DataLossError(`The listing is incomplete for ${damaged.length} of the threads, such as ${damaged[0]}`);
+  }
+
+  async #save(run: Run, save: Promise<Save>): Promise<void> {
+    const answer = this.#session.outbox.save(run.threadId, run, save);
+    await (run.claim ? run.claim.track(save, answer) : answer);
+  }
+
+  async #end(run: Run, clear: boolean, interruptedAt?: string): Promise<void> {
+    try {
+      if (run.savedRevision === undefined || run.failure) return;
+      if (clear) await this.#session.delete(run.threadId, BigInt(run.savedRevision));
+      else if (interruptedAt) {
+        const task = { checkpointId: interruptedAt, status: Status.INTERRUPTED, runId: run.id, writes: [] };
+        await this.#session.outbox.save(run.threadId, run, { task });
+      }
+    } finally {
+      await run.claim?.release();
+    }
+  }
+
+  /** Call it for a checkpoint that a graph's loop has made. */
+  #warnIfHidden(run: Run): void {
+    if (run.isLoop ? this.#runs.isInside(run) : !ambientConfig()) return;
+    warnOnce(
+      "wrapper",
+      "A wrapper around the saver hides the run from it. Overlapping runs or edits may go unnoticed, a cancelled run " +
+        "may write late, a refused run may go on to its end, and Cleanup and run ids may be off. expect still holds. " +
+        "Have the wrapper pass the whole config on, and call getTuple before its first await.",
+    );
   }
 
   #destination(config: RunnableConfig): Destination {
     const threadId = threadOf(config);
+    const run = this.#runs.forSave(config, threadId);
+    if (!run.isLoop) this.#starter.beforeEdit(run, config);
     const stored = (namespace: string) => this.#loader.namespaces.stored(threadId, namespace);
-    return { run: this.#runs.forSave(config, threadId), namespace: namespaceOf(config), stored };
+    return { run, namespace: namespaceOf(config), stored, excludeMetadata: this.#options.excludeMetadata ?? [] };
   }
 
-  #changes(config: RunnableConfig) {
+  #changes(config: RunnableConfig & { context?: Record<string, unknown> }) {
     const { labels = [], ttl, keepLast } = this.#options;
     if (!Array.isArray(labels)) return wireChanges({ labels: labels(config), ttl, keepLast });
-    const found = labels.map((key) => [key, config.configurable?.[key] ?? config.metadata?.[key]]);
-    const given = found.filter(([, value]) => value != null).map(([key, value]) => [key, String(value)]);
-    return wireChanges({ labels: Object.fromEntries(given), ttl, keepLast });
+    // A host may fill a key that it knows with empty text, which must not hide the caller's value.
+    const found = labels.flatMap((key) => {
+      const values = [config.configurable, config.metadata, config.context].map((source) => source?.[key]);
+      const value = values.find((value) => value != null && value !== "");
+      return value === undefined ? [] : [[key, String(value)]];
+    });
+    return wireChanges({ labels: Object.fromEntries(found), ttl, keepLast });
   }
 }

@@ -1,5 +1,6 @@
 /** LangGraph's values in the portable encoding, or through the user's own serializer. */
 import { createHash } from "node:crypto";
+import { Document } from "@langchain/core/documents";
 import type { Serializable } from "@langchain/core/load/serializable";
 import * as messages from "@langchain/core/messages";
 import { Overwrite, Send } from "@langchain/langgraph";
@@ -12,7 +13,7 @@ import {
 } from "@langchain/langgraph-checkpoint";
 import { LRUCache } from "lru-cache";
 import { decodeInto } from "../encoding/decoder.js";
-import { encode, encodeEntry } from "../encoding/encoder.js";
+import { encode, encodeEntry, hasMessageShape } from "../encoding/encoder.js";
 import { type Dialect, isPlainObject, Message, Opaque, setOwn, TypedObject } from "../encoding/types.js";
 import { buildMessage, lowerMessage } from "./messages.js";
 import { BRANCH, isDeferred } from "./tasks.js";
@@ -21,6 +22,7 @@ type Fields = Record<string, unknown>;
 
 const LANGGRAPH = "langgraph";
 const SERIALIZABLE = "Serializable";
+const DOCUMENT = "Document";
 const stock = new JsonPlusSerializer();
 
 function lowerSend({ node, args, timeout }: Send): TypedObject {
@@ -43,7 +45,10 @@ function buildSend({ node, arg, timeout }: Fields): Send {
 }
 
 function lower(value: object): Message | TypedObject | undefined {
-  if (messages.BaseMessage.isInstance(value)) return lowerMessage(value);
+  // A message that does not fit the shared shape, such as one with a number for its id, is kept in LangChain's form.
+  const message = messages.BaseMessage.isInstance(value) ? lowerMessage(value) : undefined;
+  if (message && hasMessageShape(message)) return message;
+  if (value.constructor === Document) return new TypedObject("js", DOCUMENT, { ...(value as object) });
   if (isDeltaSnapshot(value)) return new TypedObject(LANGGRAPH, "DeltaSnapshot", value.value);
   const { lg_name: name, lc_serializable: serializable } = value as Fields;
   if (name === "Send") return lowerSend(value as Send);
@@ -55,14 +60,23 @@ function lower(value: object): Message | TypedObject | undefined {
 
 function build(value: Message | TypedObject | Opaque): unknown {
   if (value instanceof Message) return buildMessage(value);
-  if (!(value instanceof TypedObject) || value.language !== LANGGRAPH) return value;
+  if (!(value instanceof TypedObject)) return value;
+  if (value.language === "js" && value.type === DOCUMENT && isPlainObject(value.value)) {
+    return Object.setPrototypeOf(value.value, Document.prototype);
+  }
+  if (value.language !== LANGGRAPH) return value;
   if (value.type === "DeltaSnapshot") return new DeltaSnapshot(value.value);
   if (value.type === "Overwrite") return new Overwrite(value.value);
   return value.type === "Send" ? buildSend(value.value as Fields) : value;
 }
 
+/** Classes are compared by name, because a program may have loaded two copies of LangChain. */
+function keepsClass(value: object): boolean {
+  return !messages.BaseMessage.isInstance(value) || Object.hasOwn(messages, value.constructor.name);
+}
+
 /** A cycle is replaced by the same text as in LangGraph's own serializer. */
-export const portable: Dialect = { lower, build, cycle: "[Circular]" };
+export const portable: Dialect = { lower, build, keepsClass, cycle: "[Circular]" };
 
 /** Python's barrier has to be a set, and JavaScript's is an array. */
 function convertJoin(value: unknown, convert: (names: Iterable<unknown>) => unknown): unknown {
@@ -88,7 +102,7 @@ function fingerprint(item: unknown): string | undefined {
     return hidden ? new TypedObject("", "", null) : lower(value);
   };
   try {
-    const data = encode(item, { lower: watch });
+    const data = encode(item, { lower: watch, isQuiet: true });
     return hidden ? undefined : createHash("sha256").update(data).digest("base64");
   } catch {
     return undefined;

@@ -103,7 +103,8 @@ export class Leases {
       const askedAt = performance.now();
       if (askedAt >= lastsUntil) throw new LeaseLostError("The lease could not be renewed in time.", { cause });
       try {
-        const timeoutMs = Math.min(lastsUntil - askedAt, this.connection.timeoutMs);
+        // A renewal that hangs must leave time for another.
+        const timeoutMs = Math.min(ttlMs / 3, lastsUntil - askedAt, this.connection.timeoutMs);
         await this.connection.call("acquireLease", { ...request, renew: true }, timeoutMs);
         [lastsUntil, due, cause] = [askedAt + ttlMs, askedAt + ttlMs / 3, undefined];
       } catch (error) {

@@ -1,7 +1,7 @@
 /** Sends each thread's writes in order, one request at a time. Saves that wait together share a request. */
 import { AsyncResource } from "node:async_hooks";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { ValueNotHeldError } from "../errors.js";
+import { DataLossError, LimitExceededError, UnimplementedError, ValueNotHeldError } from "../errors.js";
 import type { Connection, Request, Response } from "../transport/connection.js";
 import { inline, Outgoing } from "./sharing.js";
 import type { ValueCache } from "./value-cache.js";
@@ -58,6 +58,8 @@ interface Queue {
 const BATCH_BYTES = 4 * 1024 * 1024;
 const BATCH_SAVES = 500;
 const LONGEST_BACKLOG_MS = 5_000;
+/** A smaller save costs too little to ask the server for its limit first. */
+const LARGE_SAVE_BYTES = 1024 * 1024;
 
 function sizeOf({ task, checkpoint }: Save): number {
   const values = task?.writes.map((write) => write.value) ?? [];
@@ -80,6 +82,8 @@ function takeBatch(waiting: QueuedSave[]): QueuedSave[] {
 
 export class Outbox {
   readonly #queues = new Map<string, Queue>();
+  /** The largest save that is sent without asking the server. */
+  #acceptedBytes = LARGE_SAVE_BYTES;
 
   constructor(
     private readonly connection: Connection,
@@ -134,7 +138,7 @@ export class Outbox {
       if (!batch.length) continue;
       const { writer, context } = batch.at(-1) as QueuedSave;
       try {
-        const answer = await context.runInAsyncScope(() => this.#sendShared(threadId, batch));
+        const answer = await context.runInAsyncScope(() => this.#sendBatch(threadId, batch));
         writer.acknowledged?.(answer.revision);
         for (const save of batch) save.resolve(answer);
       } catch (cause) {
@@ -145,17 +149,36 @@ export class Outbox {
     this.#queues.delete(threadId);
   }
 
-  async #sendShared(threadId: string, batch: QueuedSave[]): Promise<Answer> {
+  async #sendBatch(threadId: string, batch: QueuedSave[]): Promise<Answer> {
+    const largest = Math.max(...batch.map(sizeOf));
+    if (largest > this.#acceptedBytes) await this.#checkSize(largest);
     try {
-      return await this.#send(threadId, batch, new Outgoing(this.cache, threadId));
+      return await this.#send(threadId, batch);
     } catch (error) {
+      if (error instanceof ValueNotHeldError || error instanceof DataLossError) this.cache.forget(threadId);
       if (!(error instanceof ValueNotHeldError)) throw error;
-      this.cache.forget(threadId);
-      return this.#send(threadId, batch, new Outgoing(this.cache, threadId));
+      return this.#send(threadId, batch);
     }
   }
 
-  async #send(threadId: string, batch: QueuedSave[], outgoing: Outgoing): Promise<Answer> {
+  /** Cutting and hashing a huge value takes seconds, so one that the server would refuse is refused before that. */
+  async #checkSize(size: number): Promise<void> {
+    try {
+      this.#acceptedBytes = Number((await this.connection.call("getServerInfo", {})).maxCheckpointBytes);
+    } catch (error) {
+      if (!(error instanceof UnimplementedError)) throw error;
+      this.#acceptedBytes = Infinity;
+    }
+    if (size <= this.#acceptedBytes) return;
+    const [given, most] = [size, this.#acceptedBytes].map((bytes) => bytes.toLocaleString("en-US"));
+    const message =
+      `The values of this save take ${given} bytes, and the server's limit on the checkpoint size is ${most}. ` +
+      "Keep large data outside the state, or start the server with a higher --max-checkpoint-size.";
+    throw new LimitExceededError(message, "checkpoint size", this.#acceptedBytes);
+  }
+
+  async #send(threadId: string, batch: QueuedSave[]): Promise<Answer> {
+    const outgoing = new Outgoing(this.cache, threadId);
     const { writer, checkpoint, followHead, changes } = batch.at(-1) as QueuedSave;
     const condition = writer.condition();
     const share = (values: Map<string, Buffer>) =>

@@ -1,8 +1,9 @@
 /** What a Client and a saver share: the connection, and what they know of each thread. */
 
 import type { Checkpoint, Thread } from "../contract.js";
-import { InvalidArgumentError } from "../errors.js";
-import { Connection, type ConnectionOptions, type Request } from "../transport/connection.js";
+import { DataLossError, InvalidArgumentError, UnimplementedError } from "../errors.js";
+import { Connection, type ConnectionOptions, type Request, type Response } from "../transport/connection.js";
+import { Claims } from "./claims.js";
 import { Leases } from "./leases.js";
 import { Outbox } from "./outbox.js";
 import { Incoming } from "./sharing.js";
@@ -37,6 +38,7 @@ export class Session {
   readonly cacheBytes: number;
   readonly outbox: Outbox;
   readonly leases: Leases;
+  readonly claims: Claims;
   readonly #cache: ValueCache;
 
   constructor(address: string | undefined, options: ClientOptions) {
@@ -48,11 +50,13 @@ export class Session {
     this.#cache = new ValueCache(this.cacheBytes);
     this.outbox = new Outbox(this.connection, this.#cache);
     this.leases = new Leases(this.connection, (threadId) => this.outbox.flushThread(threadId));
+    this.claims = new Claims(this.connection);
   }
 
   async close(): Promise<void> {
     await this.outbox.close();
-    this.connection.close();
+    await this.claims.close();
+    await this.connection.close();
   }
 
   async get(threadId: string, request: Request<"get">): Promise<{ revision: number; headId: string; found?: Fetched }> {
@@ -102,14 +106,36 @@ export class Session {
     } while (pageToken);
   }
 
+  /** A damaged thread hides no other: the listing gives all the rest, and then throws a DataLossError. */
   async *threads(request: Request<"listThreads">, limit = Infinity): AsyncGenerator<Thread> {
+    let damaged = 0;
     for (let pageToken = "", left = limit; left > 0; ) {
-      const page = { pageToken, pageSize: Math.min(Math.ceil(left), 100) };
-      const answer = await this.connection.call("listThreads", { ...request, ...page } as never);
+      const answer = await this.#threadsPage({
+        ...request,
+        pageToken,
+        pageSize: Math.min(Math.ceil(left), 100),
+      } as never);
       yield* answer.threads;
+      damaged += answer.damagedCount;
       left -= answer.threads.length;
       pageToken = answer.nextPageToken;
-      if (!pageToken) return;
+      if (!pageToken) break;
+    }
+    if (!damaged) return;
+    throw new DataLossError(
+      `The listing left out ${damaged} damaged ${damaged === 1 ? "thread" : "threads"}. ` +
+        "Restore the database from a backup, or delete each damaged thread by its id.",
+    );
+  }
+
+  async #threadsPage(request: Request<"listThreads">): Promise<Response<"listThreads">> {
+    try {
+      return await this.connection.call("listThreads", request);
+    } catch (damage) {
+      if (!(damage instanceof DataLossError) || request.threadId) throw damage;
+      return this.connection.call("listThreads", { ...request, skipDamaged: true } as never).catch((error) => {
+        throw error instanceof UnimplementedError ? damage : error;
+      });
     }
   }
 

@@ -1,7 +1,7 @@
 /** One gRPC channel, with deadlines and retries. No gRPC type leaves this folder. */
 import { randomUUID } from "node:crypto";
 import { createRequire } from "node:module";
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import {
   create,
   type DescMessage,
@@ -30,7 +30,7 @@ export type Response<M extends Unary> = MessageShape<Methods[M]["output"]>;
 
 /** The server remembers a request's answer for longer than this, so a retry within it stores nothing twice. */
 const LONGEST_TIMEOUT_MS = 600_000;
-const READS: Unary[] = ["get", "list", "listDeltas", "listThreads"];
+const READS: Unary[] = ["get", "list", "listDeltas", "listThreads", "getServerInfo"];
 
 const CHANNEL: ChannelOptions = {
   "grpc.max_receive_message_length": -1,
@@ -76,6 +76,7 @@ export class Connection {
   readonly #channel: Client;
   readonly #target: string;
   readonly #token?: string;
+  readonly #writes = new Set<Promise<unknown>>();
   #closed = false;
   #pipeline?: Pipeline;
   #answeredAt = -Infinity;
@@ -91,14 +92,24 @@ export class Connection {
     this.#channel = new Client(target, credentials, CHANNEL);
   }
 
-  close(): void {
+  /** Waits for the writes in flight, and for those that were begun in this turn of the event loop. */
+  async close(): Promise<void> {
+    await nextTurn();
+    await Promise.allSettled(this.#writes);
     this.#closed = true;
     this.#pipeline?.retire();
     this.#channel.close();
   }
 
-  /** Gives the request an id, if it takes one, and sends those same bytes until there is an answer. */
   async call<M extends Unary>(name: M, init: Request<M>, timeoutMs = this.timeoutMs): Promise<Response<M>> {
+    const answer = this.#callWithRetries(name, init, timeoutMs);
+    if (READS.includes(name)) return answer;
+    this.#writes.add(answer);
+    return answer.finally(() => this.#writes.delete(answer));
+  }
+
+  /** Gives the request an id, if it takes one, and sends those same bytes until there is an answer. */
+  async #callWithRetries<M extends Unary>(name: M, init: Request<M>, timeoutMs: number): Promise<Response<M>> {
     const method = CheckpointService.method[name as Unary];
     const bytes = serialize(method.input, init);
     const deadline = performance.now() + timeoutMs;

@@ -5,7 +5,7 @@ import * as errors from "../errors.js";
 
 export interface Failure {
   error: errors.CheckpointdError;
-  /** "refused": nothing was done, so far. "lost": the call may have taken effect. */
+  /** It is set if the call can be tried again. A refused call did nothing, and a lost one may have taken effect. */
   retry?: "refused" | "lost";
 }
 
@@ -19,10 +19,13 @@ const BY_REASON: Record<string, new (message: string) => errors.CheckpointdError
   PERMISSION_DENIED: errors.AccessDeniedError,
   STORE_FULL: errors.StoreFullError,
   DATA_LOSS: errors.DataLossError,
+  UNIMPLEMENTED: errors.UnimplementedError,
 };
 
 /** grpc-js reports a connection that breaks during a call as any of these. */
-const BROKEN = [status.UNAVAILABLE, status.DEADLINE_EXCEEDED, status.CANCELLED, status.INTERNAL];
+const BROKEN = [status.UNAVAILABLE, status.DEADLINE_EXCEEDED, status.CANCELLED, status.INTERNAL, status.UNKNOWN];
+/** These are the words of grpc-js for a call that it had no connection to send on. */
+const NEVER_SENT = /^(\w+: )?(No connection established|Name resolution failed)/;
 
 /** The values of one field of text, bytes or messages. */
 function field(message: Uint8Array | undefined, wanted: number): Uint8Array[] {
@@ -58,7 +61,12 @@ export function lost(message: string): Failure {
   return { error: new errors.UnavailableError(message), retry: "lost" };
 }
 
+function refused(message: string): Failure {
+  return { error: new errors.UnavailableError(message), retry: "refused" };
+}
+
 export function classify({ code, details, metadata }: ServiceError): Failure {
+  if (code === status.UNAVAILABLE && NEVER_SENT.test(details)) return refused(details);
   return failureOf(code, details, metadata.get("grpc-status-details-bin")[0] as Buffer | undefined);
 }
 
@@ -73,7 +81,7 @@ function failureOf(code: status, message: string, wrapper: Uint8Array | undefine
   const { reason, details } = info ?? { reason: status[code], details: {} as Record<string, string> };
   switch (reason) {
     case "OVERLOADED":
-      return { error: new errors.UnavailableError(message), retry: "refused" };
+      return refused(message);
     case "CONFLICT":
       return { error: new errors.ConflictError(message, Number(details.revision), details.head_id || undefined) };
     case "LEASE_HELD":
@@ -82,7 +90,7 @@ function failureOf(code: status, message: string, wrapper: Uint8Array | undefine
       return { error: new errors.LimitExceededError(message, details.limit ?? "", Number(details.max)) };
     case "RESOURCE_EXHAUSTED": {
       const max = /larger than max \(\d+ vs\.? (\d+)\)/.exec(message)?.[1];
-      if (!max) return lost(message);
+      if (!max) return refused(message);
       return { error: new errors.LimitExceededError(`The request is too large: ${message}`, "request", Number(max)) };
     }
     default:

@@ -1,0 +1,90 @@
+/** What happens before a run has its first checkpoint: earlier runs give way, and its expectation is checked. */
+import { setImmediate as nextTurn } from "node:timers/promises";
+import type { RunnableConfig } from "@langchain/core/runnables";
+import { getCheckpointId } from "@langchain/langgraph-checkpoint";
+import { InvalidArgumentError } from "../errors.js";
+import type { Session } from "../session/session.js";
+import { checkExpected, expectedOf, RunClaim } from "./expect.js";
+import { ambientConfig, isNested, Progress } from "./internals.js";
+import type { Run } from "./run.js";
+import type { Runs } from "./runs.js";
+
+type Answer = Awaited<ReturnType<Session["get"]>>;
+
+/** Returns the config of a root graph with `expect`, if the caller is its loop and a wrapper has hidden that. */
+function hiddenExpectation(run: Run): RunnableConfig | undefined {
+  const ambient = run.isLoop ? undefined : ambientConfig();
+  return ambient?.signal && !isNested(ambient) && expectedOf(ambient, run.threadId) ? ambient : undefined;
+}
+
+export class Starter {
+  /** These runs took a thread from a run that had saved nothing. */
+  readonly #displacing = new WeakSet<Run>();
+
+  constructor(
+    private readonly session: Session,
+    private readonly runs: Runs,
+  ) {}
+
+  /** Makes a run's first load, with `get`. */
+  async start(run: Run, config: RunnableConfig, get: () => Promise<Answer>): Promise<Answer> {
+    const hidden = getCheckpointId(config) ? undefined : hiddenExpectation(run);
+    const progress = run.progress ?? (hidden && new Progress(hidden.signal));
+    const expected = expectedOf(hidden ?? config, run.threadId);
+    const earlier = this.runs.loopsOn(run.threadId).filter((other) => other !== run);
+    // A run that is still loading has started together with this one. Of those two, the first to save wins.
+    const loaded = earlier.filter((other) => other.loadedRevision !== undefined);
+
+    // A stream shows an interrupt, and a cancelled call rejects, before that run has handed over its last saves.
+    await nextTurn();
+    await this.session.outbox.flushThread(run.threadId);
+    if (run.isLoop && this.#supersedeCancelled(earlier)) await this.session.outbox.flushThread(run.threadId);
+    if (expected) await Promise.all(earlier.map((other) => other.claim?.releaseIfEnded()));
+
+    let answer = await get();
+    // A run that was cancelled while it loaded must not go on to save its input, over that of a newer run.
+    if (run.isLoop) config.signal?.throwIfAborted();
+    if (run.isLoop && run.isConditional && !expected && (await this.#takeOver(run, loaded, answer)))
+      answer = await get();
+    run.loadedRevision = answer.revision;
+    if (!expected) return answer;
+
+    checkExpected(expected, answer.revision, answer.headId);
+    // The saves of a hidden loop may not be known as its own, so only its claim protects it.
+    [run.isConditional, run.respectsClaims] = [!hidden, !hidden];
+    if (progress) run.claim = await RunClaim.acquire(this.session, run, progress, answer.headId);
+    return answer;
+  }
+
+  /** Call it before each save that is not a loop's. */
+  beforeEdit(run: Run, config: RunnableConfig): void {
+    const isChecked = run.loadedRevision !== undefined || isNested(config) || hiddenExpectation(run);
+    if (!isChecked && expectedOf(config, run.threadId)) {
+      throw new InvalidArgumentError(
+        "expect cannot hold for this write, because the saver has not seen the read before it. Nothing was stored. " +
+          "If the saver has a wrapper, have that call getTuple before its first await.",
+      );
+    }
+    this.#supersedeCancelled(this.runs.loopsOn(run.threadId));
+  }
+
+  #supersedeCancelled(loops: Run[]): boolean {
+    const cancelled = loops.filter((loop) => !loop.failure && loop.progress?.isCancelled);
+    for (const loop of cancelled) loop.supersede();
+    return cancelled.length > 0;
+  }
+
+  /**
+   * A stream that its reader has dropped goes on running, and looks like any other run. So the newer run wins, and
+   * the older one gets the conflict. Returns whether that one has saved since the answer was read.
+   */
+  async #takeOver(run: Run, earlier: Run[], { revision, headId }: Answer): Promise<boolean> {
+    // With durability "exit", callers who retry at once could otherwise displace one another for ever.
+    const rivals = earlier.filter((other) => !other.failure && (other.hasSaved || !this.#displacing.has(other)));
+    if (rivals.some((other) => !other.hasSaved && !other.progress?.hasEnded)) this.#displacing.add(run);
+    for (const other of rivals) other.supersede(revision, headId || undefined);
+    if (rivals.length) await this.session.outbox.flushThread(run.threadId);
+    await Promise.all(rivals.map((other) => other.claim?.release()));
+    return rivals.some((other) => (other.savedRevision ?? 0) > revision);
+  }
+}
