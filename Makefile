@@ -31,7 +31,7 @@ bench: .venv/.installed
 
 .PHONY: robustness soak
 robustness: .venv/.installed
-	$(BIN)/pytest -s -m robustness tests/robustness $(ARGS)
+	$(BIN)/pytest -s -m robustness tests/robustness tests/runs $(ARGS)
 
 soak: .venv/.installed
 	$(BIN)/pytest -s -m soak tests/robustness
@@ -82,7 +82,7 @@ test-typescript: .venv/.installed build-typescript
 	cd $(TS) && npx vitest run
 
 # The hand-off tests run the built package.
-test-python: build-typescript
+test-python robustness: build-typescript
 build-typescript: $(TS)/dist/index.js
 
 stubs: stubs-typescript
@@ -108,7 +108,7 @@ format-java:
 	$(MVN) -P benchmark --quiet spotless:apply
 
 # The hand-off tests run the built classes, and the examples take the jars from ~/.m2.
-test-python: build-java
+test-python robustness: build-java
 build-java: $(JAVA_BUILT)
 
 build-java-benchmark: $(JAVA_BUILT)
