@@ -89,8 +89,8 @@ def test_small_calls_take_the_stream_unless_the_program_wraps_its_channels(
     sqlite_server, thread_id, monkeypatch, is_wrapped
 ):
     """It also fails when a release of grpcio changes the private names that the stream uses."""
-    unary, send, open_channel = [], Connection.send, grpc.insecure_channel
-    monkeypatch.setattr(Connection, "send", lambda *arguments: (unary.append(arguments[1]), send(*arguments)))
+    unary, send, open_channel = [], Connection._send_unary, grpc.insecure_channel
+    monkeypatch.setattr(Connection, "_send_unary", lambda *arguments: unary.append(arguments[1]) or send(*arguments))
 
     class Passing(grpc.UnaryUnaryClientInterceptor):
         def intercept_unary_unary(self, continuation, details, request):

@@ -1,14 +1,13 @@
 """Fails when a release of LangGraph changes a private name or habit that the saver relies on."""
 
-import inspect
+import ast
 from pathlib import Path
 
 import pytest
 from langgraph._internal import _constants
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
-from langgraph.errors import GraphRecursionError
-from langgraph.pregel import _loop
+from langgraph.errors import EmptyInputError, GraphRecursionError
 from langgraph.types import Command
 
 from checkpointd.langgraph import _internals as internals
@@ -29,19 +28,18 @@ class Watcher(InMemorySaver):
         caller, configurable = internals.caller(), config["configurable"]
         self.loads.append((caller, dict(configurable), internals.graph_nodes()))
         if loop := caller.loop:
-            configurable[internals.RUN_KEY] = loop.configurable[internals.RUN_KEY] = "mark"
+            loop.mark("mark")
 
             def ended(ending):
                 self.endings.append((ending, loop.checkpoint_id, loop.last_save(), loop.pause(), len(self.saves)))
+                yield 0
 
-            async def aended(ending):
-                ended(ending)
-
-            loop.at_exit(ended, aended)
+            loop.at_exit(ended, even_if_abandoned=True)
         return super().get_tuple(config)
 
     def put(self, config, *rest):
         self.saves.append((internals.caller(), config["configurable"].get(internals.RUN_KEY)))
+        assert internals.is_graph_saving()
         return super().put(config, *rest)
 
 
@@ -127,9 +125,23 @@ def test_a_loop_tells_how_it_ended_after_its_last_save(is_async):
     assert "log" in head.metadata[internals.DELTA_COUNTERS]
 
 
-def test_an_async_loop_uses_its_chain_of_saves_only_for_their_order_and_for_sync_durability():
-    """`let_saves_overlap` rests on that. If this fails, read the new uses before you change the numbers."""
-    source = "".join(path.read_text() for path in Path(_loop.__file__).parent.glob("*.py"))
-    assert internals._KNOWS_THE_CHAIN
-    assert (source.count("_put_checkpoint_fut"), source.count("_checkpointer_put_after_previous")) == (7, 11)
-    assert list(inspect.signature(_loop.AsyncPregelLoop._put_checkpoint_after_previous).parameters)[1] == "prev"
+@blocking_and_async
+def test_a_loop_that_never_reaches_its_exit_still_tells_that_it_has_stopped(is_async):
+    graph = chain(watcher := Watcher(), node=says("a"))
+
+    with pytest.raises(EmptyInputError):
+        call(graph, "invoke", is_async, None, CONFIG)
+
+    assert [ending for ending, *_ in watcher.endings] == ["stopped"]
+
+
+def test_no_other_module_of_the_saver_spells_a_private_name_of_langgraph():
+    found = []
+    for path in Path(internals.__file__).parent.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())) if path.name != "_internals.py" else ():
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("langgraph"):
+                names = [*node.module.split("."), *(alias.name for alias in node.names)]
+                found += [(path.name, name) for name in names if name.startswith("_")]
+            elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+                found += [(path.name, node.value)] * node.value.lstrip("~").startswith(("__pregel", "branch:", "join:"))
+    assert found == []

@@ -1,4 +1,4 @@
-"""A run that is ahead of its saves commits them together, and is promised the same."""
+"""A run that is ahead of its saves, as with the default durability, is promised the same as any other."""
 
 import asyncio
 from concurrent.futures import Future
@@ -71,14 +71,15 @@ async def story(graph, config):
 
 
 @every_store
-async def test_checkpoints_that_wait_share_a_commit_and_the_run_waits_for_it(saver, config, monkeypatch):
+async def test_a_run_that_is_ahead_of_its_saves_waits_for_the_last(saver, config, monkeypatch):
     gate = Gate(monkeypatch)
     graph, running = await ahead(saver, config, ["a", "b", "c"])
-    gate.let_through(*await gate.next())
-    _, request, _ = rest = await gate.next()
+    for _ in range(4):
+        gate.let_through(*await gate.next())
+    last = await gate.next()
 
-    assert (len(request.earlier), running.done()) == (3, False)
-    gate.let_through(*rest)
+    assert not running.done()
+    gate.let_through(*last)
     assert await running == {"log": ["a", "b", "c"]}
     stock, finishing = await ahead(InMemorySaver(), config, ["a", "b", "c"])
     await finishing
@@ -113,7 +114,7 @@ async def test_nor_is_one_when_parallel_calls_of_a_subgraph_share_a_namespace(sa
     opening.cancel()
 
     stored = [one async for one in saver.alist(config)]
-    assert any(one.config["configurable"]["checkpoint_ns"] for one in stored)
+    assert [one.metadata["step"] for one in stored] == [0, -1]
     assert all(one.parent_config in [None, *(other.config for other in stored)] for one in stored)
 
 
@@ -137,18 +138,3 @@ async def test_a_refused_checkpoint_loses_none_that_came_before_it(config, monke
         opening.cancel()
 
         assert [len(values.get("log", ())) for values, _, _ in await story(graph, config)] == [1, 0, 0]
-
-
-async def test_a_subclass_that_overrides_aput_gets_one_call_at_a_time(address, config):
-    events = []
-
-    class Audited(RemoteSaver):
-        async def aput(self, *arguments):
-            events.append("begins")
-            saved = await super().aput(*arguments)
-            events.append("ends")
-            return saved
-
-    with Audited(address) as saver:
-        await (await ahead(saver, config, ["a", "b"]))[1]
-    assert events == ["begins", "ends"] * 4

@@ -1,5 +1,6 @@
 """The async client: the twin of `Client`, which documents each call."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Any, Self, Unpack
 
@@ -78,6 +79,9 @@ class AsyncClient:
     async def delete(self, thread_id: Id, *, expected_revision: int | None = None) -> bool:
         return await run_async(self._session.delete(thread_id, expected_revision))
 
+    async def release(self, thread_id: Id, *, expected_revision: int | None = None) -> int:
+        return await run_async(self._session.release(thread_id, expected_revision))
+
     async def prune(
         self,
         thread_id: Id,
@@ -129,7 +133,7 @@ class AsyncClient:
         return Once(self._session, thread_id, key, on_unknown)
 
     async def close(self) -> None:
-        self._session.connection.close()
+        await asyncio.shield(asyncio.to_thread(self._session.close))  # It goes on if the caller is cancelled.
 
     async def __aenter__(self) -> Self:
         return self

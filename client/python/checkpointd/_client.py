@@ -92,6 +92,13 @@ class Client:
         """Erases the thread. False if there was none."""
         return run(self._session.delete(thread_id, expected_revision))
 
+    def release(self, thread_id: Id, *, expected_revision: int | None = None) -> int:
+        """Archives the history, so that the thread reads as empty and can be used again.
+
+        Gives the generation that now holds the history, or 0 if there was none.
+        """
+        return run(self._session.release(thread_id, expected_revision))
+
     def prune(
         self,
         thread_id: Id,
@@ -158,7 +165,8 @@ class Client:
         return Once(self._session, thread_id, key, on_unknown)
 
     def close(self) -> None:
-        self._session.connection.close()
+        """Waits for the writes in flight, and then disconnects."""
+        self._session.close()
 
     def __enter__(self) -> Self:
         return self

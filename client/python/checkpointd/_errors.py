@@ -28,11 +28,12 @@ class InvalidArgumentError(CheckpointdError, ValueError):
 
 
 class LimitExceededError(InvalidArgumentError):
-    """Something is too long, large or deep. `limit` names it."""
+    """Something is too long, large or deep. `limit` names the limit, and `max` gives it where it is known."""
 
-    def __init__(self, message: str, limit: str = "") -> None:
+    def __init__(self, message: str, limit: str = "", max: int | None = None) -> None:
         super().__init__(message)
         self.limit = limit
+        self.max = max
 
 
 class NotFoundError(CheckpointdError, LookupError):
@@ -109,4 +110,4 @@ class DataLossError(CheckpointdError):
 
 
 class ValueNotHeldError(CheckpointdError):
-    """Private: the cache named a value that the server no longer has."""
+    """The cache named a value that the server no longer has. The outbox handles it, so no caller meets it."""

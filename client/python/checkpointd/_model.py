@@ -24,7 +24,7 @@ class Checkpoint:
     thread_id: str
     id: str
     revision: int
-    """The thread's, when this was read or written. Pass it as `expected_revision`."""
+    """The revision of the thread when this checkpoint was read or written. Pass it as `expected_revision`."""
     values: dict[str, Any]
     metadata: dict[str, Any]
     next: tuple[str, ...]
@@ -53,7 +53,7 @@ class Thread:
     updated_at: datetime
     expires_at: datetime | None
     ttl: timedelta | None
-    """Its own; zero exempts it. None follows the server, as it does for `keep_last`."""
+    """The thread's own TTL, where zero means no expiry. None follows the server, as it does for `keep_last`."""
     keep_last: int | None
     size_bytes: int
     checkpoint_count: int

@@ -19,19 +19,19 @@ class Blob:
         self.chunks = chunks
         self.size = sum(map(len, chunks))
         self.id = value_id
-        """Under which the server held it, when last heard of."""
+        """The id under which the server last held this value."""
         self._ends: list[int] | None = None
 
     def data(self) -> bytes:
         return b"".join(self.chunks)
 
     def offsets(self) -> list[int]:
-        """Of each chunk, and then of the end."""
+        """Gives the offset of each chunk, and then that of the end."""
         self._ends = self._ends or [0, *accumulate(map(len, self.chunks))]
         return self._ends
 
     def offset(self, at: int) -> int:
-        """That of one chunk. Most copies start near the front of a value, and run to its end."""
+        """Gives the offset of one chunk. Most copies start near the front of a value, and run to its end."""
         if at <= _NEAR:
             return sum(map(len, self.chunks[:at]))
         return self.size if at == len(self.chunks) else self.offsets()[at]

@@ -5,7 +5,6 @@ import random
 import socket
 import threading
 import time
-from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar, Token
@@ -24,14 +23,14 @@ from checkpointd._errors import (
 from checkpointd._session.outbox import Outbox
 from checkpointd._session.writer import random_id
 from checkpointd._transport.connection import Connection
-from checkpointd._transport.drivers import Operation, run, run_async
+from checkpointd._transport.drivers import Operation, run, run_async, spawn
 from checkpointd._units import Duration, parse_duration
 from checkpointd._v1 import checkpointd_pb2 as pb
 
-_RELEASE_SECONDS = 5.0
+RELEASE_SECONDS = 5.0
 
 _holdings: ContextVar[tuple["_Holding", ...]] = ContextVar("checkpointd_leases", default=())
-"""By context and not by client: another request in the same process is another caller."""
+"""Leases are held by a context and not by a client, because another request in the same process is another caller."""
 
 
 class _Holding:
@@ -87,10 +86,11 @@ class Lease:
         others = tuple(one for one in _holdings.get() if one is not holding)
         try:
             _holdings.reset(self._token)
-        except ValueError:  # a generator, whose steps run in whichever context asks for the next item
+        except ValueError:  # A generator runs in whichever context asks for its next item.
             holding.disowned = True
-        _holdings.set(others)  # blocks in generators need not end in order
-        yield self._leases.end(holding)
+        _holdings.set(others)  # Blocks in generators need not end in order.
+        holding.ended = True
+        yield spawn(self._leases.give_back(holding))  # It goes on if the caller is cancelled meanwhile.
 
     def __enter__(self) -> Self:
         return run(self._enter())
@@ -116,7 +116,7 @@ class Leases:
         self._is_keeping = False
 
     def find(self, thread_id: str) -> _Holding | None:
-        """The one under which the calling code runs. Work that outlives its block still names it, and is refused."""
+        """Gives the lease that the calling code runs under. Work that outlives its block names it and is refused."""
         for holding in reversed(_holdings.get()):
             if holding.owner is self and holding.thread_id == thread_id and not holding.disowned:
                 return holding
@@ -148,21 +148,17 @@ class Leases:
                 self._is_keeping = True
         return holding
 
-    def end(self, holding: _Holding) -> Future[None]:
-        """Gives the lease back once its writes have landed. That goes on if the caller is cancelled meanwhile."""
-        holding.ended, done = True, Future[None]()
-
-        def release() -> None:
-            self._drop(holding)
-            self._release(holding.thread_id, holding.id).add_done_callback(lambda _: done.set_result(None))
-
-        _detach(self._outbox.landed(holding.thread_id), release)
-        return done
+    def give_back(self, holding: _Holding) -> Operation[None]:
+        """The lease is kept until its writes have landed."""
+        yield from self._outbox.flush(holding.thread_id)
+        self._drop(holding)
+        # A lease that cannot be given back runs out, so a failure here must not hide the block's own outcome.
+        with suppress(CheckpointdError):
+            yield self._release(holding.thread_id, holding.id)
 
     def _release(self, thread_id: str, lease_id: str) -> Future[Any]:
-        """A lease that cannot be given back runs out, so a failure here must not hide the block's own outcome."""
         request = pb.ReleaseLeaseRequest(thread_id=thread_id, lease_id=lease_id)
-        return self._connection.call("ReleaseLease", request, min(_RELEASE_SECONDS, self._connection.timeout))
+        return self._connection.call("ReleaseLease", request, min(RELEASE_SECONDS, self._connection.timeout))
 
     def _drop(self, holding: _Holding) -> None:
         with self._changed:
@@ -189,13 +185,3 @@ class Leases:
             self._drop(holding)
         elif not call.exception() and holding in self._kept:
             holding.lasts_until = max(holding.lasts_until, asked_at + holding.ttl)
-
-
-def _detach(steps: Operation[None], then: Callable[[], None]) -> None:
-    """Follows steps that only wait for futures, with no caller to wait for them."""
-    with suppress(StopIteration):
-        while isinstance(step := next(steps), Future):
-            if not step.done():
-                step.add_done_callback(lambda _: _detach(steps, then))
-                return
-    then()

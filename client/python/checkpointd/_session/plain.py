@@ -14,7 +14,8 @@ from checkpointd._errors import ConflictError, InvalidArgumentError
 from checkpointd._model import Checkpoint, Status, Thread, Write, thread_of
 from checkpointd._session.blob import Blob, whole_bytes
 from checkpointd._session.outbox import Save
-from checkpointd._session.session import Loaded, Session
+from checkpointd._session.session import Loaded, Session, report_damage
+from checkpointd._session.size_limit import size_at_a_glance
 from checkpointd._session.writer import Writer, random_id
 from checkpointd._transport.drivers import Operation, Page
 from checkpointd._v1 import checkpointd_pb2 as pb
@@ -42,6 +43,7 @@ def put(
         next=arguments.texts("node name", next_nodes),
         status=arguments.status(status),
     )
+    yield from session.outbox.size_limit.check(size_at_a_glance(values.values()))
     try:
         blobs = {arguments.text("key", key): Blob(Encoder(_DIALECT).chunks(value)) for key, value in values.items()}
         if metadata:
@@ -49,7 +51,7 @@ def put(
     except TypeError as error:
         raise InvalidArgumentError(str(error)) from None
     writer = Writer(loaded=arguments.revision(expected_revision), lease_id=session.lease_id(thread_id), changes=changes)
-    response: pb.PutResponse = yield from session.outbox.save(thread_id, Save(writer, message, blobs, follow_head=True))
+    response: pb.PutResponse = yield session.outbox.save(thread_id, Save(writer, message, blobs, follow_head=True))
     return Checkpoint(
         thread_id=thread_id,
         id=message.id,
@@ -120,8 +122,8 @@ def delete_threads(session: Session, query: pb.ListThreadsRequest) -> Operation[
         raise InvalidArgumentError("say which threads to delete: give labels, a status or an idle time")
     # A label stays true of a thread that is written meanwhile. Its status and idle time may not.
     guarded, total = bool(query.status) or query.HasField("idle_for"), 0
-    while True:  # a thread that is written, or forked, during one pass is found by the next
-        rows, deleted = (yield from session.all_threads(query)), 0
+    while True:  # A thread that is written or forked during one pass is found by the next.
+        (rows, damaged), deleted = (yield from session.readable_threads(query)), 0
         for row in rows:
             if query.HasField("idle_for") and row.ttl == timedelta(0):
                 continue
@@ -131,7 +133,10 @@ def delete_threads(session: Session, query: pb.ListThreadsRequest) -> Operation[
                 continue
         total += deleted
         if not deleted:
-            return total
+            break
+    if damaged:
+        report_damage(damaged, f"They may match, and {total} others were erased")
+    return total
 
 
 def _checkpoint_of(loaded: Loaded) -> Checkpoint:

@@ -61,7 +61,7 @@ class Once:
             raise InvalidArgumentError("the effect's first parameter must take the idempotency key")
 
         def begin(args: Any, kwargs: Any) -> Operation[tuple[pb.Receipt, Callable[..., Any] | None]]:
-            # By name, so that a positional and a keyword call agree, as does a map from another language.
+            # They are recorded by name, so that positional and keyword calls agree, as do other languages.
             named = dict(list(signature.bind("", *args, **kwargs).arguments.items())[1:])
             return self._begin(effect, named or None, blocking=not is_async)
 
@@ -87,7 +87,7 @@ class Once:
     def _begin(
         self, effect: Callable[..., Any], given: Any, *, blocking: bool
     ) -> Operation[tuple[pb.Receipt, Callable[..., Any] | None]]:
-        """The receipt, and what to call if it has no result."""
+        """Gives the receipt, and what to call if it has no result."""
         encoded = self._encode("arguments", given)
         lease_id = (yield from self._admit(blocking)) if self._admit else None
         request = pb.RecordIntentRequest(
@@ -101,7 +101,7 @@ class Once:
         receipt, decode = response.receipt, self._codec.decode
         if response.created:
             return receipt, effect
-        # By value: the order of keys, the language and an encrypting serializer all change the bytes.
+        # Values are compared, since the order of keys, the language and encryption all change the bytes.
         first = whole_bytes(receipt.arguments) or b"\xc0"
         if first != encoded.data and not _same(decode(first), decode(encoded.data)):
             raise ReceiptMismatchError(
@@ -136,12 +136,12 @@ class Once:
 
 
 def _same(left: Any, right: Any) -> bool:
-    """As `==`, but true is not 1, and NaN is itself."""
+    """Compares as `==` does, except that true is not 1, and NaN is itself."""
     if isinstance(left, dict) and isinstance(right, dict):
         return left.keys() == right.keys() and all(_same(value, right[key]) for key, value in left.items())
     if isinstance(left, list | tuple) and isinstance(right, list | tuple):
         return len(left) == len(right) and all(map(_same, left, right))
-    if hasattr(left, "tolist") and hasattr(right, "tolist"):  # arrays compare item by item
+    if hasattr(left, "tolist") and hasattr(right, "tolist"):  # Arrays compare item by item.
         return _same(left.tolist(), right.tolist())
     return isinstance(left, bool) == isinstance(right, bool) and bool(
         left == right or (left != left and right != right)

@@ -1,11 +1,12 @@
 """The calls that the clients and the savers share, below any meaning that they give to values."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Literal, NamedTuple, NoReturn, TypeVar
 
 from checkpointd import _arguments as arguments
 from checkpointd._arguments import Id
-from checkpointd._errors import InvalidArgumentError
+from checkpointd._errors import CheckpointdError, DataLossError, InvalidArgumentError
 from checkpointd._model import Status, Thread, thread_of
 from checkpointd._session.blob import Blob
 from checkpointd._session.leases import Leases
@@ -14,8 +15,9 @@ from checkpointd._session.sharing import Incoming
 from checkpointd._session.value_cache import ValueCache
 from checkpointd._session.writer import random_id
 from checkpointd._transport.connection import Connection
-from checkpointd._transport.drivers import Operation, Page
-from checkpointd._transport.endpoint import ConnectionOptions
+from checkpointd._transport.drivers import Operation, Page, run
+from checkpointd._transport.endpoint import ConnectionOptions, is_forked
+from checkpointd._transport.statuses import needs_newer_server
 from checkpointd._units import Duration, parse_duration
 from checkpointd._v1 import checkpointd_pb2 as pb
 
@@ -57,8 +59,14 @@ class Session:
         self.outbox = Outbox(self.connection, self.cache)
         self.leases = Leases(self.connection, self.outbox)
 
+    def close(self) -> None:
+        """Blocks until the writes in flight have landed or failed."""
+        if not is_forked():
+            run(self.outbox.flush_all())
+        self.connection.close()
+
     def lease_id(self, thread_id: str) -> str:
-        """That of the lease that the caller holds on the thread, if it holds one."""
+        """Gives the id of the lease that the caller holds on the thread, if it holds one."""
         return holding.id if (holding := self.leases.find(thread_id)) else ""
 
     def condition(self, thread_id: str, expected_revision: int | None = None) -> pb.Condition:
@@ -119,11 +127,20 @@ class Session:
     def delete(self, thread: Id, expected_revision: int | None = None) -> Operation[bool]:
         thread_id = arguments.thread(thread)
         condition = self.condition(thread_id, expected_revision)
-        yield from self.outbox.landed(thread_id)
+        yield from self.outbox.flush(thread_id)
         request = pb.DeleteRequest(thread_id=thread_id, request_id=random_id(), condition=condition)
         response: pb.DeleteResponse = yield self.connection.call("Delete", request)
         self.cache.forget(thread_id)
         return response.deleted
+
+    def release(self, thread: Id, expected_revision: int | None) -> Operation[int]:
+        thread_id = arguments.thread(thread)
+        condition = self.condition(thread_id, expected_revision)
+        yield from self.outbox.flush(thread_id)
+        request = pb.ReleaseRequest(thread_id=thread_id, request_id=random_id(), condition=condition)
+        response: pb.ReleaseResponse = yield self.connection.call("Release", request)
+        self.cache.forget(thread_id)
+        return response.generation
 
     def fork(
         self,
@@ -145,7 +162,7 @@ class Session:
             scope=_SCOPES[scope],
             changes=changes,
         )
-        yield from self.outbox.landed(request.thread_id)
+        yield from self.outbox.flush(request.thread_id)
         response: pb.ForkResponse = yield self.connection.call("Fork", request)
         self.cache.forget(request.target_thread_id)
         return thread_of(response.thread)
@@ -169,26 +186,60 @@ class Session:
             released=released,
             validate_only=dry_run,
         )
-        yield from self.outbox.landed(thread_id)
+        yield from self.outbox.flush(thread_id)
         response: pb.PruneResponse = yield self.connection.call("Prune", request)
         return response.removed_checkpoints
 
-    def threads(self, request: pb.ListThreadsRequest, limit: int | None = None) -> Operation[Page[Thread]]:
+    def threads(
+        self, request: pb.ListThreadsRequest, limit: int | None = None, damaged: int = 0
+    ) -> Operation[Page[Thread]]:
+        """Damaged threads hide no others: the listing gives the rest, and then raises `DataLossError`."""
         if limit is not None and limit <= 0:
             return Page((), None)
         request.page_size = min(limit or 5 * _PAGE_SIZE, 5 * _PAGE_SIZE)
-        response: pb.ListThreadsResponse = yield self.connection.call("ListThreads", request)
+        response = yield from self._page_of_threads(request)
         request.page_token, left = response.next_page_token, None if limit is None else limit - len(response.threads)
-        rows: Iterator[Thread] = map(thread_of, response.threads)
-        return Page(rows, (lambda: self.threads(request, left)) if response.next_page_token else None)
+        rows, damaged = map(thread_of, response.threads), damaged + response.damaged_count
+        if response.next_page_token and left != 0:
+            return Page(rows, partial(self.threads, request, left, damaged))
+        return Page(rows, partial(report_damage, damaged) if damaged else None)
+
+    def _page_of_threads(self, request: pb.ListThreadsRequest) -> Operation[pb.ListThreadsResponse]:
+        try:
+            response: pb.ListThreadsResponse = yield self.connection.call("ListThreads", request)
+        except DataLossError as damage:
+            if request.thread_id or request.skip_damaged:
+                raise
+            request.skip_damaged = True  # It is not set from the start, because release 0.1.0 refuses it.
+            try:
+                response = yield self.connection.call("ListThreads", request)
+            except CheckpointdError as error:
+                raise (damage if needs_newer_server(error) else error) from None
+        return response
+
+    def readable_threads(self, request: pb.ListThreadsRequest) -> Operation[tuple[list[Thread], int]]:
+        """Gives all the threads that match, and the count of the damaged ones that it has left out."""
+        rows, damaged = list[Thread](), 0
+        request.page_size = 5 * _PAGE_SIZE
+        while True:
+            response = yield from self._page_of_threads(request)
+            rows += map(thread_of, response.threads)
+            request.page_token, damaged = response.next_page_token, damaged + response.damaged_count
+            if not request.page_token:
+                return rows, damaged
 
     def all_threads(self, request: pb.ListThreadsRequest) -> Operation[list[Thread]]:
-        page = yield from self.threads(request)
-        rows = list(page.items)
-        while page.following:
-            page = yield from page.following()
-            rows += page.items
+        rows, damaged = yield from self.readable_threads(request)
+        if damaged:
+            report_damage(damaged)
         return rows
+
+
+def report_damage(count: int, outcome: str = "All the others were listed") -> NoReturn:
+    raise DataLossError(
+        f"{count} damaged {'thread was' if count == 1 else 'threads were'} left out. {outcome}."
+        " The server's log tells which: delete them by id, or restore them from a backup."
+    )
 
 
 def thread_query(

@@ -33,7 +33,7 @@ class Outgoing:
             value.data = blob.data()
             return blob
         if blob not in self._local_ids and not self._cache.holds(blob):
-            blob = self._twin(blob) or self._define(blob)
+            blob = self._held_equal(blob) or self._define(blob)
         value.id = self._local_ids.get(blob) or blob.id
         self._named.append(blob)
         return blob
@@ -49,7 +49,7 @@ class Outgoing:
         place = self._places.get(chunk) or self._cache.place(chunk)
         return place if place and (place[0] in self._local_ids or self._cache.holds(place[0])) else None
 
-    def _twin(self, blob: Blob) -> Blob | None:
+    def _held_equal(self, blob: Blob) -> Blob | None:
         place = self._find(next((chunk for chunk in blob.chunks if len(chunk) >= MIN_COPY_BYTES), b""))
         return place[0] if place and place[0].size == blob.size and place[0].chunks == blob.chunks else None
 
@@ -64,7 +64,9 @@ class Outgoing:
             if place := self._find(chunks[at]):
                 source, start = place
                 length = _common_length(chunks, at, source.chunks, start)
-                chunks[at : at + length] = source.chunks[start : start + length]  # one copy in memory
+                chunks[at : at + length] = source.chunks[
+                    start : start + length
+                ]  # Both values share one copy in memory.
                 offset, end = source.offset(start), source.offset(start + length)
                 source_id = self._local_ids.get(source) or source.id
                 part = definition.parts.add(source_id=source_id, offset=offset, length=end - offset)

@@ -1,11 +1,13 @@
 """Which values the server holds for a thread, so that only the rest is sent or fetched."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from itertools import count, islice, repeat
 from operator import attrgetter
 from typing import Protocol
+
+from cachetools import LRUCache
 
 from checkpointd._session.blob import Blob
 
@@ -34,14 +36,13 @@ class ThreadCache:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.attachment: Attachment | None = None
-        self.counted = 0
         self.forget_values()
 
     def forget_values(self) -> None:
         self._blobs: dict[bytes, Blob] = {}
-        """Oldest first."""
+        """The oldest comes first."""
         self._places: Places = {}
-        """For each chunk, the latest value that has it."""
+        """This gives, for each chunk, the latest value that has it."""
         self._current: list[Blob] = []
         self._bytes = 0
         self._shrink_at = (64, _SLACK_BYTES)
@@ -50,7 +51,7 @@ class ThreadCache:
         return 3000 + self._bytes + (self.attachment.weight() if self.attachment else 0)
 
     def offer(self) -> dict[bytes, Blob]:
-        """The values to name in a read."""
+        """Gives the values to name in a read, so that the server need not send them."""
         with self.lock:
             current = sorted(self._current, key=_size_of, reverse=True)[: _MAX_HELD_IDS - _RECENT]
             recent = islice(reversed(self._blobs.values()), _RECENT)
@@ -71,7 +72,7 @@ class ThreadCache:
         """
         with self.lock:
             blobs = [blob for blob in blobs if blob.id]
-            for blob in sorted(blobs, key=_size_of):  # a chunk is best found in its largest value
+            for blob in sorted(blobs, key=_size_of):  # A chunk is best found in its largest value.
                 if not self.holds(blob):
                     if blob in joints:
                         self._places.update({blob.chunks[at]: (blob, at) for at in joints[blob]})
@@ -112,28 +113,20 @@ class ThreadCache:
 
 
 class ValueCache:
-    """The threads used last, within a bound in bytes."""
+    """The caches of the threads that were used last, within a bound in bytes."""
 
     def __init__(self, max_bytes: int) -> None:
-        self._max_bytes = max_bytes
-        self._bytes = 0
-        self._threads: OrderedDict[str, ThreadCache] = OrderedDict()
+        self._threads: LRUCache[str, ThreadCache] = LRUCache(max_bytes, getsizeof=ThreadCache.weight)
         self._lock = threading.Lock()
 
     def of(self, thread_id: str) -> ThreadCache:
-        """Also counts what the thread has gained, so call it again after adding much."""
+        """This also weighs the thread again, so call it once more after adding much."""
         with self._lock:
-            cache = self._threads.get(thread_id) or self._threads.setdefault(thread_id, ThreadCache())
-            self._threads.move_to_end(thread_id)
-            weight = cache.weight()
-            self._bytes, cache.counted = self._bytes + weight - cache.counted, weight
-            if weight > self._max_bytes:  # it alone goes, and not all the others first
-                self._threads.move_to_end(thread_id, last=False)
-            while self._bytes > self._max_bytes:
-                self._bytes -= self._threads.popitem(last=False)[1].counted
+            cache = self._threads.pop(thread_id, None) or ThreadCache()
+            with suppress(ValueError):  # A thread that is over the bound by itself is not kept.
+                self._threads[thread_id] = cache
             return cache
 
     def forget(self, thread_id: str) -> None:
         with self._lock:
-            if cache := self._threads.pop(thread_id, None):
-                self._bytes -= cache.counted
+            self._threads.pop(thread_id, None)

@@ -3,14 +3,17 @@
 import random
 import threading
 import time
-from concurrent.futures import Future
-from typing import Any
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from functools import partial
+from typing import Any, TypeVar
 
 import grpc
-from google.protobuf.message import Message
+from google.protobuf.message import DecodeError, Message
 
 from checkpointd._errors import CheckpointdError, InvalidArgumentError, OutcomeUnknownError, UnavailableError
-from checkpointd._transport.endpoint import ConnectionOptions, Endpoint, check_not_forked
+from checkpointd._transport.drivers import Operation, spawn
+from checkpointd._transport.endpoint import ConnectionOptions, Endpoint, check_not_forked, is_forked
 from checkpointd._transport.pipeline import MAX_REQUEST_BYTES, Pipeline
 from checkpointd._transport.raw_stream import NoStreamError
 from checkpointd._transport.statuses import error_of
@@ -18,11 +21,17 @@ from checkpointd._transport.tracing import trace_call
 from checkpointd._units import parse_duration
 from checkpointd._v1 import checkpointd_pb2 as pb
 
+T = TypeVar("T")
+
 SERVICE = pb.DESCRIPTOR.services_by_name["CheckpointService"].full_name
 
 _MAX_TIMEOUT = 600.0
-"""The server remembers answers for longer, so a retry is never applied twice."""
-_READS = {"Get", "List", "ListDeltas", "ListThreads"}
+"""The server remembers answers for longer than this, so a retry is never applied twice."""
+_MIN_ATTEMPT_SECONDS = 0.05
+"""With less time than this, a last attempt would hide the real cause behind its own deadline."""
+_READS = {"Get", "List", "ListDeltas", "ListThreads", "Export", "GetServerInfo"}
+_NOT_AWAITED_AT_CLOSE = {*_READS, "AcquireLease", "AcquireClaim"}
+_CLOSED = "the client is closed"
 
 
 class Connection:
@@ -37,112 +46,107 @@ class Connection:
         self._channel: grpc.Channel | None = None
         self._methods: dict[str, Any] = {}
         self._pipeline: Pipeline | None = None
+        self._writes: set[Future[Any]] = set()
         self._closed = False
 
     def call(self, method: str, request: Message, timeout: float | None = None, *, span: Any = None) -> Future[Any]:
         """The same bytes are sent again on each retry, so a write must carry its request id."""
         check_not_forked()
-        call = _Call(self, method, request.SerializeToString(), timeout or self.timeout)
-        call.traceparent = trace_call(f"{SERVICE}/{method}", request, call.future, span)
-        call.attempt(pipelined=_is_brief(request))
-        return call.future
+        response: Future[Any] = Future()
+        traceparent = trace_call(f"{SERVICE}/{method}", request, response, span)
+        data = request.SerializeToString()
+        # A reader that holds no values may be about to get a large answer, which would hold up the stream.
+        is_small = bool(request.sharing.held_ids) if isinstance(request, pb.GetRequest) else method.startswith("Put")
+        attempt = partial(self._attempt, method, data, traceparent, is_small and len(data) <= MAX_REQUEST_BYTES)
+        spawn(self.retry(method, attempt, timeout or self.timeout), response)
+        if method not in _NOT_AWAITED_AT_CLOSE:
+            self._writes.add(response)
+            response.add_done_callback(self._writes.discard)
+        return response
 
-    def channel(self) -> grpc.Channel:
+    def retry(
+        self, method: str, attempt: Callable[[float, bool], Operation[T]], timeout: float, *, is_stream: bool = False
+    ) -> Operation[T]:
+        """Repeats an attempt, which is told its seconds and whether it is the first, while the server is unavailable.
+
+        A stream takes as long as its thread is large, so its timeout starts at its first failure.
+        """
+        deadline, backoff, is_first, may_have_landed = time.monotonic() + timeout, 0.02, True, False
+        while True:
+            try:
+                return (yield from attempt(max(_MIN_ATTEMPT_SECONDS, deadline - time.monotonic()), is_first))
+            except CheckpointdError as error:
+                if not (isinstance(error, UnavailableError) or (self._closed and may_have_landed)):
+                    raise
+                may_have_landed |= isinstance(error, OutcomeUnknownError)
+                cause = str(error)
+            if is_stream and is_first:
+                deadline = time.monotonic() + timeout
+            pause, backoff, is_first = random.uniform(backoff / 2, backoff), min(1.0, 2 * backoff), False
+            if self._closed or time.monotonic() + pause >= deadline:
+                break
+            yield pause
+        text = f"checkpointd at {self.endpoint.address} did not answer {method} within {timeout:g} s ({cause})"
+        if may_have_landed and method not in _READS:
+            raise OutcomeUnknownError(f"{text}. Its outcome is unknown: it may have been stored")
+        raise UnavailableError(text)
+
+    def _attempt(
+        self, method: str, data: bytes, traceparent: str, is_small: bool, timeout: float, is_first: bool
+    ) -> Operation[Any]:
+        """A retry is never pipelined, so that it can reach another replica."""
+        call = method, data, traceparent, timeout
+        try:
+            answer = None
+            if is_small and is_first:
+                pipeline = self._pipeline
+                if not (answer := pipeline and pipeline.send(*call)) and (pipeline := self._replace_pipeline(pipeline)):
+                    answer = pipeline.send(*call)
+            answer = answer or self._send_unary(*call)
+        except ValueError:  # gRPC raises this for a channel that another thread has just closed.
+            raise CheckpointdError(_CLOSED) from None
+        try:
+            return getattr(pb, f"{method}Response").FromString((yield answer))
+        except DecodeError:
+            raise OutcomeUnknownError("its answer is malformed") from None
+
+    def _replace_pipeline(self, ended: Pipeline | None) -> Pipeline | None:
+        channel = self.channel()
         with self._lock:
-            if self._closed:
-                raise CheckpointdError("the client is closed")
-            self._channel = self._channel or self.endpoint.open()
-            return self._channel
-
-    def pipe(self, method: str, data: bytes, timeout: float, call: "_Call") -> None:
-        """As `send`, on the open stream."""
-        while not ((pipeline := self._pipeline) and pipeline.send(method, data, timeout, call)):
-            channel = self.channel()
-            with self._lock:
-                if self._pipeline is not pipeline:
-                    continue
+            if self._pipeline is ended:
                 try:
                     self._pipeline = Pipeline(channel, f"/{SERVICE}/Pipeline", self.endpoint.metadata)
                 except NoStreamError:
                     self._pipeline = None
-                fresh = self._pipeline
-            if not (fresh and fresh.send(method, data, timeout, call)):  # there is none, or it has failed already
-                self.send(method, data, timeout, call)
-            return
+            return self._pipeline
 
-    def send(self, method: str, data: bytes, timeout: float, call: "_Call") -> None:
-        """One attempt. It ends in `call.answered` or `call.failed`, on any thread."""
-        channel = self.channel()
+    def _send_unary(self, method: str, data: bytes, traceparent: str, timeout: float) -> Future[bytes]:
+        channel, answer = self.channel(), Future[bytes]()
         if method not in self._methods:
             self._methods[method] = channel.unary_unary(f"/{SERVICE}/{method}")
 
         def done(rpc: Any) -> None:
             if rpc.code() == grpc.StatusCode.OK:
-                call.answered(rpc.result())
+                answer.set_result(rpc.result())
             else:
-                call.failed(error_of(rpc))
+                answer.set_exception(error_of(rpc))
 
-        traced = (("traceparent", call.traceparent),) if call.traceparent else ()
+        traced = (("traceparent", traceparent),) if traceparent else ()
         self._methods[method].future(data, timeout, self.endpoint.metadata + traced).add_done_callback(done)
+        return answer
+
+    def channel(self) -> grpc.Channel:
+        with self._lock:
+            if self._closed:
+                raise CheckpointdError(_CLOSED)
+            self._channel = self._channel or self.endpoint.open()
+            return self._channel
 
     def close(self) -> None:
+        """Blocks until the writes in flight have been answered, or have run out of time."""
+        if not is_forked():
+            wait(self._writes.copy())
         with self._lock:
             self._closed, channel, self._channel, self._pipeline = True, self._channel, None, None
         if channel:
             channel.close()
-
-
-def _is_brief(request: Message) -> bool:
-    """Whether the answer is likely to be small. A caller that holds nothing may be about to read a lot."""
-    if isinstance(request, pb.GetRequest):
-        return bool(request.sharing.held_ids)
-    return isinstance(request, pb.PutRequest | pb.PutWritesRequest)
-
-
-class _Call:
-    def __init__(self, connection: Connection, method: str, data: bytes, timeout: float) -> None:
-        self.future: Future[Any] = Future()
-        self._connection, self._method, self._data, self._timeout = connection, method, data, timeout
-        self._deadline = time.monotonic() + timeout
-        self.traceparent = ""
-        self._backoff = 0.02
-        self._may_have_landed = False
-
-    def attempt(self, pipelined: bool = False) -> None:
-        """A retry is never pipelined, so that it can reach another replica."""
-        send = self._connection.pipe if pipelined and len(self._data) <= MAX_REQUEST_BYTES else self._connection.send
-        try:
-            send(self._method, self._data, max(0.001, self._deadline - time.monotonic()), self)
-        except (CheckpointdError, ValueError) as error:  # gRPC raises the latter for a closed channel
-            self._give_up(error) if self._may_have_landed else self.future.set_exception(CheckpointdError(str(error)))
-
-    def answered(self, data: bytes) -> None:
-        try:
-            response = getattr(pb, f"{self._method}Response").FromString(data)
-        except Exception as error:
-            self._may_have_landed = True
-            self._give_up(error)
-        else:
-            self.future.set_result(response)
-
-    def failed(self, error: CheckpointdError) -> None:
-        if not isinstance(error, UnavailableError):
-            self.future.set_exception(error)
-            return
-        self._may_have_landed |= isinstance(error, OutcomeUnknownError)
-        pause = random.uniform(self._backoff / 2, self._backoff)
-        self._backoff = min(1.0, 2 * self._backoff)
-        if time.monotonic() + pause >= self._deadline:
-            self._give_up(error)
-        else:
-            timer = threading.Timer(pause, self.attempt)
-            timer.daemon = True
-            timer.start()
-
-    def _give_up(self, cause: Exception) -> None:
-        text = f"checkpointd at {self._connection.endpoint.address} did not answer {self._method}"
-        text += f" within {self._timeout:g} s ({cause})"
-        if self._may_have_landed and self._method not in _READS:
-            self.future.set_exception(OutcomeUnknownError(f"{text}. Its outcome is unknown: it may have been stored"))
-        else:
-            self.future.set_exception(UnavailableError(text))

@@ -1,4 +1,4 @@
-"""One implementation for blocking and async callers.
+"""The drivers that let blocking and async callers share one implementation.
 
 An operation is a generator. It yields a future to wait for and gets its result, or yields seconds to
 pause. The futures are thread-safe and belong to no event loop, so one client serves any number of both.
@@ -10,6 +10,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 T = TypeVar("T")
@@ -22,93 +23,75 @@ class Page(NamedTuple, Generic[T]):
     following: "Callable[[], Operation[Page[T]]] | None"
 
 
-def run(steps: Operation[T]) -> T:
-    resume, outcome = steps.send, None
+def run(operation: Operation[T]) -> T:
+    resume, outcome = operation.send, None
     while True:
         try:
-            step = resume(outcome)
+            wait = resume(outcome)
         except StopIteration as stop:
             result: T = stop.value
             return result
         try:
-            resume, outcome = steps.send, None
-            if isinstance(step, Future):
-                outcome = step.result()
-            elif step:
-                time.sleep(step)
+            resume, outcome = operation.send, None
+            if isinstance(wait, Future):
+                outcome = wait.result()
+            elif wait:
+                time.sleep(wait)
         except BaseException as error:
-            resume, outcome = steps.throw, error
+            resume, outcome = operation.throw, error
 
 
-async def run_async(steps: Operation[T]) -> T:
-    """Cancelling stops the wait, not the call: a write that is on its way still lands or fails."""
-    resume, outcome = steps.send, None
+async def run_async(operation: Operation[T]) -> T:
+    """Cancelling stops the wait and not the call, so a write that is on its way still lands or fails."""
+    resume, outcome, loop = operation.send, None, asyncio.get_running_loop()
     while True:
         try:
-            step = resume(outcome)
+            wait = resume(outcome)
         except StopIteration as stop:
             result: T = stop.value
             return result
         try:
-            resume, outcome = steps.send, None
-            if isinstance(step, Future):
-                if not step.done():
-                    await _done(step)
-                outcome = step.result()
+            resume, outcome = operation.send, None
+            if isinstance(wait, Future):
+                if not wait.done():
+                    done = asyncio.Event()
+                    wait.add_done_callback(partial(_wake, loop, done))
+                    await done.wait()
+                outcome = wait.result()
             else:
-                await asyncio.sleep(step)
+                await asyncio.sleep(wait)
         except BaseException as error:
-            resume, outcome = steps.throw, error
+            resume, outcome = operation.throw, error
 
 
-def _done(future: Future[Any]) -> asyncio.Future[None]:
-    loop = asyncio.get_running_loop()
-    waiter = loop.create_future()
-
-    def notify(_: Future[Any]) -> None:
-        if (together := _thread.together) is None:
-            _wake(loop, [waiter])
-        else:
-            together.setdefault(loop, []).append(waiter)
-
-    future.add_done_callback(notify)
-    return waiter
+def _wake(loop: asyncio.AbstractEventLoop, done: asyncio.Event, _: object) -> None:
+    with suppress(RuntimeError):  # The loop has closed, so nobody waits.
+        loop.call_soon_threadsafe(done.set)
 
 
-_Waiters = dict[asyncio.AbstractEventLoop, list[asyncio.Future[None]]]
-
-
-class _Thread(threading.local):
-    together: _Waiters | None = None
-
-
-_thread = _Thread()
-
-
-class WakingTogether:
-    """For the futures that its block completes, each event loop is woken once, at the end.
-
-    A loop that is woken earlier takes the interpreter from the block, and then sleeps and is woken again.
-    """
-
-    def __enter__(self) -> None:
-        self._waiters: _Waiters = {}
-        _thread.together = self._waiters
-
-    def __exit__(self, *_: object) -> None:
-        _thread.together = None
-        for loop, waiters in self._waiters.items():
-            _wake(loop, waiters)
-
-
-def _wake(loop: asyncio.AbstractEventLoop, waiters: list[asyncio.Future[None]]) -> None:
-    def wake() -> None:
-        for waiter in waiters:
-            if not waiter.done():
-                waiter.set_result(None)
-
-    with suppress(RuntimeError):  # the loop has closed, and nobody waits
-        loop.call_soon_threadsafe(wake)
+def spawn(operation: Operation[T], result: Future[T] | None = None, awaited: Future[Any] | None = None) -> Future[T]:
+    """Runs an operation with no caller to wait for it. It goes on in whichever thread ends each of its waits."""
+    result = result or Future()
+    try:
+        while True:
+            if awaited and (error := awaited.exception()):
+                wait = operation.throw(error)
+            else:
+                wait = operation.send(awaited and awaited.result())
+            if not isinstance(wait, Future):
+                timer = threading.Timer(wait, spawn, (operation, result))
+                timer.daemon = True
+                timer.start()
+                break
+            if not wait.done():
+                wait.add_done_callback(partial(spawn, operation, result))
+                break
+            awaited = wait
+    except StopIteration as stop:
+        result.set_result(stop.value)
+    except Exception as error:
+        result.set_exception(error)
+    return result
 
 
 def iterate(first: Operation[Page[T]]) -> Iterator[T]:
@@ -121,9 +104,9 @@ def iterate(first: Operation[Page[T]]) -> Iterator[T]:
 
 
 async def iterate_async(first: Operation[Page[T]]) -> AsyncIterator[T]:
-    steps: Operation[Page[T]] | None = first
-    while steps:
-        page = await run_async(steps)
+    operation: Operation[Page[T]] | None = first
+    while operation:
+        page = await run_async(operation)
         for item in page.items:
             yield item
-        steps = page.following() if page.following else None
+        operation = page.following() if page.following else None

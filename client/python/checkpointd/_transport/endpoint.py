@@ -14,7 +14,7 @@ from checkpointd._units import Duration
 _OPTIONS = [
     ("grpc.max_receive_message_length", -1),
     ("grpc.max_send_message_length", -1),
-    ("grpc.enable_retries", 0),  # gRPC's own skip large requests in silence
+    ("grpc.enable_retries", 0),  # gRPC's own retries skip large requests in silence.
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
     ("grpc.dns_min_time_between_resolutions_ms", 1000),
@@ -35,7 +35,7 @@ class ConnectionOptions(TypedDict, total=False):
     """What every client and saver takes beside the address."""
 
     timeout: Duration
-    """For one call with all its retries. The default is 30 seconds, and the most is 10 minutes."""
+    """The time for one call with all its retries. The default is 30 seconds, and the most is 10 minutes."""
     token: str | None
     """A bearer token. The default is CHECKPOINTD_TOKEN."""
     tls_ca: str | Path | None
@@ -75,8 +75,12 @@ class Endpoint:
         return grpc.insecure_channel(self.address, _OPTIONS)
 
 
+def is_forked() -> bool:
+    return _process_with_channels not in (None, os.getpid())
+
+
 def check_not_forked() -> None:
-    if _process_with_channels not in (None, os.getpid()):
+    if is_forked():
         raise CheckpointdError(
             "this process was forked after its parent had used checkpointd, and gRPC can hang after a fork."
             " A client may be created before the fork, but must make its first call after it."
@@ -93,7 +97,7 @@ def _read(name: str, path: object) -> bytes | None:
 
 
 def _check_pem(ca: Any, key: Any, cert: Any) -> None:
-    """gRPC would only fail each handshake, until the deadline."""
+    """Given a bad file, gRPC would fail each handshake until the deadline, and not say why."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
         if ca:

@@ -3,16 +3,15 @@
 import threading
 import time
 from collections import deque
+from concurrent.futures import Future
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import Protocol
 
 import grpc
 
-from checkpointd._errors import CheckpointdError, OutcomeUnknownError
-from checkpointd._transport.drivers import WakingTogether
+from checkpointd._errors import CheckpointdError, OutcomeUnknownError, UnavailableError
 from checkpointd._transport.raw_stream import Stream
-from checkpointd._transport.statuses import error_of_status
+from checkpointd._transport.statuses import error_of_code, error_of_status
 from checkpointd._v1 import checkpointd_pb2 as pb
 
 MAX_REQUEST_BYTES = 256 << 10
@@ -26,48 +25,42 @@ _LIFE_SECONDS = 30.0
 _TICK_SECONDS = 0.2
 
 
-class Call(Protocol):
-    traceparent: str
-
-    def answered(self, data: bytes) -> None: ...
-
-    def failed(self, error: CheckpointdError) -> None: ...
-
-
 class Pipeline:
     """One stream. It ends by itself when it is idle or old, so a client that is dropped leaves no thread."""
 
     def __init__(self, channel: grpc.Channel, path: str, metadata: tuple[tuple[str, str], ...]) -> None:
         self._stream = Stream(channel, path, metadata)
         self._lock = threading.Lock()
-        self._pending: dict[int, tuple[Call, float]] = {}
+        self._pending: dict[int, tuple[Future[bytes], float]] = {}
         self._unsent: deque[tuple[int, str, bytes, str]] = deque()
         self._is_sending = False
         self._count = 0
         self._opened = self._used = time.monotonic()
         self._takes_calls = True
+        self._has_answered = False
         self._nudges: SimpleQueue[bool] = SimpleQueue()
-        """True for calls to send, and False once the stream has ended."""
-        for job in (self._read, self._tend):
+        """It gets True when there are calls to send, and False once the stream has ended."""
+        for job in (self._read, self._send_and_keep_time):
             threading.Thread(target=job, name="checkpointd-pipeline", daemon=True).start()
 
-    def send(self, method: str, data: bytes, timeout: float, call: Call) -> bool:
-        """False if the stream takes no more calls."""
+    def send(self, method: str, data: bytes, traceparent: str, timeout: float) -> Future[bytes] | None:
+        """Gives None if the stream takes no more calls."""
+        answer: Future[bytes] = Future()
         with self._lock:
             if not self._takes_calls:
-                return False
+                return None
             self._count += 1
             self._used = time.monotonic()
-            self._pending[self._count] = call, self._used + timeout
-            self._unsent.append((self._count, method, data, call.traceparent))
+            self._pending[self._count] = answer, self._used + timeout
+            self._unsent.append((self._count, method, data, traceparent))
             if self._is_sending:
-                return True
+                return answer
         if threading.current_thread() is threading.main_thread():
             # What a signal handler raises in the midst of gRPC's send would leave the channel locked for ever.
             self._nudges.put(True)
         else:
             self._send_next()
-        return True
+        return answer
 
     def _sent(self) -> None:
         with self._lock:
@@ -92,26 +85,27 @@ class Pipeline:
             self._takes_calls = False
 
     def _read(self) -> None:
-        reason = "the stream failed"
+        code, reason = "UNKNOWN", "the stream failed"
         try:
-            reason = self._stream.read(self._sent, self._received)
+            code, reason = self._stream.read(self._sent, self._received)
         finally:
             self._retire()
             self._nudges.put(False)
-            # Each call is tried again by itself, and so gets an answer of its own.
-            self._fail(list(self._pending), OutcomeUnknownError(reason))
+            # Whatever ended the stream, each call is tried again by itself, and so gets a status of its own.
+            was_turned_away = not self._has_answered and type(error_of_code(code, reason)) is UnavailableError
+            self._fail(list(self._pending), UnavailableError if was_turned_away else OutcomeUnknownError, reason)
 
     def _received(self, data: bytes) -> None:
-        with WakingTogether():
-            for answer in pb.PipelineResponse.FromString(data).answers:
-                if not (pending := self._pending.pop(answer.id, None)):
-                    continue
-                if answer.HasField("status"):
-                    pending[0].failed(error_of_status(answer.status) or OutcomeUnknownError("an unknown status"))
-                else:
-                    pending[0].answered(answer.response)
+        self._has_answered = True
+        for answer in pb.PipelineResponse.FromString(data).answers:
+            if not (pending := self._pending.pop(answer.id, None)):
+                continue
+            if answer.HasField("status"):
+                pending[0].set_exception(error_of_status(answer.status) or OutcomeUnknownError("an unknown status"))
+            else:
+                pending[0].set_result(answer.response)
 
-    def _tend(self) -> None:
+    def _send_and_keep_time(self) -> None:
         checked = time.monotonic()
         while True:
             with suppress(Empty):
@@ -125,11 +119,11 @@ class Pipeline:
         late = [number for number, (_, deadline) in self._pending.copy().items() if deadline <= now]
         if late or now - self._used > _IDLE_SECONDS or now - self._opened > _LIFE_SECONDS:
             self._retire()
-        self._fail(late, OutcomeUnknownError("deadline exceeded"))
+        self._fail(late, OutcomeUnknownError, "deadline exceeded")
         if not self._takes_calls and not self._pending:
             self._stream.cancel()
 
-    def _fail(self, numbers: list[int], error: CheckpointdError) -> None:
+    def _fail(self, numbers: list[int], kind: type[CheckpointdError], reason: str) -> None:
         for number in numbers:
             if pending := self._pending.pop(number, None):
-                pending[0].failed(error)
+                pending[0].set_exception(kind(reason))

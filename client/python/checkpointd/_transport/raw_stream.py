@@ -13,6 +13,7 @@ from typing import Any
 import grpc
 
 _STARTED, _SENT, _RECEIVED, _ENDED = range(4)
+_CODE_NAMES = {code.value[0]: code.name for code in grpc.StatusCode}
 
 
 class NoStreamError(Exception):
@@ -39,10 +40,10 @@ class Stream:
         except (ImportError, AttributeError, LookupError, TypeError) as error:
             raise NoStreamError from error
         self._channel = channel
-        """Kept alive, as by grpcio's own threads. Its finalizer waits for ours, which a program's exit cuts off."""
+        """The channel must stay alive: its finalizer waits for our threads, which a program's exit cuts off."""
         self._lock = threading.Lock()
         self._due = len(batches)
-        """Operations that have yet to end. gRPC frees the call with the last, so no event may be asked for then."""
+        """This counts the batches that have yet to end. gRPC frees the call with the last of them."""
 
     def send(self, data: bytes) -> None:
         """The next one must wait until `read` reports this one as sent."""
@@ -51,9 +52,9 @@ class Stream:
     def cancel(self) -> None:
         self._call.cancel(self._cancelled, "the stream was given up")
 
-    def read(self, sent: Callable[[], None], received: Callable[[bytes], None]) -> str:
-        """Blocks until the stream has ended, and gives the reason. What a callback raises ends it."""
-        reason = failure = ""
+    def read(self, sent: Callable[[], None], received: Callable[[bytes], None]) -> tuple[str, str]:
+        """Blocks until the stream has ended, and gives its status code and text. What a callback raises ends it."""
+        code = reason = failure = ""
         while self._due:
             event = self._call.next_event()
             with self._lock:
@@ -65,11 +66,12 @@ class Stream:
                 elif event.tag == _SENT and event.success:
                     sent()
                 elif event.tag == _ENDED:
-                    reason = event.batch_operations[0].details()
+                    status = event.batch_operations[0]
+                    code, reason = _CODE_NAMES.get(status.code(), "UNKNOWN"), status.details()
             except Exception as error:
                 failure = repr(error)
                 self.cancel()
-        return failure or reason or "the server ended the stream"
+        return code, failure or reason or "the server ended the stream"
 
     def _operate(self, operation: object, tag: int) -> None:
         with self._lock:

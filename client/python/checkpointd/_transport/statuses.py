@@ -1,8 +1,8 @@
 """gRPC statuses as our errors. No gRPC type gets past this module."""
 
+import re
 from typing import Any
 
-import grpc
 from google.protobuf.message import DecodeError
 from google.rpc import error_details_pb2, status_pb2
 
@@ -22,6 +22,10 @@ _BY_REASON: dict[str, type[errors.CheckpointdError]] = {
     "DATA_LOSS": errors.DataLossError,
 }
 _TRANSPORT = {"UNAVAILABLE", "DEADLINE_EXCEEDED", "CANCELLED", "INTERNAL", "UNKNOWN"}
+_NEVER_CONNECTED = re.compile(
+    "failed to connect to all addresses|connections to all backends failing|DNS resolution failed|errors resolving"
+)
+"""gRPC has no code of its own for a call that it could not send at all, only these texts."""
 
 
 def error_of(call: Any) -> errors.CheckpointdError:
@@ -29,17 +33,32 @@ def error_of(call: Any) -> errors.CheckpointdError:
     for name, value in call.trailing_metadata() or ():
         if name == "grpc-status-details-bin" and (error := error_of_status(value)):
             return error
-    code, text = call.code(), call.details() or ""
-    if code == grpc.StatusCode.RESOURCE_EXHAUSTED and "larger than max" in text:
+    return error_of_code(call.code().name, call.details() or "")
+
+
+def error_of_code(code: str, text: str) -> errors.CheckpointdError:
+    """Interprets a status without details, as gRPC itself or a proxy gives it."""
+    if code == "RESOURCE_EXHAUSTED" and "larger than max" in text:
         message = f"checkpoint size: the request is over the server's limit, --max-checkpoint-size ({text})"
         return errors.LimitExceededError(message, "checkpoint size")
-    if code == grpc.StatusCode.RESOURCE_EXHAUSTED:
+    if code == "RESOURCE_EXHAUSTED" or (code == "UNAVAILABLE" and _NEVER_CONNECTED.match(text)):
         return errors.UnavailableError(text)
-    if code.name in _TRANSPORT:
+    if code in _TRANSPORT:
         return errors.OutcomeUnknownError(text)
-    if code == grpc.StatusCode.UNIMPLEMENTED:
-        return errors.CheckpointdError("the server lacks this call: check that it is checkpointd, and upgrade it")
-    return _BY_REASON.get(code.name, errors.CheckpointdError)(f"{code.name}: {text}")
+    if code == "UNIMPLEMENTED":
+        return _unimplemented("the server lacks this call: check that it is checkpointd, and upgrade it")
+    return _BY_REASON.get(code, errors.CheckpointdError)(f"{code}: {text}")
+
+
+def _unimplemented(message: str) -> errors.CheckpointdError:
+    error = errors.CheckpointdError(message)
+    error.__cause__ = NotImplementedError()
+    return error
+
+
+def needs_newer_server(error: errors.CheckpointdError) -> bool:
+    """Tells whether the server or its store must be upgraded before it can do what was asked."""
+    return isinstance(error.__cause__, NotImplementedError)
 
 
 def error_of_status(data: bytes) -> errors.CheckpointdError | None:
@@ -54,7 +73,9 @@ def error_of_status(data: bytes) -> errors.CheckpointdError | None:
     if info.reason == "CONFLICT":
         return errors.ConflictError(status.message, int(details["revision"]), details["head_id"] or None)
     if info.reason == "LIMIT_EXCEEDED":
-        return errors.LimitExceededError(status.message, details["limit"])
+        return errors.LimitExceededError(status.message, details["limit"], int(details["max"] or 0) or None)
+    if info.reason in ("UNIMPLEMENTED", "UPGRADE_REQUIRED"):
+        return _unimplemented(status.message)
     if info.reason == "LEASE_HELD":
         return errors.LeaseHeldError(status.message, details["holder"], int(details["remaining_ms"]) / 1000)
     return _BY_REASON.get(info.reason, errors.CheckpointdError)(status.message)

@@ -1,15 +1,13 @@
 """Whole threads in and out of the server, through the streams Export and Import."""
 
-import random
-import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import grpc
 
-from checkpointd._errors import UnavailableError
 from checkpointd._transport.connection import SERVICE, Connection
+from checkpointd._transport.drivers import Operation, run
 from checkpointd._transport.statuses import error_of
 from checkpointd._v1 import checkpointd_pb2 as pb
 
@@ -41,7 +39,7 @@ def export_thread(connection: Connection, thread_id: str, consume: Callable[[Par
         finally:
             call.cancel()
 
-    return _retry(connection, "Export", attempt)
+    return _with_retries(connection, "Export", attempt)
 
 
 def import_thread(
@@ -68,22 +66,15 @@ def import_thread(
                 raise failures[0] from None
             raise
 
-    return _retry(connection, "Import", attempt)
+    return _with_retries(connection, "Import", attempt)
 
 
-def _retry(connection: Connection, method: str, attempt: Callable[[], T]) -> T:
-    """A stream takes as long as its thread is large, so the timeout starts at the first failure."""
-    deadline, backoff = 0.0, 0.05
-    while True:
+def _with_retries(connection: Connection, method: str, attempt: Callable[[], T]) -> T:
+    def as_operation(*_: object) -> Operation[T]:
+        yield 0
         try:
             return attempt()
         except grpc.RpcError as failure:
-            error = error_of(failure)
-        if not isinstance(error, UnavailableError):
-            raise error
-        deadline = deadline or time.monotonic() + connection.timeout
-        if time.monotonic() + backoff >= deadline:
-            where = f"checkpointd at {connection.endpoint.address}"
-            raise type(error)(f"{where} did not finish {method} within {connection.timeout:g} s ({error})")
-        time.sleep(random.uniform(backoff / 2, backoff))
-        backoff = min(1.0, 2 * backoff)
+            raise error_of(failure) from None
+
+    return run(connection.retry(method, as_operation, connection.timeout, is_stream=True))

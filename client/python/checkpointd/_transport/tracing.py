@@ -9,12 +9,12 @@ _has_asked = False
 
 
 def _api() -> Any:
-    """The tracing API, once the program has given it a provider."""
+    """Gives the tracing API, once the program has given it a provider."""
     global _tracer, _has_asked
     trace = sys.modules.get("opentelemetry.trace")
     if _tracer is None:
         if _has_asked and getattr(trace, "_TRACER_PROVIDER", True) is None:
-            return None  # a short cut: the public way reads the environment each time
+            return None  # This is a short cut, since the public way reads the environment each time.
         # The module may be half imported, by another thread.
         if trace is None or not hasattr(trace, "use_span"):
             return None
@@ -26,7 +26,7 @@ def _api() -> Any:
 
 
 def current_span() -> Any:
-    """For a call that will be sent later, perhaps by another thread."""
+    """Gives the parent for a call that will be sent later, perhaps by another thread."""
     return trace.get_current_span() if (trace := _api()) else None
 
 

@@ -48,11 +48,7 @@ class Head:
     """It was the latest of its namespace when it was read or written."""
 
     def blob(self, channel: str) -> Blob | None:
-        return (self.runtime_values if is_control(channel) else self.values).get(channel)
-
-
-def is_control(channel: str) -> bool:
-    return channel.startswith(("branch:", "join:", "__")) and channel != "__root__"
+        return (self.runtime_values if internals.is_control(channel) else self.values).get(channel)
 
 
 def config_of(thread_id: str, namespace: str, checkpoint_id: str) -> RunnableConfig:
@@ -90,8 +86,8 @@ def read(loaded: Loaded, values: Values) -> tuple[CheckpointTuple, Head]:
     return saved, Head(message.id, versions, loaded.values, runtime_values, message.next[:], step, transcripts)
 
 
-def spell_versions(checkpoint: Checkpoint) -> None:
-    """For a run, which compares them with the text ones that it makes. The stock MongoDB saver counts in integers."""
+def versions_as_text(checkpoint: Checkpoint) -> None:
+    """Makes text of the integer versions of the stock MongoDB saver, so that a run can compare them with its own."""
     for versions in (checkpoint["channel_versions"], *checkpoint["versions_seen"].values()):
         versions.update({channel: f"{one:032}.0" for channel, one in versions.items() if isinstance(one, int)})
 
@@ -117,16 +113,16 @@ def checkpoint_save(
         run_id=str(metadata.get("run_id") or ""),
     )
     save = Save(writer, message)
-    for channel in {*given, *versions}:
+    for channel in given:
         blob = transcripts[channel][0] if channel in transcripts else None
         # A version is compared only with the parent's: on another branch it can mean another value.
         unchanged = parent and channel in versions and parent.versions.get(channel) == versions[channel]
         if not blob and parent and unchanged and channel not in changed and channel not in parent.transcripts:
             blob = parent.blob(channel)
-        if not blob and channel in given:
-            blob = values.encode(channel, given[channel])
-        if blob:
-            (save.runtime_values if is_control(channel) else save.values)[arguments.text("channel", channel)] = blob
+        blob = blob or values.encode(channel, given[channel])
+        (save.runtime_values if internals.is_control(channel) else save.values)[arguments.text("channel", channel)] = (
+            blob
+        )
     pointers = {channel: pointer for channel, (_, pointer) in transcripts.items()}
     own = {key: value for key, value in checkpoint.items() if key not in ("id", "channel_values")}
     message.runtime_values[BOOKKEEPING].data = values.bookkeeping(own | {TRANSCRIPTS: pointers} if pointers else own)
@@ -139,11 +135,11 @@ def checkpoint_save(
         follows = parent and isinstance(step, int) and parent.step == step - 1
         message.nodes.extend(parent.next if parent and follows else _last_to_run(checkpoint))
     elif metadata.get("source") == "update" and message.next:
-        message.status = pb.STATUS_INTERRUPTED  # nothing runs it until someone resumes
+        message.status = pb.STATUS_INTERRUPTED  # Nothing runs it until someone resumes.
     if namespace and (enclosing := [one for one in metadata.get("parents") or () if one != namespace]):
         owner = max(enclosing, key=len)
         message.owner.namespace, message.owner.checkpoint_id = owner, metadata["parents"][owner]
-        message.owner.persistent = ":" not in namespace  # `checkpointer=True` leaves the task ids out
+        message.owner.persistent = ":" not in namespace  # `checkpointer=True` leaves the task ids out.
     return save, Head(message.id, dict(versions), save.values, save.runtime_values, message.next[:], step, pointers)
 
 
@@ -167,14 +163,14 @@ def next_nodes(checkpoint: Checkpoint) -> list[str]:
     sends = given.get(internals.TASKS)
     triggered = []
     for channel, value in given.items():
-        if not (channel == internals.START or channel.startswith(("branch:to:", "join:"))):
+        if not (channel == internals.START or channel.startswith((internals.BRANCH, internals.JOIN))):
             continue
         node = channel.rpartition(":")[2]
         if channel != internals.START and isinstance(value, tuple | list) and value and isinstance(value[-1], bool):
-            if not value[-1]:  # a deferred node, which waits for the rest of the graph
+            if not value[-1]:  # This node is deferred, and waits for the rest of the graph.
                 continue
             value = value[0]
-        if channel.startswith("join:") and "+".join(sorted(value or ())) != "+".join(
+        if channel.startswith(internals.JOIN) and "+".join(sorted(value or ())) != "+".join(
             sorted(channel.split(":")[1].split("+"))
         ):
             continue
@@ -185,11 +181,11 @@ def next_nodes(checkpoint: Checkpoint) -> list[str]:
 
 
 def _last_to_run(checkpoint: Checkpoint) -> list[str]:
-    """Those that have seen the newest trigger."""
+    """Gives the nodes that have seen the newest trigger."""
     newest = {
         node: max(str(version).partition(".")[0].zfill(32) for version in seen.values())
         for node, seen in checkpoint["versions_seen"].items()
-        if seen and (node == internals.START or not node.startswith("__"))
+        if seen and (node == internals.START or not node.startswith(internals.RESERVED))
     }
     latest = max(newest.values(), default="")
     return sorted(node for node, version in newest.items() if version == latest)

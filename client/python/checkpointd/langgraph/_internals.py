@@ -1,23 +1,25 @@
 """Every private or beta name of LangGraph that the saver relies on.
 
 A saver is told neither which run a call belongs to nor when that run ends, and it needs both. So it
-looks up the stack for the loop that calls it. A test fails when a release changes any of this.
+looks up the stack for the loop that calls it. The tests drive real graphs through each of these helpers.
 """
 
 import asyncio
 import sys
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AsyncExitStack
-from contextvars import ContextVar
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
+from langchain_core.callbacks import AsyncCallbackHandler, BaseCallbackHandler
+from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph import types as graph_types
 from langgraph.checkpoint import base
 from langgraph.checkpoint.serde import jsonplus
 from langgraph.checkpoint.serde import types as serde_types
-from langgraph.version import __version__
+
+from checkpointd._transport.drivers import Operation, run, run_async
 
 
 class _Absent:
@@ -35,33 +37,52 @@ TranscriptConflictError: type[Exception] = getattr(base, "TranscriptConflictErro
 
 NULL_TASK = "00000000-0000-0000-0000-000000000000"
 START, TASKS, ERROR, INTERRUPT, RESUME = "__start__", "__pregel_tasks", "__error__", "__interrupt__", "__resume__"
+RESERVED, BRANCH, JOIN = "__", "branch:to:", "join:"
+PULL, PUSH = "__pregel_pull", "__pregel_push"
+PULL_PATH, HANDLER_PATH = f"~{PULL}, ", ", node_error_handler, 0000000000"
+TASK_PATHS = (f"~{PULL}", f"~{PUSH}")
 DELTA_COUNTERS = "counters_since_delta_snapshot"
 RUN_KEY = "__pregel_checkpointd_run"
 """LangGraph keeps keys with this prefix out of metadata and of the configs that it streams."""
 _RUNTIME_KEY = "__pregel_runtime"
+_TASK_KEY = "__pregel_task_id"
+_UPDATE_FUNCTIONS = ("perform_superstep", "aperform_superstep")
+_SAVE_FUNCTIONS = ("_put_checkpoint_after_previous", "_checkpointer_put_after_previous", *_UPDATE_FUNCTIONS)
 _FRAMES = 40
-_KNOWS_THE_CHAIN = __version__.startswith("1.3.")
-"""Another release may wait on its chain of saves for more than their order, so there the chain is left alone."""
 
 Ending = Literal["finished", "interrupted", "stopped"]
-_Turn = asyncio.Future[bool]
-_turn: ContextVar[_Turn | None] = ContextVar("checkpointd_turn", default=None)
+
+
+def is_signal(channel: str) -> bool:
+    """Tells whether the channel only routes, and holds nothing of the user's."""
+    return channel.startswith(("branch:", JOIN))
+
+
+def is_control(channel: str) -> bool:
+    """Tells whether the channel is LangGraph's own, and no key of the user's state."""
+    return channel.startswith(("branch:", JOIN, RESERVED)) and channel != "__root__"
+
+
+def send_path(position: int) -> str:
+    return f"~{PUSH}, {position:010}, 0000000000"
+
+
+def is_exit_delta_task(task_id: str, step: int) -> bool:
+    """With durability "exit", LangGraph files delta writes under the step's number in place of a task's id."""
+    return task_id.startswith((f"{step:08}", f"{step + 1:08}", "ffffffff"))
 
 
 class Loop:
-    """One run of a graph or a subgraph."""
+    """LangGraph's loop, which runs a graph or a subgraph once."""
 
     def __init__(self, loop: Any) -> None:
         self._loop = loop
         self._event_loop = asyncio.get_running_loop() if isinstance(loop.stack, AsyncExitStack) else None
-
-    @property
-    def is_nested(self) -> bool:
-        return bool(self._loop.is_nested)
+        self.is_nested = bool(loop.is_nested)
 
     @property
     def configurable(self) -> dict[str, Any]:
-        """The run's own copy, which its subgraphs inherit."""
+        """This is the run's own copy, which its subgraphs inherit."""
         configurable: dict[str, Any] = self._loop.config["configurable"]
         return configurable
 
@@ -74,67 +95,79 @@ class Loop:
     def checkpoint_id(self) -> str:
         return str(self._loop.checkpoint["id"])
 
-    def at_exit(self, blocking: Callable[[Ending], None], awaiting: Callable[[Ending], Awaitable[None]]) -> None:
-        """Calls one of them when the loop has ended and all its saves have returned."""
+    def mark(self, value: object) -> None:
+        """Leaves a value under `RUN_KEY`, where it comes back with each save and reaches nodes and subgraphs."""
+        self.configurable[RUN_KEY] = self._loop.checkpoint_config["configurable"][RUN_KEY] = value
 
-        def ending(error: object) -> Ending:
-            if error or self._loop.status in ("out_of_steps", "draining"):
-                return "stopped"
-            return "finished" if self._loop.status == "done" else "interrupted"
+    def at_exit(self, operation: Callable[[Ending], Operation[None]], *, even_if_abandoned: bool = False) -> None:
+        """Runs the operation once, when the loop has ended and, unless it was cancelled, its saves have returned.
+
+        LangGraph abandons a loop without its exit when the input is invalid, and under some cancellations.
+        Then only the callbacks of the invocation hear of the error.
+        """
+        pending = [operation]
+
+        def end(error: object, *_: object) -> Operation[None]:
+            if pending:
+                status = "out_of_steps" if error else self._loop.status
+                ending: Ending = "finished" if status == "done" else "interrupted"
+                yield from pending.pop()("stopped" if status in ("out_of_steps", "draining") else ending)
 
         if self._event_loop:
-            self._loop.stack.push_async_exit(lambda error, *_: awaiting(ending(error)))
+            self._loop.stack.push_async_exit(lambda *outcome: run_async(end(*outcome)))
         else:
-            self._loop.stack.push(lambda error, *_: blocking(ending(error)))
+            self._loop.stack.push(lambda *outcome: run(end(*outcome)))
+        if even_if_abandoned and (manager := self._loop.manager):
+            manager.handlers = [*manager.handlers, (_OnErrorAsync if self._event_loop else _OnError)(end)]
 
     def last_save(self) -> Any:
-        """The future of the checkpoint that it has last handed to its background."""
+        """Gives the future of the checkpoint that it has last handed to its background."""
         return getattr(self._loop, "_put_checkpoint_fut", None)
 
-    def let_saves_overlap(self, saver: object) -> None:
-        """Has each save of a checkpoint start when the one before calls `release_next_save`, or else has ended.
+    def is_saving(self) -> bool:
+        return bool((save := self.last_save()) and not save.done() and self.can_progress(blocking=False))
 
-        With "async" durability the loop runs ahead, and keeps its saves in order by making each wait for the one
-        before to land. The outbox keeps that order too, and can commit them together. The loop still waits for all
-        of them before it ends.
-        """
-        loop, event_loop = self._loop, self._event_loop
-        if not (_KNOWS_THE_CHAIN and event_loop and loop.durability == "async" and loop.checkpointer is saver):
-            return
-        save_after, last = loop._checkpointer_put_after_previous, None
-
-        def save_in_turn(previous: Any, *arguments: object) -> Awaitable[object]:
-            nonlocal last
-            before, last = last if previous else None, event_loop.create_future()
-            if before and not before.done():
-                previous.add_done_callback(lambda _: before.done() or before.set_result(False))
-            return take_turn(before, last, previous, arguments)
-
-        async def take_turn(before: _Turn | None, own: _Turn, previous: object, arguments: Any) -> object:
-            is_released = before is not None and await before
-            _turn.set(own)
-            return await save_after(None if is_released else previous, *arguments)
-
-        loop._checkpointer_put_after_previous = save_in_turn
+    def after_saves(self, callback: Callable[[], None]) -> None:
+        if self.is_saving():
+            self.last_save().add_done_callback(lambda _: callback())
+        else:
+            callback()
 
     def pause(self) -> list[tuple[str, str, Any]]:
-        """If a task has been interrupted: the writes of that step, which it has loaded or handed to its background."""
+        """If a task has been interrupted, gives the writes of that step: those loaded, and those being saved."""
         writes = [] if self._loop.durability == "exit" else list(getattr(self._loop, "checkpoint_pending_writes", []))
         return writes if any(channel == INTERRUPT for _, channel, _ in writes) else []
 
+    def is_stuck(self, interrupts: Collection[tuple[str, str]]) -> bool:
+        """Tells whether its event loop has closed, or each of its unfinished tasks is among these interrupted ones."""
+        if self._event_loop and self._event_loop.is_closed():
+            return True
+        unfinished = [task.id for task in list(getattr(self._loop, "tasks", {}).values()) if not task.writes]
+        return bool(unfinished) and all((self.checkpoint_id, task_id) in interrupts for task_id in unfinished)
+
     def can_progress(self, blocking: bool) -> bool:
-        """Whether its background can run while this caller waits."""
+        """Tells whether its background can run while this caller waits."""
         if not self._event_loop:
             return True
         return self._event_loop.is_running() and not (blocking and asyncio._get_running_loop() is self._event_loop)
 
 
-def release_next_save() -> bool:
-    """In a save that has its place in the outbox. False if its loop makes the next one wait for it anyway."""
-    if (turn := _turn.get()) is None or turn.done():
-        return False
-    turn.set_result(True)
-    return True
+class _OnError(BaseCallbackHandler):
+    def __init__(self, end: Callable[[object], Operation[None]]) -> None:
+        self._end = end
+
+    def on_chain_error(self, error: BaseException, **_: Any) -> None:
+        run(self._end(type(error)))
+
+
+class _OnErrorAsync(AsyncCallbackHandler):
+    run_inline = True
+
+    def __init__(self, end: Callable[[object], Operation[None]]) -> None:
+        self._end = end
+
+    async def on_chain_error(self, error: BaseException, **_: Any) -> None:
+        await run_async(self._end(type(error)))
 
 
 class Caller(NamedTuple):
@@ -143,6 +176,8 @@ class Caller(NamedTuple):
     starts_update: bool = False
     in_update: bool = False
     """`update_state` is on the stack."""
+    configurable: dict[str, Any] | None = None
+    """What the graph was given, before any wrapper of the saver changed it."""
 
 
 def _frames() -> Iterator[Any]:
@@ -156,23 +191,30 @@ def _frames() -> Iterator[Any]:
 
 
 def caller() -> Caller:
-    for depth, frame in enumerate(_frames()):
+    for depth, frame in enumerate(islice(_frames(), 3)):
         name = frame.f_code.co_name
         if (
-            name in ("__enter__", "__aenter__")
-            and not depth
+            not depth
+            and name in ("__enter__", "__aenter__")
             and hasattr(frame.f_locals.get("self"), "checkpoint_config")
         ):
-            return Caller(Loop(frame.f_locals["self"]))
-        if name in ("perform_superstep", "aperform_superstep"):
-            return Caller(None, not depth, True)
-        if depth >= 2:
-            break
+            loop = Loop(frame.f_locals["self"])
+            return Caller(loop, configurable=loop.configurable)
+        if name in _UPDATE_FUNCTIONS:
+            return Caller(None, not depth, True, frame.f_locals["config"]["configurable"])
     return Caller()
 
 
+def is_graph_saving() -> bool:
+    """Tells whether a loop or `update_state` is saving a checkpoint of its own making."""
+    for frame in islice(_frames(), 3):  # noqa: SIM110
+        if frame.f_code.co_name in _SAVE_FUNCTIONS:
+            return True
+    return False
+
+
 def graph_nodes() -> Any:
-    """By name, the nodes of the graph that is reading, if one is."""
+    """Gives the nodes, by name, of the graph that is reading, if one is."""
     owner = next((frame.f_locals.get("self") for frame in _frames()), None)
     return getattr(owner, "nodes", None)
 
@@ -182,7 +224,7 @@ def subgraph_nodes(node: Any) -> Any:
 
 
 def is_for_snapshot() -> bool:
-    """Whether `get_state` or the history is reading, which write nothing."""
+    """Tells whether `get_state` or the history is reading, which write nothing."""
     names = (frame.f_code.co_name for frame in islice(_frames(), 2))
     return any(name in ("_prepare_state_snapshot", "_aprepare_state_snapshot") for name in names)
 
@@ -191,24 +233,39 @@ def is_run_config(configurable: dict[str, Any]) -> bool:
     return _RUNTIME_KEY in configurable
 
 
+def is_in_task(configurable: dict[str, Any]) -> bool:
+    """Tells whether the config is a node's, or comes from one, as that of a subgraph does."""
+    return _TASK_KEY in configurable
+
+
+def is_root_graph_config(config: RunnableConfig) -> bool:
+    """A graph fills these keys in, and a program that calls the saver by itself has no reason to."""
+    return {"tags", "metadata", "recursion_limit"} <= config.keys() and not is_in_task(config["configurable"])
+
+
+def run_context(configurable: dict[str, Any]) -> Any:
+    """Gives what the invocation got as its `context`."""
+    return getattr(configurable.get(_RUNTIME_KEY), "context", None)
+
+
 def run_control(configurable: dict[str, Any]) -> object | None:
-    """An object that all the loops of one invocation share."""
+    """Gives an object that all the loops of one invocation share."""
     return getattr(configurable.get(_RUNTIME_KEY), "control", None)
 
 
 def enclosing_configurable() -> dict[str, Any]:
-    """That of the node that is running, if one is."""
+    """Gives the `configurable` of the node that is running, if one is."""
     return (var_child_runnable_config.get() or {}).get("configurable", {})
 
 
 def is_stock(serde: object) -> bool:
-    """Whether it stores values as LangGraph does by default, whatever it allows to be loaded."""
+    """Tells whether it stores values as LangGraph does by default, whatever it allows to be loaded."""
     custom_hook = getattr(serde, "_custom_unpack_ext_hook", False)
     return type(serde) is jsonplus.JsonPlusSerializer and not custom_hook
 
 
 def allows(serde: Any, module: str, name: str) -> bool:
-    """Whether the serializer, or the one that it wraps, would load this class."""
+    """Tells whether the serializer, or the one that it wraps, would load this class."""
     inner = getattr(serde, "serde", serde)
     if not isinstance(inner, jsonplus.JsonPlusSerializer):
         inner = base.BaseCheckpointSaver.serde

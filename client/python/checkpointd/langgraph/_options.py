@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from langchain_core.runnables import RunnableConfig
 
@@ -11,6 +11,7 @@ from checkpointd._arguments import Id
 from checkpointd._errors import InvalidArgumentError
 from checkpointd._units import Duration
 from checkpointd._v1 import checkpointd_pb2 as pb
+from checkpointd.langgraph import _internals as internals
 
 Labels = Sequence[str] | Callable[[RunnableConfig], Mapping[str, Id]]
 
@@ -44,6 +45,13 @@ class Options:
         if callable(self.labels):
             labels = self.labels(config)
         else:
-            known = {**config.get("metadata", {}), **config["configurable"]}
-            labels = {name: known[name] for name in self.labels if known.get(name) is not None}
+            labels = {name: value for name in self.labels if (value := _label_in(config, name)) is not None}
         return arguments.changes(labels, self.ttl, self.keep_last)
+
+
+def _label_in(config: RunnableConfig, name: str) -> Any:
+    """Some hosts put an empty text into `configurable`, which must hide no real value and replace no stored one."""
+    context = internals.run_context(config["configurable"])
+    in_context = context.get(name) if isinstance(context, Mapping) else getattr(context, name, None)
+    found = (config["configurable"].get(name), config.get("metadata", {}).get(name), in_context)
+    return next((value for value in found if value not in (None, "")), None)

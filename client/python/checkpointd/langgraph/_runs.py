@@ -1,148 +1,228 @@
-"""Which run a call belongs to. All the saves of one run, its subgraphs' too, have one writer."""
+"""Which run a call belongs to, and which run has the thread. A run and its subgraphs have one writer."""
 
+import itertools
+import logging
 import threading
 import time
 import uuid
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakSet, WeakValueDictionary
 
 from langchain_core.runnables import RunnableConfig
 
 from checkpointd import _arguments as arguments
-from checkpointd._session.outbox import Save
-from checkpointd._session.writer import Writer
+from checkpointd._session.claims import Claim
+from checkpointd._session.writer import Writer, random_id
 from checkpointd._transport.drivers import Operation
+from checkpointd._transport.endpoint import is_forked
 from checkpointd.langgraph import _internals as internals
-from checkpointd.langgraph._convert import Head
-from checkpointd.langgraph._internals import INTERRUPT, RUN_KEY, Caller, Loop
+from checkpointd.langgraph._internals import INTERRUPT, RUN_KEY, Caller, Ending, Loop
+
+log = logging.getLogger("checkpointd")
 
 Write = tuple[str, str, Any]
-_SETTLE_SECONDS = 10.0
 
+_MAX_WAIT_SECONDS = 10.0
+"""This bounds the wait for saves that LangGraph has begun in its background and not yet given to the saver."""
+_GENERATED_MARK = "c4ec"
+
+_numbers = itertools.count()
 _update: ContextVar["Run | None"] = ContextVar("checkpointd_update", default=None)
-"""`update_state` is straight-line code, so a context variable follows it. A run's is lost in parallel nodes."""
+"""`update_state` is straight-line code, so a context variable follows it. In a run, parallel nodes would lose it."""
 
 
 class Run:
+    """One invocation of a graph, or one `update_state`."""
+
     def __init__(self, runs: "Runs", thread_id: str, config: RunnableConfig, writer: Writer) -> None:
         self.runs = runs
         self.thread_id = thread_id
         self.writer = writer
-        named = config.get("metadata", {}).get("run_id") or config["configurable"].get("run_id") or config.get("run_id")
-        self.id = str(named or uuid.uuid4())
+        writer.id = random_id()
+        self.number = next(_numbers)
+        self.inherited_id = _inherited_run_id(config)
+        given = (config.get("metadata", {}).get("run_id"), config["configurable"].get("run_id"), config.get("run_id"))
+        self.id = str(next((one for one in given if one and one != self.inherited_id), None) or _new_run_id())
         self.control = internals.run_control(config["configurable"])
+        self.peers: WeakSet[Run] = WeakSet()
+        """The saver's runs on this thread that may still write. The set lives as long as any of them does."""
+        self.root: Loop | None = None
         self.loops: list[Loop] = []
+        """A loop stays here until it has ended and its last save has returned."""
+        self.has_loaded = False
         self.has_ended = False
-        self.loaded: int | None = None
+        self.has_stopped = False
+        """It has ended by an error or a cancellation."""
+        self.claim: Claim | None = None
+        self.interrupts: set[tuple[str, str]] = set()
+        """The ids of the root checkpoint and of the task, for each interrupt that it has saved."""
         self._handed: dict[tuple[str, int], Any] = {}
-        self.unlanded: dict[tuple[str, str], tuple[Save, Head]] = {}
-        """By namespace and id: the checkpoints that their children do not wait for, in flight or failed."""
-        self.interrupted_at = ""
-        """The root checkpoint on which it has stored an interrupt."""
 
     def hand_over(self, writes: Iterable[Write]) -> None:
         """Notes that these writes have been loaded, or given to the outbox."""
         for task_id, channel, value in writes:
-            # An interrupt is kept so that its id stays its own.
-            self._handed[_mark(task_id, channel, value)] = value if channel == INTERRUPT else None
+            # An interrupt is kept, so that no other object gets its id.
+            self._handed[_write_key(task_id, channel, value)] = value if channel == INTERRUPT else None
 
     def has_handed_over(self, writes: Iterable[Write]) -> bool:
-        return all(_mark(*write) in self._handed for write in writes)
+        return self.has_ended or all(_write_key(*write) in self._handed for write in writes)
 
-    def end(self) -> None:
-        self.has_ended = True
-        self._handed.clear()
+    def is_over(self) -> bool:
+        """Tells whether it can make no more progress. A stream that waits at an interrupt need not have been closed."""
+        if self.has_ended or self.writer.refusal or self.writer.is_superseded:
+            return True
+        root = self.root
+        return bool(root and root.is_stuck(self.interrupts) and self.has_handed_over(root.pause()))
+
+    def is_saving(self) -> bool:
+        return any(loop.is_saving() for loop in self.loops[:])
+
+    def release_claim(self) -> Operation[None]:
+        if self.claim:
+            deadline = time.monotonic() + _MAX_WAIT_SECONDS
+            while self.is_saving() and time.monotonic() < deadline:
+                yield 0.01
+            yield from self.claim.release()
+
+    def leave(self, loop: Loop, ending: Ending) -> None:
+        """A cancellation can end a loop before its saves, and the root loop before those of its subgraphs."""
+        loop.after_saves(lambda: self.loops.remove(loop))
+        if not self.has_ended and (loop is self.root or all(one is loop for one in self.loops[:])):
+            self.has_ended, self.has_stopped, self.root = True, ending == "stopped", None
+            self._handed.clear()
 
     def __repr__(self) -> str:
         return f"<run {self.id}>"
 
     def __deepcopy__(self, _: object) -> "Run":
-        return self  # it lives in the config that nodes get, which they may copy
+        return self  # It lives in the config that nodes get, and they may copy that.
 
 
-def _mark(task_id: str, channel: str, value: Any) -> tuple[str, int]:
+def _write_key(task_id: str, channel: str, value: Any) -> tuple[str, int]:
     """A task can be interrupted again, and a subgraph's interrupt is written again by the task that encloses it."""
     return task_id, id(value) if channel == INTERRUPT else 0
 
 
+def _new_run_id() -> str:
+    """Gives a UUID of version 8 with a mark, by which any saver can tell it from an id that a caller chose."""
+    text = str(uuid.uuid4())
+    return f"{text[:14]}8{text[15:24]}{_GENERATED_MARK}{text[28:]}"
+
+
+def _inherited_run_id(config: RunnableConfig) -> str | None:
+    """Gives the run id in the config's metadata, if a saver put it there and it came back with a snapshot's metadata.
+
+    Besides its own ids, a saver stores LangChain's id of the trace, and release 0.1.0 drew plain UUIDs.
+    """
+    metadata = config.get("metadata", {})
+    run_id = metadata.get("run_id")
+    if not isinstance(run_id, str) or len(run_id) != 36 or run_id[8:24:5] != "----":
+        return None
+    is_generated = run_id[14] == "8" and run_id.startswith(_GENERATED_MARK, 24)
+    is_from_snapshot = "source" in metadata and "step" in metadata and run_id != config["configurable"].get("run_id")
+    return run_id if is_generated or is_from_snapshot else None
+
+
 class Runs:
+    """The runs of one saver."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._live: dict[str, WeakSet[Run]] = {}
+        self._by_thread: WeakValueDictionary[str, WeakSet[Run]] = WeakValueDictionary()
+        self._warnings: set[str] = set()
 
     def begin(
         self, thread_id: str, config: RunnableConfig, caller: Caller, new_writer: Callable[[], Writer]
     ) -> tuple[Run | None, bool]:
-        """For a load: the run that it is for, if any, and whether it starts that run."""
+        """Gives the run that a load is for, if there is one, and whether this load starts it."""
         configurable, loop = config["configurable"], caller.loop
         if loop:
-            arguments.thread(loop.configurable.get("thread_id"))  # LangGraph has made text of whatever it was
-        run = self._in(configurable, thread_id)
+            arguments.thread(loop.configurable.get("thread_id"))  # LangGraph has made text of whatever it was.
+        run = self.named_in(configurable, thread_id)
+        if run and run.has_ended and not (run.has_stopped and loop and loop.is_nested):
+            run = None
         # A wrapper that calls from another thread hides the loop, but the config is still the run's own.
         if not (loop or caller.starts_update or (not run and internals.is_run_config(configurable))):
             return None, False
-        run = run or self._in(internals.enclosing_configurable(), thread_id)
+        if not run and (outer := self.named_in(internals.enclosing_configurable(), thread_id)) and not outer.has_ended:
+            run = outer
         with self._lock:
+            peers = self._by_thread.setdefault(thread_id, WeakSet())
             if not run and loop and loop.is_nested and (control := internals.run_control(configurable)):
-                # Parallel subgraphs of a graph that has another checkpointer, or none.
-                run = next((one for one in self._live.get(thread_id, ()) if one.control is control), None)
-            starts = run is None
-            run = run or Run(self, thread_id, config, new_writer())
+                # These are parallel subgraphs of a graph that has another checkpointer, or none.
+                run = next((one for one in peers if one.control is control and not one.has_ended), None)
+            if starts := run is None:
+                run = Run(self, thread_id, config, new_writer())
+                run.peers, run.root = peers, loop if loop and not loop.is_nested else None
+                if not caller.starts_update:
+                    peers.add(run)
             if loop:
                 run.loops.append(loop)
-                self._live.setdefault(thread_id, WeakSet()).add(run)
         if caller.starts_update:
             _update.set(run)
         else:
             configurable[RUN_KEY] = run
             if loop:
-                loop.configurable[RUN_KEY] = run
+                loop.mark(run)
         return run, starts
 
-    def leave(self, run: Run, loop: Loop) -> None:
-        with self._lock:
-            run.loops.remove(loop)
-            if not run.loops:
-                run.end()
-                live = self._live.get(run.thread_id, WeakSet())
-                live.discard(run)
-                if not live:
-                    self._live.pop(run.thread_id, None)
-
     def of_save(self, thread_id: str, config: RunnableConfig) -> Run | None:
-        run = config["configurable"].get(RUN_KEY)
-        if isinstance(run, Run) and self._owns(run, thread_id) and not run.has_ended:
+        run = self.named_in(config["configurable"], thread_id)
+        if run and not run.has_ended:
             return run
         update = _update.get()
-        if update and self._owns(update, thread_id) and internals.caller().in_update:
+        if update and update.runs is self and update.thread_id == thread_id and internals.caller().in_update:
             return update
         # A loop that was cancelled can still have a save on its way, which must not become unconditional.
-        return run if isinstance(run, Run) and self._owns(run, thread_id) else None
+        return run
 
-    def settle(self, thread_id: str, blocking: bool) -> Operation[None]:
-        """Waits for the saves that this process's runs have begun in their background, but not yet handed over.
+    def named_in(self, configurable: dict[str, Any], thread_id: str) -> Run | None:
+        run = configurable.get(RUN_KEY)
+        return run if isinstance(run, Run) and run.runs is self and run.thread_id == thread_id else None
+
+    def on_thread(self, thread_id: str) -> list[Run]:
+        with self._lock:
+            return list(self._by_thread.get(thread_id, ()))
+
+    def forget(self, run: Run) -> None:
+        with self._lock:
+            run.peers.discard(run)
+
+    def await_run_saves(self, thread_id: str, blocking: bool) -> Operation[None]:
+        """Waits for the saves that the thread's runs have begun in their background, but not yet handed over.
 
         Users read a thread, or resume it, straight from a chunk of the stream of a run that has not ended.
         """
-        with self._lock:
-            runs = list(self._live.get(thread_id, ()))
-            if not runs:
-                self._live.pop(thread_id, None)
-            awaited = [(run, loop, loop.last_save(), loop.pause()) for run in runs for loop in run.loops]
-        deadline = time.monotonic() + _SETTLE_SECONDS
+        runs = self.on_thread(thread_id)
+        awaited = [(run, loop, loop.last_save(), loop.pause()) for run in runs for loop in run.loops[:]]
+        deadline = time.monotonic() + _MAX_WAIT_SECONDS
         for run, loop, save, writes in awaited:
-            if run is self._in(internals.enclosing_configurable(), thread_id):
-                writes = []  # this node may hold the very worker that they wait for
+            if run is self.named_in(internals.enclosing_configurable(), thread_id):
+                writes = []  # This node may hold the very worker that those writes wait for.
             while loop in run.loops and loop.can_progress(blocking) and time.monotonic() < deadline:
                 if (not save or save.done()) and run.has_handed_over(writes):
                     break
                 yield 0.001
 
-    def _in(self, configurable: dict[str, Any], thread_id: str) -> Run | None:
-        run = configurable.get(RUN_KEY)
-        return run if isinstance(run, Run) and self._owns(run, thread_id) and not run.has_ended else None
+    def await_all_saves(self, blocking: bool) -> Operation[None]:
+        with self._lock:
+            thread_ids = [] if is_forked() else list(self._by_thread)
+        for thread_id in thread_ids:
+            yield from self.await_run_saves(thread_id, blocking)
 
-    def _owns(self, run: Run, thread_id: str) -> bool:
-        return run.runs is self and run.thread_id == thread_id
+    def warn_once(self, message: str) -> None:
+        with self._lock:
+            is_new = message not in self._warnings
+            self._warnings.add(message)
+        if is_new:
+            log.warning(message)
+
+    def warn_of_wrapper(self) -> None:
+        self.warn_once(
+            "a wrapper hides runs from RemoteSaver, by calling it on another thread or task or by dropping keys of the"
+            " config. For such runs cleanup is off, a static breakpoint is not shown as interrupted, expect may be"
+            " refused, and update_state is not checked for conflicts; with keys dropped, no save is. Have the wrapper"
+            " call or await the saver directly, with the config that it got."
+        )

@@ -1,5 +1,6 @@
 """`RemoteSaver`: LangGraph's saver interface, and what checkpointd adds to it."""
 
+import asyncio
 import os
 import random
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
@@ -25,11 +26,14 @@ from checkpointd._session.session import ForkScope, Session
 from checkpointd._transport.drivers import Operation, iterate, iterate_async, run, run_async
 from checkpointd._transport.endpoint import ConnectionOptions
 from checkpointd._units import Duration
+from checkpointd.langgraph import _load as load
+from checkpointd.langgraph import _save as save
+from checkpointd.langgraph import _threads as threads
+from checkpointd.langgraph import _transcripts as transcripts
+from checkpointd.langgraph._context import Context, place_of
 from checkpointd.langgraph._expect import expecting, revision_of
 from checkpointd.langgraph._handoff.namespaces import Namespaces
-from checkpointd.langgraph._history import delta_history, list_tuples
 from checkpointd.langgraph._migration.fallback import FallbackSession
-from checkpointd.langgraph._operations import Operations, place_of
 from checkpointd.langgraph._options import Cleanup, Labels, Options
 from checkpointd.langgraph._runs import Runs
 
@@ -45,7 +49,7 @@ class RemoteSaver(BaseCheckpointSaver[str]):
         address: As for `checkpointd.Client`, which also has the other options.
         serde: Your own serializer. Every state value and write then goes through it.
         on_conflict: What becomes of the second of two runs that overlap on a thread: `ConflictError`, or a "branch".
-        labels: The keys of a run's `configurable` or `metadata` that label its thread, or a function of the config.
+        labels: The keys of a run's `configurable`, `metadata` or context that label its thread, or a function.
         ttl: How long a thread lives after its last write. Zero exempts it; None leaves it as it is.
         keep_last: How many checkpoints a thread keeps. Zero keeps all; None leaves it as it is.
         cleanup: Whether to clear a thread when a run pauses or finishes.
@@ -81,9 +85,9 @@ class RemoteSaver(BaseCheckpointSaver[str]):
         self._namespaces = Namespaces(self._session)
 
     @property
-    def _do(self) -> Operations:
-        # Not kept: LangGraph makes shallow copies of a saver, each with its own `serde`.
-        return Operations(self._session, self._runs, self._options, self.serde, self._namespaces)
+    def _context(self) -> Context:
+        # It is made anew each time, because LangGraph makes shallow copies of a saver, each with its own `serde`.
+        return Context(self._session, self._runs, self._options, self.serde, self._namespaces)
 
     def fork(
         self,
@@ -97,7 +101,7 @@ class RemoteSaver(BaseCheckpointSaver[str]):
 
         It gets the checkpoint's "ancestors", or only the "minimal" ones that it needs.
         """
-        return run(self._fork(config, thread_id, scope, labels, True))
+        return run(threads.fork(self._context, config, thread_id, scope, labels, blocking=True))
 
     async def afork(
         self,
@@ -107,31 +111,19 @@ class RemoteSaver(BaseCheckpointSaver[str]):
         scope: ForkScope = "ancestors",
         labels: Mapping[str, Id] | None = None,
     ) -> RunnableConfig:
-        return await run_async(self._fork(config, thread_id, scope, labels, False))
-
-    def _fork(
-        self, config: RunnableConfig, target: Id, scope: ForkScope, labels: Mapping[str, Id] | None, blocking: bool
-    ) -> Operation[RunnableConfig]:
-        thread_id, namespace, checkpoint_id = place_of(config)
-        if namespace:
-            raise InvalidArgumentError("fork takes a config of the root graph, and brings its subgraphs along")
-        yield from self._do.settle(thread_id, blocking)
-        yield from self._do.bring(target)  # its id may be taken in the old saver
-        row = yield from self._session.fork(
-            thread_id, target, checkpoint_id, scope, arguments.changes(labels, None, None)
-        )
-        return {"configurable": {"thread_id": row.id}}
+        return await run_async(threads.fork(self._context, config, thread_id, scope, labels, blocking=False))
 
     def expect(self, config: RunnableConfig, *, revision: int | None = None) -> RunnableConfig:
-        """A config that runs or updates the thread only if it is still as this snapshot's config shows it.
+        """Gives a config that runs or updates the thread only if it is still as this snapshot's config shows it.
 
-        Otherwise `ConflictError` is raised before any node runs. A snapshot's own config knows its revision.
+        Of several callers who act on one state, one gets through. The others get `ConflictError` before any node
+        runs. A snapshot's own config knows its revision.
         One that was rebuilt from ids compares only the head, unless you give the revision too.
         """
         return expecting(config, place_of(config)[0], revision)
 
     def revision(self, config: RunnableConfig) -> int:
-        """The revision at which this snapshot's config was read: for a page to send back to `expect`."""
+        """Gives the revision at which this snapshot's config was read, for a page to send back to `expect`."""
         return revision_of(config)
 
     def lease(
@@ -144,28 +136,25 @@ class RemoteSaver(BaseCheckpointSaver[str]):
         return Lease(self._session.leases, place_of(config)[0], ttl, wait, holder)
 
     def once(self, config: RunnableConfig, key: str, *, on_unknown: Callable[..., Any] | None = None) -> Once:
-        """In a node: decorates a side effect as `Client.once` does. Arguments and result go through `serde`."""
+        """Decorates a side effect in a node, as `Client.once` does. Arguments and result go through `serde`."""
         thread_id = place_of(config)[0]
-        values = self._do.values(thread_id)
+        values = self._context.values(thread_id)
         codec = Codec(lambda value: values.encode("", value).data(), lambda data: values.decode(Blob([data])))
 
         def admit(blocking: bool) -> Operation[str | None]:
-            yield from self._do.settle(thread_id, blocking)  # a run that has lost a race learns it here
+            yield from self._context.flush_thread(thread_id, blocking)  # A run that has lost a race learns it here.
             if not (active := self._runs.of_save(thread_id, config)):
                 return None
-            if active.writer.refusal:
-                raise active.writer.refusal
+            yield from self._session.outbox.check_writer(thread_id, active.writer)
             return active.writer.lease_id
 
         return Once(self._session, thread_id, key, on_unknown, codec, admit)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return run(self._do.get_tuple(config, blocking=True))
+        return run(load.get_tuple(self._context, config, blocking=True))
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        # What overrides `aput` may count on one call ending before the next begins.
-        is_plain = getattr(self.aput, "__func__", None) is RemoteSaver.aput
-        return await run_async(self._do.get_tuple(config, blocking=False, saver=self if is_plain else None))
+        return await run_async(load.get_tuple(self._context, config, blocking=False))
 
     def list(
         self,
@@ -175,7 +164,7 @@ class RemoteSaver(BaseCheckpointSaver[str]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
-        return iterate(list_tuples(self._do, config, filter, before, limit, blocking=True))
+        return iterate(load.list_tuples(self._context, config, filter, before, limit, blocking=True))
 
     def alist(
         self,
@@ -185,7 +174,7 @@ class RemoteSaver(BaseCheckpointSaver[str]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> AsyncIterator[CheckpointTuple]:
-        return iterate_async(list_tuples(self._do, config, filter, before, limit, blocking=False))
+        return iterate_async(load.list_tuples(self._context, config, filter, before, limit, blocking=False))
 
     def put(
         self,
@@ -194,7 +183,7 @@ class RemoteSaver(BaseCheckpointSaver[str]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        return run(self._do.put(config, checkpoint, metadata, new_versions))
+        return run(save.put(self._context, config, checkpoint, metadata, new_versions))
 
     async def aput(
         self,
@@ -203,17 +192,17 @@ class RemoteSaver(BaseCheckpointSaver[str]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        return await run_async(self._do.put(config, checkpoint, metadata, new_versions))
+        return await run_async(save.put(self._context, config, checkpoint, metadata, new_versions))
 
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        run(self._do.put_writes(config, writes, task_id, task_path))
+        run(save.put_writes(self._context, config, writes, task_id, task_path))
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        await run_async(self._do.put_writes(config, writes, task_id, task_path))
+        await run_async(save.put_writes(self._context, config, writes, task_id, task_path))
 
     def delete_thread(self, thread_id: Id) -> None:
         run(self._session.delete(thread_id))
@@ -222,34 +211,34 @@ class RemoteSaver(BaseCheckpointSaver[str]):
         await run_async(self._session.delete(thread_id))
 
     def delete_for_runs(self, run_ids: Sequence[Id]) -> None:
-        run(self._do.delete_for_runs(run_ids))
+        run(threads.delete_for_runs(self._session, run_ids))
 
     async def adelete_for_runs(self, run_ids: Sequence[Id]) -> None:
-        await run_async(self._do.delete_for_runs(run_ids))
+        await run_async(threads.delete_for_runs(self._session, run_ids))
 
     def copy_thread(self, source_thread_id: Id, target_thread_id: Id) -> None:
-        run(self._do.copy_thread(source_thread_id, target_thread_id))
+        run(threads.copy(self._context, source_thread_id, target_thread_id))
 
     async def acopy_thread(self, source_thread_id: Id, target_thread_id: Id) -> None:
-        await run_async(self._do.copy_thread(source_thread_id, target_thread_id))
+        await run_async(threads.copy(self._context, source_thread_id, target_thread_id))
 
     def prune(self, thread_ids: Sequence[Id], *, strategy: str = "keep_latest") -> None:
-        run(self._do.prune(thread_ids, strategy))
+        run(threads.prune(self._context, thread_ids, strategy))
 
     async def aprune(self, thread_ids: Sequence[Id], *, strategy: str = "keep_latest") -> None:
-        await run_async(self._do.prune(thread_ids, strategy))
+        await run_async(threads.prune(self._context, thread_ids, strategy))
 
     def get_delta_channel_history(self, *, config: RunnableConfig, channels: Sequence[str]) -> Mapping[str, Any]:
-        return run(delta_history(self._do, config, channels))
+        return run(load.delta_history(self._context, config, channels))
 
     async def aget_delta_channel_history(self, *, config: RunnableConfig, channels: Sequence[str]) -> Mapping[str, Any]:
-        return await run_async(delta_history(self._do, config, channels))
+        return await run_async(load.delta_history(self._context, config, channels))
 
     def get_transcript(self, *, config: RunnableConfig, ref: Any) -> Any:
-        return run(self._do.transcript(config, ref))
+        return run(transcripts.read(self._context, config, ref))
 
     async def aget_transcript(self, *, config: RunnableConfig, ref: Any) -> Any:
-        return await run_async(self._do.transcript(config, ref))
+        return await run_async(transcripts.read(self._context, config, ref))
 
     def get_next_version(self, current: str | int | float | None, channel: None = None) -> str:
         """The random part keeps two branches from giving one version to different values."""
@@ -257,13 +246,15 @@ class RemoteSaver(BaseCheckpointSaver[str]):
         return f"{counter + 1:032}.{_random.getrandbits(40):013}"
 
     def close(self) -> None:
-        self._session.connection.close()
+        """Waits for the writes in flight, and then disconnects."""
+        run(self._runs.await_all_saves(blocking=True))
+        self._session.close()
 
     def __repr__(self) -> str:
         return f"RemoteSaver({self._session.connection.endpoint.address!r})"
 
     def __deepcopy__(self, _: object) -> Self:
-        return self  # it is a connection, and it lives in the config that nodes get
+        return self  # It is a connection, and it lives in the config that nodes get.
 
     def __enter__(self) -> Self:
         return self
@@ -275,4 +266,7 @@ class RemoteSaver(BaseCheckpointSaver[str]):
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self.close()
+        try:
+            await run_async(self._runs.await_all_saves(blocking=False))
+        finally:
+            await asyncio.shield(asyncio.to_thread(self.close))

@@ -8,11 +8,17 @@ not tell, by seq, and `later` is whether the transcript was known to go on past 
 """
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
+
+from langchain_core.runnables import RunnableConfig
 
 from checkpointd._session.blob import Blob
 from checkpointd._transport.drivers import Operation
+from checkpointd._v1 import checkpointd_pb2 as pb
+from checkpointd.langgraph import _convert as convert
 from checkpointd.langgraph import _internals as internals
+from checkpointd.langgraph._context import Context
 from checkpointd.langgraph._convert import Head
 from checkpointd.langgraph._values import Values
 
@@ -40,7 +46,7 @@ def find(head: Head | None, transcript_id: str | None, through: int = 0) -> Foun
 
 
 def goes_on(head: Head, transcript_id: str, past: int, search: Search) -> Operation[bool]:
-    """Whether the transcript, which this checkpoint points at, has an entry of its own after that seq."""
+    """Tells whether the transcript, which this checkpoint points at, has an entry of its own after that seq."""
     found = find(head, transcript_id)
     assert found
     pointer = found[1]
@@ -59,10 +65,61 @@ def entries_of(found: Found, through: int, values: Values) -> list[Any]:
     return [internals.TranscriptEntry(seq, ids.get(str(seq)) or value.id, value) for seq, value in items]
 
 
-def extend(
+def read(context: Context, config: RunnableConfig, ref: Any) -> Operation[Any]:
+    thread_id, namespace, checkpoint_id = context.stored_place(config)
+    search = partial(_search, context, thread_id, namespace)
+    head, only_reads = context.cache(thread_id).head(namespace, checkpoint_id), internals.is_for_snapshot()
+    # A snapshot or a run has only just read the checkpoint. For any other caller, the cache may be stale.
+    if not (head and (only_reads or context.runs.of_save(thread_id, config))):
+        head = yield from context.fetch_head(thread_id, namespace, checkpoint_id)
+    if not find(head, ref.transcript_id, ref.head):
+        head = yield from search(lambda one: find(one, ref.transcript_id, ref.head) is not None, None)
+    if not head or not (found := find(head, ref.transcript_id, ref.head)):
+        raise ValueError(f"transcript {ref.transcript_id} is not stored up to {ref.head}")
+    # Only a writer asks whether it goes on, and finding that out can take the whole history.
+    later = only_reads or (yield from goes_on(head, ref.transcript_id, ref.head, search))
+    return internals.Transcript(ref.transcript_id, entries_of(found, ref.head, context.values(thread_id)), later)
+
+
+def _search(
+    context: Context, thread_id: str, namespace: str, test: Callable[[Head], bool], after: Head | None
+) -> Operation[Head | None]:
+    request, values = pb.ListRequest(thread_id=thread_id, namespace=namespace), context.values(thread_id)
+    page = yield from context.session.list_checkpoints(request, None, lambda one: convert.read(one, values)[1])
+    while True:
+        for head in page.items:
+            if after and head.id == after.id:
+                return None
+            if test(head):
+                return head
+        if not page.following:
+            return None
+        page = yield from page.following()
+
+
+def extend_all(
+    context: Context,
+    thread_id: str,
+    namespace: str,
+    writes: Mapping[str, Any],
+    parent: Head | None,
+    new_versions: Mapping[str, Any],
+    *,
+    from_run: bool,
+) -> Operation[dict[str, Found]]:
+    if len({write.transcript_id for write in writes.values()}) < len(writes):
+        raise ValueError("one checkpoint writes a transcript twice")
+    search, values, lists = partial(_search, context, thread_id, namespace), context.values(thread_id), {}
+    for channel, write in writes.items():
+        is_versioned = channel in new_versions
+        lists[channel] = yield from _extend(channel, write, parent, is_versioned, search, values, from_run=from_run)
+    return lists
+
+
+def _extend(
     channel: str, write: Any, parent: Head | None, is_versioned: bool, search: Search, values: Values, *, from_run: bool
 ) -> Operation[Found]:
-    """The list and the pointer that a write leads to."""
+    """Gives the list and the pointer that a write leads to."""
     name = f"transcript {write.transcript_id}"
     fork = None if write.parent_transcript_id is None else [write.parent_transcript_id, write.fork_seq]
     if (write.parent_transcript_id is None) != (write.fork_seq is None):

@@ -26,11 +26,6 @@ from checkpointd.langgraph import _internals as internals
 _LANGGRAPH = "langgraph"
 
 
-def is_signal(channel: str) -> bool:
-    """Tells whether the channel only routes between nodes, and holds nothing of the user's."""
-    return channel.startswith(("branch:", "join:"))
-
-
 class ValueMemo:
     """What has been encoded or decoded for one thread, so that an unchanged item need not be done again."""
 
@@ -115,9 +110,9 @@ class Values:
         return Encoder(self._dialect).whole(value)
 
     def encode(self, channel: str, value: Any) -> Blob:
-        if value is None and is_signal(channel):
+        if value is None and internals.is_signal(channel):
             return Blob([b"\xc0"])
-        if not self._is_portable and not is_signal(channel):
+        if not self._is_portable and not internals.is_signal(channel):
             return Blob(split_large(self._sealed(value)))
         try:
             return Blob(Encoder(self._dialect, self._memo.messages).chunks(value))

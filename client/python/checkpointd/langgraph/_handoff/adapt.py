@@ -18,7 +18,7 @@ from checkpointd._session.session import Loaded
 from checkpointd._transport.drivers import Operation
 from checkpointd.langgraph import _internals as internals
 from checkpointd.langgraph._handoff.namespaces import Namespaces
-from checkpointd.langgraph._handoff.task_ids import BRANCH, Task, interrupt_id, is_uuid, scheduled, within
+from checkpointd.langgraph._handoff.task_ids import Task, interrupt_id, is_uuid, scheduled, within
 
 RUNTIME = "langgraph-py"
 _JAVASCRIPT = "langgraph-js"
@@ -35,7 +35,7 @@ def adopt(saved: CheckpointTuple, loaded: Loaded, *, has_bookkeeping: bool) -> C
         if loaded.message.runtime != RUNTIME:
             checkpoint.setdefault("updated_channels", None)
         return saved
-    checkpoint["channel_values"] |= {BRANCH + node: None for node in loaded.message.next}
+    checkpoint["channel_values"] |= {internals.BRANCH + node: None for node in loaded.message.next}
     checkpoint |= {
         "v": 4,
         "ts": loaded.message.create_time.ToDatetime(UTC).isoformat(),
@@ -56,7 +56,7 @@ class Adapted:
     obstacle: str = ""
     """Why a run cannot go on from here."""
     interrupt_ids: dict[str, str] = field(default_factory=dict)
-    """JavaScript's, and ours for them."""
+    """This maps JavaScript's ids to Python's."""
     nested: list[tuple[str, Any]] = field(default_factory=list)
     """The namespace and node of each task whose interrupts come from a subgraph."""
     jvm_next: str = ""
@@ -145,7 +145,7 @@ def descend(adapted: Adapted, latest: Callable[[str, Any], Operation[Adapted | N
             adapted.interrupt_ids |= inner.interrupt_ids
             adapted.obstacle, calls = adapted.obstacle or inner.obstacle, calls + 1
         if not calls and (inner := (yield from latest(re.sub(r":[^|]*", "", namespace), nodes))):
-            yield from descend(inner, latest)  # with `checkpointer=True`, a subgraph's namespace has no task ids
+            yield from descend(inner, latest)  # With `checkpointer=True`, a subgraph's namespace has no task ids.
             adapted.interrupt_ids |= inner.interrupt_ids
     if adapted.nested:
         _rename_interrupts(adapted)
@@ -153,7 +153,7 @@ def descend(adapted: Adapted, latest: Callable[[str, Any], Operation[Adapted | N
 
 def _obstacle(saved: CheckpointTuple, next_nodes: list[str], nodes: Any) -> str:
     for name in next_nodes:
-        if name not in nodes if nodes else name.startswith("__") and name != internals.START:
+        if name not in nodes if nodes else name.startswith(internals.RESERVED) and name != internals.START:
             return f"its next step, {name}, is not a node of this graph"
     if any(_holds_opaque(saved.checkpoint["channel_values"].get(one)) for one in (internals.START, internals.TASKS)):
         return "the input of its next tasks went through another runtime's serializer"
@@ -174,8 +174,7 @@ def _rename(saved: CheckpointTuple, namespace: str) -> None:
 
 
 def _is_task(task_id: str, path: str, step: int) -> bool:
-    """With durability "exit", LangGraph files delta writes under the step's number in place of a task's id."""
-    return path.startswith("~__pregel_pu") and not task_id.startswith((f"{step:08}", f"{step + 1:08}", "ffffffff"))
+    return path.startswith(internals.TASK_PATHS) and not internals.is_exit_delta_task(task_id, step)
 
 
 def _namespace_of(task: Task, parent: str) -> str:

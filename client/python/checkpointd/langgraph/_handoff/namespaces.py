@@ -6,7 +6,8 @@ given by the language that first ran it, and the other goes on under that same n
 
 import re
 import threading
-from collections import OrderedDict
+
+from cachetools import LRUCache
 
 from checkpointd._session.session import Session
 from checkpointd._transport.drivers import Operation
@@ -18,26 +19,19 @@ _COUNTER = re.compile(r"(.*?)((?:\|\d+)*)", re.DOTALL)
 
 
 class _Names:
-    """The most recently used, by thread and namespace."""
+    """A name for each of the threads and namespaces that were used last."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._names: OrderedDict[tuple[str, str], str] = OrderedDict()
+        self._names: LRUCache[tuple[str, str], str] = LRUCache(_REMEMBERED)
 
     def get(self, thread_id: str, namespace: str) -> str | None:
-        if (thread_id, namespace) not in self._names:
-            return None
         with self._lock:
-            if name := self._names.get((thread_id, namespace)):
-                self._names.move_to_end((thread_id, namespace))
-            return name
+            return self._names.get((thread_id, namespace))
 
     def set(self, thread_id: str, namespace: str, name: str) -> None:
         with self._lock:
             self._names[thread_id, namespace] = name
-            self._names.move_to_end((thread_id, namespace))
-            if len(self._names) > _REMEMBERED:
-                self._names.popitem(last=False)
 
 
 class Namespaces:
@@ -56,7 +50,7 @@ class Namespaces:
         return known + match[2] if match and (known := self._javascript.get(thread_id, match[1])) else namespace
 
     def resolve(self, thread_id: str, namespace: str) -> Operation[str]:
-        """The name under which to read it. Only the tasks of a checkpoint that was read cost a look at the server."""
+        """Gives the name under which to read it. Only a task of a checkpoint that was read costs a call."""
         if stored := self._stored.get(thread_id, namespace):
             return stored
         theirs = self.javascript_name(thread_id, namespace)
@@ -67,7 +61,7 @@ class Namespaces:
         return theirs
 
     def stored(self, thread_id: str, namespace: str) -> str:
-        """The name under which to write it. A run reads a namespace before it writes there."""
+        """Gives the name under which to write it. A run reads a namespace before it writes there."""
         return self._stored.get(thread_id, namespace) or namespace
 
     def own(self, thread_id: str, stored: str) -> str:

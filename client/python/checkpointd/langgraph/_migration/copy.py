@@ -161,7 +161,7 @@ def _task_paths(saved: CheckpointTuple, message: pb.Checkpoint, task_ids: list[s
         versions = saved.checkpoint["channel_versions"]
         nodes = [
             *message.next,
-            *(name.removeprefix(tasks.BRANCH) for name in versions if name.startswith(tasks.BRANCH)),
+            *(name.removeprefix(internals.BRANCH) for name in versions if name.startswith(internals.BRANCH)),
         ]
         for path, task in tasks.scheduled(saved, step + 1, nodes, (), None).items():
             if (task_id := task.python_id(message.namespace)) in paths:

@@ -63,11 +63,11 @@ class FallbackSession(Session):
         yield _Blocking(partial(self._old.delete_thread, arguments.thread(thread)))
         return (yield from super().delete(thread, expected_revision))
 
-    def bring(self, thread_id: str, serde: SerializerProtocol, rules: migration.Rules) -> Operation[None]:
+    def migrate(self, thread_id: str, serde: SerializerProtocol, rules: migration.Rules) -> Operation[None]:
         """It looks at the old saver each time, since a process that has not moved yet may have written there."""
-        yield _Blocking(partial(self._bring, thread_id, serde, rules, self.lease_id(thread_id)))
+        yield _Blocking(partial(self._migrate, thread_id, serde, rules, self.lease_id(thread_id)))
 
-    def _bring(self, thread_id: str, serde: SerializerProtocol, rules: migration.Rules, lease_id: str) -> None:
+    def _migrate(self, thread_id: str, serde: SerializerProtocol, rules: migration.Rules, lease_id: str) -> None:
         everywhere: RunnableConfig = {"configurable": {"thread_id": thread_id}}
         root: RunnableConfig = {"configurable": {"thread_id": thread_id, "checkpoint_ns": ""}}
         if not (head := self._old.get_tuple(root)) or self._is_current(thread_id, head, everywhere, serde):
@@ -77,17 +77,17 @@ class FallbackSession(Session):
             moved = migration.copy_thread(self.connection, source, streams.import_thread, lease_id)
         except LeaseHeldError:
             if verify.find_thread(self.connection, thread_id):
-                return  # its holder has brought it, or will bring it up to date
+                return  # Its holder has copied it, or will bring it up to date.
             raise
         if moved.outcome == "conflict":
             log.warning("the thread %r went on in both savers; what the old one added stays only there", thread_id)
-        if moved.thread and not self._old.get_tuple(root):  # a delete has overtaken the copy
+        if moved.thread and not self._old.get_tuple(root):  # A delete has overtaken the copy.
             verify.delete_imported(self.connection, moved.thread, lease_id)
 
     def _is_current(
         self, thread_id: str, head: CheckpointTuple, everywhere: RunnableConfig, serde: SerializerProtocol
     ) -> bool:
-        """The usual cases, decided without reading the old history."""
+        """Decides the usual cases without reading the old history."""
         if not (row := verify.find_thread(self.connection, thread_id)):
             return False
         if row.head_id == head.checkpoint["id"]:
@@ -100,7 +100,7 @@ class FallbackSession(Session):
         )
         if nearest := next(iterate(self.list_checkpoints(request, 1, lambda loaded: loaded.message.id)), None):
             return bool(nearest == head.checkpoint["id"])
-        return bool(row.head_id)  # all that is here is newer: the rest has been pruned
+        return bool(row.head_id)  # All that is here is newer, so the rest has been pruned.
 
     def _holds(self, thread_id: str, saved: CheckpointTuple, serde: SerializerProtocol) -> bool:
         namespace = saved.config["configurable"].get("checkpoint_ns", "")
@@ -113,5 +113,5 @@ class FallbackSession(Session):
         writes = [(task.task_id, write.key, decode(blob)) for task, write, blob in ours.writes]
         try:
             return all(tuple(write) in writes for write in saved.pending_writes or ())
-        except ValueError:  # such as arrays, which are neither equal nor unequal
+        except ValueError:  # Some values, such as arrays, are neither equal nor unequal.
             return False
