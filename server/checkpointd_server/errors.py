@@ -1,4 +1,4 @@
-"""What the engine and the stores raise. The transport turns each into a status, in one place."""
+"""What the engine and the stores raise. Each error names its reason and the gRPC code that goes with it."""
 
 
 class StartupError(Exception):
@@ -8,7 +8,7 @@ class StartupError(Exception):
 class ServiceError(Exception):
     """A call failed for a reason that the contract names."""
 
-    reason = "INTERNAL"
+    reason = code = "INTERNAL"
 
     def __init__(self, message: str, **details: object) -> None:
         super().__init__(message)
@@ -16,76 +16,90 @@ class ServiceError(Exception):
 
 
 class InvalidArgumentError(ServiceError):
-    reason = "INVALID_ARGUMENT"
+    reason = code = "INVALID_ARGUMENT"
 
 
 class LimitExceededError(ServiceError):
-    reason = "LIMIT_EXCEEDED"
+    reason, code = "LIMIT_EXCEEDED", "INVALID_ARGUMENT"
 
     def __init__(self, limit: str, actual: int, maximum: int, unit: str = "bytes") -> None:
         super().__init__(f"{limit}: {actual:,} {unit} is over the limit of {maximum:,}", limit=limit, max=maximum)
 
 
 class NotFoundError(ServiceError):
-    reason = "NOT_FOUND"
+    reason = code = "NOT_FOUND"
 
 
 class AlreadyExistsError(ServiceError):
-    reason = "ALREADY_EXISTS"
+    reason = code = "ALREADY_EXISTS"
 
 
 class ConflictError(ServiceError):
-    reason = "CONFLICT"
+    reason, code = "CONFLICT", "ABORTED"
 
 
 class ValueNotHeldError(ServiceError):
-    reason = "VALUE_NOT_HELD"
+    reason, code = "VALUE_NOT_HELD", "FAILED_PRECONDITION"
 
 
 class LeaseHeldError(ServiceError):
-    reason = "LEASE_HELD"
+    reason, code = "LEASE_HELD", "FAILED_PRECONDITION"
 
 
 class LeaseLostError(ServiceError):
-    reason = "LEASE_LOST"
+    reason, code = "LEASE_LOST", "FAILED_PRECONDITION"
+
+
+class UpgradeRequiredError(ServiceError):
+    """The call needs a later format than the store has been upgraded to."""
+
+    reason, code = "UPGRADE_REQUIRED", "FAILED_PRECONDITION"
 
 
 class UnimplementedError(ServiceError):
-    """It takes a later release."""
+    """The call needs a later release of the server."""
 
-    reason = "UNIMPLEMENTED"
+    reason = code = "UNIMPLEMENTED"
 
 
 class UnauthenticatedError(ServiceError):
-    reason = "UNAUTHENTICATED"
+    reason = code = "UNAUTHENTICATED"
 
 
 class PermissionDeniedError(ServiceError):
-    reason = "PERMISSION_DENIED"
+    reason = code = "PERMISSION_DENIED"
 
 
 class OverloadedError(ServiceError):
-    """Nothing was done."""
+    """The server has too much work in flight. The call has changed nothing."""
 
-    reason = "OVERLOADED"
+    reason, code = "OVERLOADED", "RESOURCE_EXHAUSTED"
 
 
 class DataLossError(ServiceError):
-    reason = "DATA_LOSS"
+    reason = code = "DATA_LOSS"
 
 
 class UnavailableError(ServiceError):
     """The database did not answer. A commit may or may not have happened."""
 
-    reason = "UNAVAILABLE"
+    reason = code = "UNAVAILABLE"
+
+
+class NewerFormatError(UnavailableError):
+    """This replica is too old for what is stored. That is no damage, and a retry may reach a newer replica."""
 
 
 class StoreFullError(ServiceError):
     """The database has no room. The commit did not happen."""
 
-    reason = "STORE_FULL"
+    reason, code = "STORE_FULL", "RESOURCE_EXHAUSTED"
+
+
+CODES = {"INTERNAL": "INTERNAL"} | {error.reason: error.code for error in ServiceError.__subclasses__()}
+"""The name of the gRPC code for each reason."""
 
 
 def quote(text: str) -> str:
-    """A caller's text for an error message. gRPC drops a status whose text is long."""
+    """A caller's text for an error message. It is cut short, because gRPC drops a status whose text is long."""
     return repr(text if len(text) <= 80 else text[:77] + "...")

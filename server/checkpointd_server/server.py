@@ -1,4 +1,4 @@
-"""Puts the three layers together, and runs them until told to stop."""
+"""Puts the layers together, and runs them until told to stop."""
 
 import asyncio
 import logging
@@ -15,22 +15,24 @@ from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from checkpointd_server import logs, telemetry
-from checkpointd_server.engine.runner import Runner
+from checkpointd_server.api.access import Access
+from checkpointd_server.api.admission import Admission
+from checkpointd_server.api.methods import SERVICE
+from checkpointd_server.api.reloading import Reloading
+from checkpointd_server.api.service import Service
+from checkpointd_server.api.tokens import Tokens
 from checkpointd_server.engine.settings import Settings
 from checkpointd_server.engine.sweeper import Sweeper
+from checkpointd_server.engine.txn.runner import Runner
 from checkpointd_server.errors import StartupError
-from checkpointd_server.stores import open_store
-from checkpointd_server.telemetry.readings import readings
-from checkpointd_server.transport import addresses, archives
-from checkpointd_server.transport.access import Access
-from checkpointd_server.transport.addresses import Address
-from checkpointd_server.transport.admission import Admission
-from checkpointd_server.transport.health import Health
-from checkpointd_server.transport.pipeline import Pipelines
-from checkpointd_server.transport.reloading import Reloading
-from checkpointd_server.transport.service import SERVICE, Service
-from checkpointd_server.transport.tls import Tls
-from checkpointd_server.transport.tokens import Tokens
+from checkpointd_server.readings import readings
+from checkpointd_server.rpc import addresses, archives, unary
+from checkpointd_server.rpc.addresses import Address
+from checkpointd_server.rpc.health import Health
+from checkpointd_server.rpc.pipeline import Pipelines
+from checkpointd_server.rpc.tls import Tls
+from checkpointd_server.stores import open_store, upgrade_store
+from checkpointd_server.stores.base import FORMAT, Store
 
 log = logging.getLogger("checkpointd")
 
@@ -47,6 +49,7 @@ class Options:
     store: str
     listen: str
     settings: Settings = field(default_factory=Settings)
+    upgrade: bool = False
     sweep_seconds: float = 5.0
     tokens: Path | None = None
     tls_cert: Path | None = None
@@ -81,7 +84,8 @@ async def serving(options: Options) -> AsyncIterator[str]:
         stack.push_async_callback(asyncio.to_thread, recorder.close)
         store = await open_store(options.store)
         stack.push_async_callback(store.close)
-        runner = Runner(recorder.watched(store), options.settings)
+        await _check_format(store, options.upgrade)
+        runner = Runner(recorder.instrument(store), options.settings)
         monitor, sweeper = Health(runner), Sweeper(runner)
         recorder.expose(*readings(runner, sweeper, admission, monitor, files))
         await monitor.report(True)
@@ -95,8 +99,8 @@ async def serving(options: Options) -> AsyncIterator[str]:
         stack.push_async_callback(server.stop, _DRAIN_SECONDS)
         stack.callback(pipelines.drain)
         stack.push_async_callback(monitor.drain)
-        for chore in (monitor.watch(), sweeper.run(options.sweep_seconds), *(one.watch() for one in files)):
-            stack.push_async_callback(_cancel, asyncio.create_task(chore))
+        for background in (monitor.watch(), sweeper.run(options.sweep_seconds), *(one.watch() for one in files)):
+            stack.push_async_callback(_cancel, asyncio.create_task(background))
         yield address
 
 
@@ -116,13 +120,28 @@ def _check_exposure(options: Options, listen: Address) -> None:
         log.warning("calls and tokens cross the network unencrypted: give --tls-cert and --tls-key")
 
 
+async def _check_format(store: Store, upgrade: bool) -> None:
+    if store.opened_format == FORMAT:
+        return
+    if upgrade:
+        await upgrade_store(store)
+        log.info("the store has been upgraded to format %d", FORMAT)
+    else:
+        log.warning(
+            "the store has format %d, so earlier releases can still use it, and what needs format %d is refused:"
+            " run `checkpointd upgrade` once every replica runs this release",
+            store.opened_format,
+            FORMAT,
+        )
+
+
 def _start_telemetry(options: Options) -> telemetry.Telemetry:
     address = addresses.resolve("--metrics", options.metrics) if options.metrics else None
     return telemetry.start((address.host, address.port) if address else None, options.otlp)
 
 
 def _grpc_server(options: Options, service: Service, pipelines: Pipelines, monitor: Health) -> grpc.aio.Server:
-    handlers = service.handlers() | pipelines.handlers() | archives.handlers(service)
+    handlers = unary.handlers(service) | pipelines.handlers() | archives.handlers(service)
     server = grpc.aio.server(
         handlers=[grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)], options=_grpc_options(options)
     )

@@ -23,8 +23,9 @@ def lines():
         for name in sorted(module.__all__):
             value = getattr(module, name)
             yield from (_class if inspect.isclass(value) else _function)(f"{module.__name__}.{name}", value)
-    for name, command in sorted(main.commands.items()):
-        yield from _command(f"$ checkpointd {name}", command)
+    context = click.Context(main)
+    for name in main.list_commands(context):
+        yield from _command(f"$ checkpointd {name}", main.get_command(context, name))
 
 
 def _class(name, cls):

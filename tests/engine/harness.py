@@ -3,12 +3,12 @@
 import ormsgpack
 
 from checkpointd._v1 import checkpointd_pb2 as pb
-from checkpointd_server.engine import CALLS, keys
-from checkpointd_server.engine.runner import Runner
+from checkpointd_server.api.methods import METHODS
+from checkpointd_server.engine.format import keys
 from checkpointd_server.engine.settings import Settings
 from checkpointd_server.engine.sweeper import Sweeper
+from checkpointd_server.engine.txn.runner import CallContext, Runner
 from checkpointd_server.stores.base import Span
-from checkpointd_server.transport.validation import validate
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 
@@ -55,9 +55,8 @@ class Engine:
         return Engine(self.store, **settings)
 
     async def call(self, name, **fields):
-        request = getattr(pb, f"{name}Request")(**fields)
-        validate(request)
-        return await CALLS[name](self.runner, self.tenant, request)
+        request = METHODS[name].request(getattr(pb, f"{name}Request")(**fields).SerializeToString())
+        return await METHODS[name].handler(CallContext(self.runner, self.tenant), request)
 
     async def put(self, thread_id, checkpoint_id="", values=(), *, request=(), **fields):
         values = {key: value(one) for key, one in dict(values).items()}

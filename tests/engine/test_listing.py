@@ -5,7 +5,7 @@ import os
 import pytest
 
 from checkpointd._v1 import checkpointd_pb2 as pb
-from checkpointd_server.engine import keys
+from checkpointd_server.engine.format import keys
 from checkpointd_server.errors import AlreadyExistsError, DataLossError, InvalidArgumentError, NotFoundError
 from checkpointd_server.stores.base import Commit
 from tests.engine.harness import content, value
@@ -106,7 +106,7 @@ async def test_the_deltas_of_a_checkpoint_that_has_gone_are_an_error_and_not_an_
 async def test_a_history_whose_order_is_lost_is_damaged_and_not_empty(memory_engine):
     await memory_engine.put("t", "only")
     raw = await memory_engine.raw("t")
-    order = [key for key, _ in raw.spans[0] if key[keys.SPACE_BYTES] == ord("o")]
+    order = [key for key, _ in raw.spans[0] if key[keys.PREFIX_BYTES] == ord("o")]
     thread = keys.thread(memory_engine.tenant, "t")
     assert await memory_engine.store.commit(Commit(thread, raw.version, 1, raw.header, deletes=order))
     with pytest.raises(DataLossError):
@@ -114,8 +114,8 @@ async def test_a_history_whose_order_is_lost_is_damaged_and_not_empty(memory_eng
 
 
 async def test_parents_that_form_a_cycle_hang_nothing(memory_engine):
-    await memory_engine.put("t", "a", parent_id="b", delta_keys=["log"])
-    await memory_engine.put("t", "b", parent_id="a", delta_keys=["log"])
+    first, second = ({"id": one, "parent_id": other, "delta_keys": ["log"]} for one, other in ("ab", "ba"))
+    await memory_engine.call("Put", thread_id="t", earlier=[first], checkpoint=second)
     with pytest.raises(InvalidArgumentError, match="cycle"):
         await memory_engine.call("ListDeltas", thread_id="t", keys=["log"])
     assert (await memory_engine.call("Prune", thread_id="t", keep_last=1)).removed_checkpoints == 0

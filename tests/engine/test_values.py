@@ -8,7 +8,7 @@ import pytest
 
 from checkpointd._session.sharing import Incoming
 from checkpointd._v1 import checkpointd_pb2 as pb
-from checkpointd_server.engine import keys
+from checkpointd_server.engine.format import keys
 from checkpointd_server.errors import (
     DataLossError,
     InvalidArgumentError,
@@ -30,7 +30,7 @@ async def put_parts(engine, checkpoint_id, parts, thread_id="t"):
 
 
 async def stored_bytes(engine, kind=b""):
-    return sum(len(data) for key, data in (await engine.raw("t")).spans[0] if key[keys.SPACE_BYTES :].startswith(kind))
+    return sum(len(data) for key, data in (await engine.raw("t")).spans[0] if key[keys.PREFIX_BYTES :].startswith(kind))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -164,7 +164,7 @@ async def test_a_large_put_ends_although_another_replica_writes_between_all_its_
 async def test_a_missing_or_damaged_record_is_data_loss_and_never_an_empty_thread(engine, kind, damage):
     await engine.put("t", "1", {"x": os.urandom(200_000)})
     raw = await engine.raw("t")
-    key, data = [record for record in raw.spans[0] if record[0][keys.SPACE_BYTES :].startswith(kind)][-1]
+    key, data = [record for record in raw.spans[0] if record[0][keys.PREFIX_BYTES :].startswith(kind)][-1]
     change = {"deletes": [key]} if damage == "removed" else {"puts": {key: data[:-1] + bytes([data[-1] ^ 1])}}
     assert await engine.store.commit(Commit(keys.thread(engine.tenant, "t"), raw.version, 1, raw.header, **change))
 

@@ -9,14 +9,13 @@ import pytest
 from google.protobuf.descriptor import FieldDescriptor as Field
 
 from checkpointd._v1 import checkpointd_pb2 as pb
-from checkpointd_server.engine import CALLS, paging
-from checkpointd_server.engine.runner import Runner
+from checkpointd_server.api.methods import METHODS, UNARY_METHODS
+from checkpointd_server.engine.history import paging
 from checkpointd_server.engine.settings import Settings
 from checkpointd_server.engine.sweeper import Sweeper
+from checkpointd_server.engine.txn.runner import CallContext, Runner
 from checkpointd_server.errors import InvalidArgumentError, NotFoundError, ServiceError
 from checkpointd_server.stores import open_store
-from checkpointd_server.transport.parsing import parse
-from checkpointd_server.transport.validation import validate
 from tests.fuzz.mutations import SCALE, SEED, mutate
 
 NAMES = ["a", "b", "c"]
@@ -41,11 +40,8 @@ async def runner():
 
 
 async def call(runner, name, request):
-    request = parse(
-        getattr(pb, f"{name}Request"), request if isinstance(request, bytes) else request.SerializeToString()
-    )
-    validate(request)
-    return await CALLS[name](runner, "tenant", request)
+    request = METHODS[name].request(request if isinstance(request, bytes) else request.SerializeToString())
+    return await METHODS[name].handler(CallContext(runner, "tenant"), request)
 
 
 class Requests:
@@ -113,7 +109,7 @@ async def test_any_request_is_answered_or_refused_and_leaves_every_thread_readab
     chance, accepted = random.Random(SEED), Counter()
     requests = Requests(chance)
     for number in range(5000 * SCALE):
-        name = chance.choice([*CALLS, "Put", "Put", "Put"])
+        name = chance.choice([*UNARY_METHODS, *["Put"] * 5, "Fork"])
         shares = name == "Put" and chance.random() < 0.4
         data = (requests.sharing() if shares else requests.fill(getattr(pb, f"{name}Request")())).SerializeToString()
         if chance.random() < 0.25:
@@ -121,7 +117,8 @@ async def test_any_request_is_answered_or_refused_and_leaves_every_thread_readab
         try:
             response = await call(runner, name, data)
         except ServiceError as error:
-            assert error.reason not in ("INTERNAL", "DATA_LOSS", "UNAVAILABLE"), (name, data, error)
+            is_ahead = "this writer has seen" in str(error)  # a made-up `min_revision`
+            assert is_ahead or error.reason not in ("INTERNAL", "DATA_LOSS", "UNAVAILABLE"), (name, data, error)
         except Exception as error:
             raise AssertionError(f"{name} failed on {data!r}") from error
         else:
@@ -133,7 +130,7 @@ async def test_any_request_is_answered_or_refused_and_leaves_every_thread_readab
             for thread in NAMES:
                 await call(runner, "List", pb.ListRequest(thread_id=thread, filter=pb.Value(json='{"a": null}')))
                 await call(runner, "Delete", pb.DeleteRequest(thread_id=thread))  # and its lease
-    assert set(accepted) >= set(CALLS) - {"RecordResult"}  # which needs a key that cannot be guessed
+    assert set(accepted) >= set(UNARY_METHODS) - {"RecordResult"}  # which needs a key that cannot be guessed
 
 
 @pytest.mark.parametrize("name", ["List", "ListThreads", "ListDeltas"])

@@ -12,12 +12,12 @@ from google.protobuf.json_format import MessageToDict, ParseDict
 from google.rpc import status_pb2
 
 from checkpointd import AccessDeniedError, Client, ConflictError
-from checkpointd._cli.serve import token as token_command
 from checkpointd._v1 import checkpointd_pb2 as pb
+from checkpointd_server.api.tokens import Tokens, digest, issue
+from checkpointd_server.cli import token as token_command
 from checkpointd_server.errors import StartupError
+from checkpointd_server.rpc.addresses import resolve
 from checkpointd_server.server import Options, _check_exposure
-from checkpointd_server.transport.addresses import resolve
-from checkpointd_server.transport.tokens import Tokens, digest, issue
 from tests.operations.waiting import until
 from tests.support.access import add_token
 from tests.support.servers import CHECKPOINTD, ServerProcess
@@ -27,7 +27,7 @@ UNARY = [method.name for method in SERVICE.methods if not (method.client_streami
 ROUTES = [(method.name, False) for method in SERVICE.methods if method.name != "Pipeline"]
 ROUTES += [(name, True) for name in UNARY]
 """Each RPC by itself, and each unary one through Pipeline."""
-READS = {"Get", "List", "ListDeltas", "ListThreads", "Export"}
+READS = {"Get", "List", "ListDeltas", "ListThreads", "Export", "GetServerInfo"}
 
 VALUE = {"json": '"private"'}
 CHECKPOINT = {"id": "c1", "values": {"k": VALUE}, "runId": "run"}
@@ -47,6 +47,9 @@ REQUESTS = {
     "Release": {"requestId": "r"},
     "AcquireLease": {"requestId": "r", "leaseId": "lease", "ttl": "3600s"},
     "ReleaseLease": {"leaseId": "lease"},
+    "AcquireClaim": {"writerId": "writer"},
+    "ReleaseClaim": {"writerId": "writer"},
+    "GetServerInfo": {},
     "RecordIntent": {"requestId": "r", "key": "charge", "arguments": VALUE},
     "RecordResult": {"key": "charge", "idempotencyKey": "unknown", "result": VALUE},
     "Export": {},
@@ -56,7 +59,7 @@ REQUESTS = {
 
 def call(channel, token, name, pipelined=False, **changes):
     """The status code's name, and the answers or the error's text."""
-    fields = {"threadId": "T"} if name != "Import" else {}
+    fields = {"threadId": "T"} if name not in ("Import", "GetServerInfo") else {}
     data = ParseDict(fields | REQUESTS[name] | changes, getattr(pb, f"{name}Request")()).SerializeToString()
     if pipelined:
         data = pb.PipelineRequest(calls=[{"method": name, "request": data}]).SerializeToString()
@@ -179,7 +182,7 @@ def test_the_log_tells_where_a_thread_went_and_who_asked(tmp_path):
 SLOW_TO_CANCEL = """
 import asyncio
 from checkpointd._cli import main
-from checkpointd_server.engine import CALLS
+from checkpointd_server.engine.calls import threads
 
 async def delete(*_):
     try:
@@ -187,7 +190,7 @@ async def delete(*_):
     finally:
         await asyncio.sleep(0.2)  # as MongoDB's driver takes a while to let go
 
-CALLS["Delete"] = delete
+threads.delete = delete
 main()
 """
 

@@ -13,7 +13,7 @@ import yaml
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import checkpointd
-from checkpointd._cli.serve import serve
+from checkpointd_server.cli import serve
 from tests.operations.waiting import until
 from tests.support.access import Authority, add_token
 from tests.support.programs import program

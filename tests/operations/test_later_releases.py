@@ -6,7 +6,7 @@ from google.rpc import status_pb2
 
 from checkpointd import Client
 from checkpointd._v1 import checkpointd_pb2 as pb
-from checkpointd_server.transport.service import SERVICE
+from checkpointd_server.api.methods import SERVICE
 
 UNKNOWN_FIELD = b"\xf8\x07\x01"
 

@@ -4,12 +4,18 @@ import asyncio
 import sys
 
 from checkpointd._cli import main
-from checkpointd_server.engine import builder, revisions, runner, sweeper, upload
+from checkpointd_server.engine import sweeper
+from checkpointd_server.engine.history import conditions, staging
+from checkpointd_server.engine.txn.runner import Runner
+from checkpointd_server.engine.values import write
 from checkpointd_server.stores.sqlite import SqliteStore
 
 
 def skipped_revision_check():
-    revisions.check_revision = lambda txn, condition: None
+    async def passes(txn, condition):
+        pass
+
+    conditions.check_condition = passes
 
 
 def reply_before_commit():
@@ -29,36 +35,38 @@ def reply_before_commit():
 
 
 def retry_applied_twice():
-    async def forgetful(self, thread, once, operation, frees=False):
-        return await self.write(thread, operation, frees=frees)
+    run = Runner.write
 
-    runner.Runner.write_once = forgetful
+    async def forgetful(self, thread, operation, request=None, frees=False):
+        return await run(self, thread, operation, frees=frees)
+
+    Runner.write = forgetful
 
 
 def sweeper_ignores_fresh_write():
-    finish = sweeper._finish
+    free_some = sweeper._free_some
 
     async def trusting(txn):
-        if txn.life and txn.life.expires:  # the index said that it was due
-            txn.erase()
-        await finish(txn)
+        if txn.state and txn.state.expires:  # the index said that it was due
+            txn.delete_thread()
+        return await free_some(txn)
 
-    sweeper._finish = trusting
+    sweeper._free_some = trusting
 
 
 def lost_lease_accepted():
-    check = revisions.check_lease
-    revisions.check_lease = lambda txn, lease_id: None if lease_id else check(txn, lease_id)
+    check = conditions.check_lease
+    conditions.check_lease = lambda txn, lease_id: None if lease_id else check(txn, lease_id)
 
 
 def half_fork():
-    flush = builder.Builder.flush
+    flush = staging.StagedThread.flush
 
     async def lossy(self):
         self._records.popitem()
         await flush(self)
 
-    builder.Builder.flush = lossy
+    staging.StagedThread.flush = lossy
 
 
 BUGS = {
@@ -75,7 +83,7 @@ BUGS = {
 
 if __name__ == "__main__":
     # Small commits, so that small forks and values are staged in several, as large ones are in production.
-    builder.COMMIT_RECORDS, upload.COMMIT_BYTES = 12, 64 << 10
+    staging.COMMIT_RECORDS, write.COMMIT_BYTES = 12, 64 << 10
     if (name := sys.argv.pop(1)) != "none":
         BUGS[name]()
     main()

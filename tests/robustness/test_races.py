@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from checkpointd_server.engine import history
+from checkpointd_server.engine.history import checkpoints
 from checkpointd_server.errors import ConflictError, LeaseLostError
 from tests.support.stores import Engine, opened
 
@@ -30,11 +30,11 @@ async def test_a_retried_fork_gets_the_answer_of_a_first_attempt_that_overtakes_
         monkeypatch.undo()
         answers.append(await Engine(store).call("Fork", **request))
         await Engine(store).delete("source")
-        return await history.open_generation(txn, generation)
+        return await checkpoints.open_generation(txn, generation)
 
     async with opened("memory://") as store:
         await Engine(store).put("source")
-        monkeypatch.setattr(history, "open_generation", overtaken)
+        monkeypatch.setattr(checkpoints, "open_generation", overtaken)
         assert [await Engine(store).call("Fork", **request)] == answers
 
 

@@ -8,7 +8,7 @@ from unittest import mock
 
 from checkpointd.langgraph import RemoteSaver
 from checkpointd.testing import serve
-from checkpointd_server.engine.upload import Upload
+from checkpointd_server.engine.values.write import ValueWriter
 from tests.saver.graphs import chain, delta_log, says, thread
 
 
@@ -25,15 +25,19 @@ def test_a_delta_thread_kept_in_use_for_three_ttls_loses_no_ancestor(sqlite_serv
 
 async def test_fifty_threads_finish_while_a_save_of_100_mb_cannot():
     """The server is held at the large save's first commit, so the order does not depend on speed."""
-    take, reached, go_on = Upload.take, threading.Event(), threading.Event()
+    take, reached, go_on = ValueWriter.next_batch, threading.Event(), threading.Event()
 
-    async def held_take(upload):
-        while upload.log_end > 10**7 and not go_on.is_set():
+    async def held_take(values, codec):
+        while values.log_end > 10**7 and not go_on.is_set():
             reached.set()
             await asyncio.sleep(0.01)
-        return await take(upload)
+        return await take(values, codec)
 
-    with mock.patch.object(Upload, "take", held_take), serve() as address, RemoteSaver(address, timeout=200) as saver:
+    with (
+        mock.patch.object(ValueWriter, "next_batch", held_take),
+        serve() as address,
+        RemoteSaver(address, timeout=200) as saver,
+    ):
         value = os.urandom(100_000_000)
         large = asyncio.create_task(chain(saver, node=says(value)).ainvoke({"log": []}, thread("large")))
         try:

@@ -33,7 +33,9 @@ async def add_batch(store, name):
         assert all(await asyncio.gather(*(insist(copy(new_thread())) for _ in range(BATCH))))
         return True
 
-    await put(Engine(SimpleNamespace(read=store.read, commit=commit_copies)), name, name)
+    await put(
+        Engine(SimpleNamespace(read=store.read, commit=commit_copies, opened_format=store.opened_format)), name, name
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """What a store says when it cannot be used."""
 
-import importlib
 import sqlite3
 import sys
 import traceback
@@ -9,11 +8,10 @@ from contextlib import closing
 import pytest
 
 from checkpointd_server.errors import StartupError
-from checkpointd_server.stores import network, open_store
-from checkpointd_server.stores.base import FORMAT
+from checkpointd_server.stores import open_store
 from tests.support.databases import with_option
 from tests.support.servers import free_port
-from tests.support.stores import across_a_network
+from tests.support.stores import across_a_network, upgrade_as_a_later_release
 
 
 async def refusal(url):
@@ -24,15 +22,9 @@ async def refusal(url):
     return "".join(traceback.format_exception(refused.value))
 
 
-async def test_a_newer_format_is_refused(database, store_url, monkeypatch):
-    module = importlib.import_module(f"checkpointd_server.stores.{database.kind}")
-    with monkeypatch.context() as newer:
-        for reader in (module, network):
-            newer.setattr(reader, "FORMAT", FORMAT + 1)
-        await (await open_store(store_url)).close()
-    if database.kind == "sqlite":
-        with closing(sqlite3.connect(store_url.removeprefix("sqlite:///"))) as db:
-            db.execute(f"PRAGMA user_version = {FORMAT + 1}")
+async def test_a_newer_format_is_refused(store_url):
+    await (await open_store(store_url)).close()
+    await upgrade_as_a_later_release(store_url)
     assert "upgrade checkpointd" in await refusal(store_url)
 
 

@@ -2,7 +2,7 @@
 
 import trustme
 
-from checkpointd_server.transport.tokens import issue
+from checkpointd_server.api.tokens import issue
 
 
 def add_token(path, name, tenant="default", access="write"):

@@ -198,8 +198,7 @@ def kinds_under_test():
     kinds = os.environ.get("CHECKPOINTD_TEST_STORES", ",".join(KINDS)).split(",")
     if unknown := set(kinds) - set(KINDS):
         raise ValueError(f"CHECKPOINTD_TEST_STORES names {unknown}: choose from {', '.join(KINDS)}")
-    stores = Path(__file__).parents[2] / "server/checkpointd_server/stores"
-    return [kind for kind in kinds if (stores / f"{kind}.py").exists()]
+    return kinds
 
 
 def open_database(kind):

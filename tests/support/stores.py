@@ -4,6 +4,7 @@ import os
 import random
 import uuid
 from contextlib import asynccontextmanager
+from unittest import mock
 
 import grpc
 import msgpack
@@ -11,12 +12,13 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from checkpointd._v1 import checkpointd_pb2 as pb
-from checkpointd_server.engine import CALLS
-from checkpointd_server.engine.runner import Runner
+from checkpointd_server.api.methods import METHODS
 from checkpointd_server.engine.settings import Settings
 from checkpointd_server.engine.sweeper import Sweeper
-from checkpointd_server.stores import open_store
-from checkpointd_server.stores.base import MAX_KEY_BYTES, THREAD_BYTES, Commit, Span
+from checkpointd_server.engine.txn.runner import CallContext, Runner
+from checkpointd_server.stores import open_store, sqlite
+from checkpointd_server.stores.base import FORMAT, MAX_KEY_BYTES, THREAD_BYTES, Commit, Span
+from checkpointd_server.stores.postgres import PostgresStore
 from tests.support.databases import kinds_under_test
 
 LAST = b"\xff" * (MAX_KEY_BYTES + 1)
@@ -37,6 +39,21 @@ async def opened(url):
         yield store
     finally:
         await store.close()
+
+
+async def upgrade_as_a_later_release(url):
+    """Moves the store one format beyond this release's."""
+    later = FORMAT + 1
+    with (
+        mock.patch.dict(sqlite._MIGRATIONS, {later: ()}),
+        mock.patch.object(
+            PostgresStore,
+            "_migration",
+            lambda self, _: f"UPDATE {self._schema}.checkpointd_format SET format = {later}",
+        ),
+    ):
+        async with opened(url) as store:
+            await store.migrate(later)
 
 
 def new_thread():
@@ -81,7 +98,8 @@ class Engine(Calls):
         self.runner = Runner(store, Settings())
 
     async def call(self, name, **fields):
-        return await CALLS[name](self.runner, "default", getattr(pb, f"{name}Request")(**fields))
+        request = getattr(pb, f"{name}Request")(**fields)
+        return await METHODS[name].handler(CallContext(self.runner, "default"), request)
 
     async def sweep(self):
         return await Sweeper(self.runner).sweep()

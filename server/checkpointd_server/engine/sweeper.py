@@ -1,8 +1,8 @@
-"""Frees what is hidden, expired or abandoned.
+"""Frees what is deleted, expired or abandoned.
 
-Each chore is a commit conditional on the header that it was decided on. So a thread that was just
-written is never removed, and sweepers on several replicas need no agreement: they take the due
-threads in random order, and one that loses a race finds the work done.
+Each piece of work is a commit that is conditional on the header that it was decided on. So a thread that was just
+written is never removed, and sweepers on several replicas need no agreement: they take the due threads in random
+order, and one that loses a race finds the work done.
 """
 
 import asyncio
@@ -12,11 +12,12 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
-from checkpointd_server.engine import keys, prune, records, revisions
-from checkpointd_server.engine.records import SECOND, Answer
-from checkpointd_server.engine.runner import Runner
-from checkpointd_server.engine.settings import ANSWER_LIFETIME, COMMIT_RECORDS
-from checkpointd_server.engine.transaction import Transaction
+from checkpointd_server.engine.format import keys
+from checkpointd_server.engine.format.records import IdempotencyRecord
+from checkpointd_server.engine.history import retention
+from checkpointd_server.engine.settings import COMMIT_RECORDS, IDEMPOTENCY_LIFETIME, SECOND
+from checkpointd_server.engine.txn.runner import Runner
+from checkpointd_server.engine.txn.transaction import Transaction
 from checkpointd_server.errors import DataLossError, ServiceError
 from checkpointd_server.stores.base import THREAD_BYTES, Span
 
@@ -24,16 +25,16 @@ log = logging.getLogger("checkpointd")
 
 _BATCH = 200
 _AT_ONCE = 8
-_ANSWERS_EVERY = 60 * SECOND
+_FREE_IDEMPOTENCY_EVERY = 60 * SECOND
 
 
 @dataclass(slots=True)
 class Swept:
     threads: int = 0
     records: int = 0
-    """Those of erased threads and abandoned work, and answers."""
+    """It counts those of deleted threads and abandoned work, and idempotency records."""
     lag_seconds: float = 0.0
-    """How overdue the oldest chore was."""
+    """How overdue the oldest work was."""
 
 
 class Sweeper:
@@ -43,16 +44,16 @@ class Sweeper:
         self._behind_since: float | None = None
 
     def lag(self) -> float:
-        """How overdue the chore at hand is, in seconds. It goes on growing while sweeps fail."""
+        """How overdue the work at hand is, in seconds. It goes on growing while sweeps fail."""
         since = self._behind_since
         return 0.0 if since is None else time.monotonic() - since
 
     async def run(self, interval: float) -> None:
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout(interval):  # `wait_for` can swallow a cancellation
-                    await self._runner.chores.wait()
-                await asyncio.sleep(min(interval, 0.1))  # deletes come in bursts
+                async with asyncio.timeout(interval):  # `wait_for` can swallow a cancellation.
+                    await self._runner.wake_sweeper.wait()
+                await asyncio.sleep(min(interval, 0.1))  # Deletes come in bursts.
             try:
                 await self.sweep()
             except ServiceError as error:
@@ -61,10 +62,10 @@ class Sweeper:
                 log.exception("the sweep failed")
 
     async def sweep(self) -> Swept:
-        """Does every chore that is due."""
+        """Does all the work that is due."""
         runner, swept = self._runner, Swept()
-        freed = runner.chores.is_set()
-        runner.chores.clear()
+        was_woken = runner.wake_sweeper.is_set()
+        runner.wake_sweeper.clear()
         self._behind_since = self._behind_since or time.monotonic()
         now, began = await runner.now(), time.monotonic()
         start, end = keys.due_entry(0), keys.due_entry(now + 1)
@@ -81,21 +82,15 @@ class Sweeper:
                     if outcome:
                         raise outcome
         self._behind_since = None
-        if freed or swept.threads:
+        if was_woken or swept.threads:
             await runner.store.compact()
         if swept.records:
             log.info("swept", extra={"threads": swept.threads, "records": swept.records})
         return swept
 
     async def _visit(self, thread: bytes, swept: Swept) -> None:
-        async def step(txn: Transaction) -> int | None:
-            if (count := await _free_some(txn)) is not None:
-                return count
-            await _finish(txn)
-            return 0 if any(scrap.free_at <= txn.now for scrap in txn.header.scraps) else None
-
         try:
-            while (count := await self._runner.write(thread, step, frees=True)) is not None:
+            while (count := await self._runner.write(thread, _free_some, frees=True)) is not None:
                 swept.records += count
                 self.freed_records += count
         except DataLossError as error:
@@ -105,39 +100,37 @@ class Sweeper:
 
 
 async def _free_some(txn: Transaction) -> int | None:
-    """One commit's worth, so that the thread's writers get their turn. None if nothing was due."""
+    """Does one commit's worth, so that the thread's writers get their turn. None means that nothing more is due."""
     header = txn.header
-    if scrap := next((scrap for scrap in header.scraps if scrap.free_at <= txn.now), None):
-        span = Span(scrap.first, keys.under(scrap.last).end, COMMIT_RECORDS, keys_only=True)
-        (found,) = await txn.ranges([span])
+    if garbage := next((one for one in header.garbage if one.free_at <= txn.now), None):
+        (found,) = await txn.ranges([Span(garbage.first, keys.under(garbage.last).end, COMMIT_RECORDS, keys_only=True)])
         for key, _ in found:
             txn.delete(key)
-        scrap.building = False
+        garbage.staging = False
         if len(found) < COMMIT_RECORDS:
-            header.scraps.remove(scrap)
+            header.garbage.remove(garbage)
         return len(found)
-    if 0 < header.answers_due <= txn.now:
-        return await _free_answers(txn)
-    return None
+    if 0 < header.idempotency_due <= txn.now:
+        return await _free_idempotency_records(txn)
+    if 0 < header.collect_due <= txn.now:
+        await retention.collect(txn)
+    await txn.commit(reschedule=True)
+    return 0 if any(one.free_at <= txn.now for one in header.garbage) else None
 
 
-async def _free_answers(txn: Transaction) -> int:
+async def _free_idempotency_records(txn: Transaction) -> int:
     due, count = 0, 0
-    async for page in txn.scan(keys.under(keys.NO_SPACE), COMMIT_RECORDS):
+    async for page in txn.scan(keys.under(keys.NO_GENERATION), COMMIT_RECORDS):
         for key, sealed in page:
-            if (expires := records.load(key, sealed, Answer).time + ANSWER_LIFETIME) > txn.now:
+            expires = 0
+            with suppress(DataLossError):  # A damaged one serves no retry, and must not keep a deleted thread.
+                expires = txn.codec.load(key, sealed, IdempotencyRecord).time + IDEMPOTENCY_LIFETIME
+            if expires > txn.now:
                 due = min(due or expires, expires)
             else:
                 txn.delete(key)
                 count += 1
         if count >= COMMIT_RECORDS:
             return count
-    txn.header.answers_due = max(due, txn.now + _ANSWERS_EVERY) if due else 0
+    txn.header.idempotency_due = max(due, txn.now + _FREE_IDEMPOTENCY_EVERY) if due else 0
     return count
-
-
-async def _finish(txn: Transaction) -> None:
-    txn.header.lease = revisions.live_lease(txn)
-    if 0 < txn.header.tidy_due <= txn.now:
-        await prune.tidy(txn)
-    await txn.commit(reschedule=True)

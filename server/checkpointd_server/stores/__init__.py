@@ -1,9 +1,9 @@
-"""Opens the store that a URL names."""
+"""Opens the store that a URL names, and upgrades its format."""
 
 import importlib
 
-from checkpointd_server.errors import StartupError
-from checkpointd_server.stores.base import Store
+from checkpointd_server.errors import ServiceError, StartupError
+from checkpointd_server.stores.base import FORMAT, Store
 
 # URL scheme -> the module here, and the extra that installs its driver.
 _SCHEMES = {
@@ -18,7 +18,7 @@ _SCHEMES = {
 }
 
 
-async def open_store(url: str) -> Store:
+async def open_store(url: str, *, create: bool = True) -> Store:
     scheme, separator, _ = url.partition("://")
     if not separator or scheme not in _SCHEMES:
         # The URL is not repeated: in a malformed one, a password could be anywhere.
@@ -29,5 +29,15 @@ async def open_store(url: str) -> Store:
         module = importlib.import_module(f"{__name__}.{name}")
     except ModuleNotFoundError as error:
         raise StartupError(f"{scheme}:// needs {error.name}: run pip install 'checkpointd[{extra}]'") from None
-    store: Store = await module.connect(url)
+    store: Store = await module.connect(url, create)
     return store
+
+
+async def upgrade_store(store: Store) -> None:
+    """Brings the store to this release's format, one migration at a time."""
+    try:
+        for format in range(store.opened_format + 1, FORMAT + 1):
+            await store.migrate(format)
+            store.opened_format = format
+    except ServiceError as error:
+        raise StartupError(f"the upgrade did not finish, and it is safe to run it again: {error}") from None

@@ -14,8 +14,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-FORMAT = 1
-"""The version of the stored format. A store records it, and refuses a database with a newer one."""
+from checkpointd_server.errors import StartupError
+
+FORMAT = 2
+"""The latest stored format. A new store starts with it, and an older one keeps its own until it is upgraded."""
 
 THREAD_BYTES = 16
 """The length of a thread's key, which is a hash and so evenly spread."""
@@ -88,14 +90,16 @@ class Hit(NamedTuple):
 
 
 class Store(ABC):
-    """An open database. Each module of this package has `async def connect(url: str) -> Store`.
+    """An open database. Each module of this package has `async def connect(url: str, create: bool) -> Store`.
 
-    `connect` makes the schema if needed, also when several servers start at once. It raises
+    With `create`, `connect` makes the schema if needed, also when several servers start at once. It raises
     `StartupError` for a bad URL, and for a database that is unreachable, unfit, not ours or newer.
     """
 
     system: str
     """The database's name in OpenTelemetry's `db.system.name`."""
+    opened_format: int
+    """The format that the store had when it was opened."""
 
     @abstractmethod
     async def read(self, thread: bytes, keys: Sequence[bytes] = (), spans: Sequence[Span] = ()) -> Snapshot:
@@ -120,8 +124,29 @@ class Store(ABC):
         It need not be one snapshot, but includes each entry that is there throughout the call.
         """
 
+    @abstractmethod
+    async def read_format(self) -> int:
+        """The format that the store has now, or 0 if its record of that is gone."""
+
+    @abstractmethod
+    async def migrate(self, format: int) -> None:
+        """Moves the store to this format from the one before, and does nothing if it has another.
+
+        It is safe to run several times at once, or to kill midway. It makes no pass over the threads.
+        """
+
     async def compact(self) -> None:  # noqa: B027 (most databases see to this themselves)
         """Gives the space of deleted records back, and leaves no copy of them. Called after a sweep."""
 
     @abstractmethod
     async def close(self) -> None: ...
+
+
+def check_format(store: str, format: int) -> int:
+    if format > FORMAT:
+        raise StartupError(f"{store} has format {format}, and this release reads up to {FORMAT}: upgrade checkpointd")
+    return format
+
+
+def no_store(place: str) -> StartupError:
+    return StartupError(f"there is no store in {place}: give --store the URL that the server has")

@@ -22,8 +22,19 @@ from pymongo.errors import ServerSelectionTimeoutError as NoServerError
 from pymongo.read_concern import ReadConcern
 
 from checkpointd_server.errors import ServiceError, StartupError, StoreFullError
-from checkpointd_server.stores.base import FORMAT, THREAD_BYTES, Commit, Hit, Record, Snapshot, Span, Store
-from checkpointd_server.stores.groups import CommitQueue
+from checkpointd_server.stores.base import (
+    FORMAT,
+    THREAD_BYTES,
+    Commit,
+    Hit,
+    Record,
+    Snapshot,
+    Span,
+    Store,
+    check_format,
+    no_store,
+)
+from checkpointd_server.stores.commit_queue import CommitQueue
 from checkpointd_server.stores.network import ANSWER_SECONDS, START_SECONDS, NetworkStore
 from checkpointd_server.stores.urls import StoreUrl
 
@@ -32,6 +43,7 @@ Document = dict[str, Any]
 _log = logging.getLogger(__name__)
 
 _RECORDS, _ENTRIES = 0, 1  # their places in a bulk write's list of collections
+_FORMAT_DOCUMENT = {"_id": "format", "t": 0}
 _SPANS_PER_QUERY = 200  # a pipeline has at most 1,000 stages
 _ONE_BATCH = 1 << 20
 _ABANDONED_SECONDS = 2
@@ -73,7 +85,7 @@ class MongoStore(NetworkStore):
         self._records = self._database[f"{self._prefix}_records"]
         self._entries = self._database[f"{self._prefix}_entries"]
 
-    async def _prepare(self) -> None:
+    async def _prepare(self, create: bool) -> None:
         self._connect()
         hello = await self._admin.command("hello")
         self._sharded = hello.get("msg") == "isdbgrid"
@@ -85,12 +97,13 @@ class MongoStore(NetworkStore):
         if hello["maxWireVersion"] < _WIRE_VERSION_8_0:
             raise StartupError("checkpointd needs MongoDB 8.0 or later: upgrade it")
         used = await self._records.find_one({}, {"_id": 1})
-        if stored := await self._records.find_one({"_id": "format"}):
-            self._check_format(stored["n"])
-        elif used:
-            raise StartupError(f"{self._records.full_name} is another program's: add ?prefix=NAME to --store")
-        else:
+        if not await self._read_format():
+            if used:
+                raise StartupError(f"{self._records.full_name} is another program's: add ?prefix=NAME to --store")
+            if not create:
+                raise no_store(f"the MongoDB collection {self._records.full_name}")
             await self._make_collections()
+        self.opened_format = check_format("the store in MongoDB", await self._read_format())
         # A group of threads would span shards, and so need a two-phase commit.
         lanes, most = (32, 1) if self._sharded else (2, 32)
         self._queues = [CommitQueue(self._commit_group, lanes, most)]
@@ -108,7 +121,15 @@ class MongoStore(NetworkStore):
                     elif error.code != _NAMESPACE_EXISTS:
                         raise
             with suppress(DuplicateKeyError):
-                await self._records.insert_one({"_id": "format", "t": 0, "n": FORMAT})
+                await self._records.insert_one({**_FORMAT_DOCUMENT, "n": FORMAT})
+
+    async def _read_format(self) -> int:
+        # A majority read could miss the document that another server has only just inserted.
+        stored = await self._records.with_options(read_concern=ReadConcern("local")).find_one(_FORMAT_DOCUMENT)
+        return int(stored["n"]) if stored else 0
+
+    async def _migrate(self, format: int) -> None:
+        await self._records.update_one({**_FORMAT_DOCUMENT, "n": format - 1}, {"$set": {"n": format}})
 
     async def _read(self, thread: bytes, keys: Sequence[bytes], spans: Sequence[Span]) -> Snapshot:
         head_id, election = thread.hex(), self._election
@@ -347,5 +368,5 @@ def _cut(order: list[bytes], values: dict[bytes, bytes], span: Span) -> list[Rec
     return [(key, b"" if span.keys_only else values[key]) for key in keys[: span.limit]]
 
 
-async def connect(url: str) -> Store:
-    return await MongoStore(StoreUrl(url)).open()
+async def connect(url: str, create: bool) -> Store:
+    return await MongoStore(StoreUrl(url)).open(create)

@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import Self, TypeVar
 
 from checkpointd_server.errors import ServiceError, StartupError, UnavailableError
-from checkpointd_server.stores.base import FORMAT, Commit, Hit, Snapshot, Span, Store
-from checkpointd_server.stores.groups import CommitQueue, Outcome
+from checkpointd_server.stores.base import Commit, Hit, Snapshot, Span, Store
+from checkpointd_server.stores.commit_queue import CommitQueue, Outcome
 from checkpointd_server.stores.urls import StoreUrl
 
 T = TypeVar("T")
@@ -31,10 +31,10 @@ class NetworkStore(Store):
         self._url = url
         self._queues: list[CommitQueue] = []
 
-    async def open(self) -> Self:
+    async def open(self, create: bool) -> Self:
         try:
             async with asyncio.timeout(START_SECONDS):
-                await self._prepare()
+                await self._prepare(create)
         except BaseException as error:
             with suppress(Exception):
                 await self.close()
@@ -46,10 +46,7 @@ class NetworkStore(Store):
         return self
 
     async def read(self, thread: bytes, keys: Sequence[bytes] = (), spans: Sequence[Span] = ()) -> Snapshot:
-        try:
-            return await self._try(_FIRST_TRY, self._read, thread, keys, spans)
-        except UnavailableError:
-            return await self._try(_SECOND_TRY, self._read, thread, keys, spans)
+        return await self._try_twice(self._read, thread, keys, spans)
 
     async def commit(self, commit: Commit) -> bool:
         return await self._queues[commit.thread[0] % len(self._queues)].commit(commit)
@@ -57,10 +54,13 @@ class NetworkStore(Store):
     async def find(self, start: bytes, end: bytes, limit: int) -> list[Hit]:
         if limit <= 0 or start >= end:
             return []
-        try:
-            return await self._try(_FIRST_TRY, self._find, start, end, limit)
-        except UnavailableError:
-            return await self._try(_SECOND_TRY, self._find, start, end, limit)
+        return await self._try_twice(self._find, start, end, limit)
+
+    async def read_format(self) -> int:
+        return await self._try_twice(self._read_format)
+
+    async def migrate(self, format: int) -> None:
+        await self._try_twice(self._migrate, format)
 
     async def close(self) -> None:
         for queue in self._queues:
@@ -79,6 +79,12 @@ class NetworkStore(Store):
             except ServiceError:
                 raise unknown from None
 
+    async def _try_twice(self, operation: Callable[..., Awaitable[T]], *arguments: object) -> T:
+        try:
+            return await self._try(_FIRST_TRY, operation, *arguments)
+        except UnavailableError:
+            return await self._try(_SECOND_TRY, operation, *arguments)
+
     async def _try(self, seconds: float, operation: Callable[..., Awaitable[T]], *arguments: object) -> T:
         try:
             async with asyncio.timeout(seconds):
@@ -90,16 +96,15 @@ class NetworkStore(Store):
                 await self._reconnect(error)
             raise UnavailableError(f"{self.title} is unavailable: {self._url.describe(error)}") from None
 
-    def _check_format(self, stored: int) -> None:
-        if stored > FORMAT:
-            raise StartupError(
-                f"the store in {self.title} has format {stored}, and this release reads up to {FORMAT}:"
-                " upgrade checkpointd"
-            )
+    @abstractmethod
+    async def _prepare(self, create: bool) -> None:
+        """Connects, checks the database, makes the schema, and sets `opened_format` and `_queues`."""
 
     @abstractmethod
-    async def _prepare(self) -> None:
-        """Connects, checks the database, makes the schema, and fills `_queues`."""
+    async def _read_format(self) -> int: ...
+
+    @abstractmethod
+    async def _migrate(self, format: int) -> None: ...
 
     @abstractmethod
     async def _read(self, thread: bytes, keys: Sequence[bytes], spans: Sequence[Span]) -> Snapshot: ...

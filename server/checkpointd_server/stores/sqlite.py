@@ -14,8 +14,8 @@ from typing import IO, TypeVar
 import aiosqlite
 
 from checkpointd_server.errors import DataLossError, ServiceError, StartupError, StoreFullError, UnavailableError
-from checkpointd_server.stores.base import FORMAT, Commit, Hit, Record, Snapshot, Span, Store
-from checkpointd_server.stores.groups import CommitQueue, Outcome
+from checkpointd_server.stores.base import FORMAT, Commit, Hit, Record, Snapshot, Span, Store, check_format, no_store
+from checkpointd_server.stores.commit_queue import CommitQueue, Outcome
 
 T = TypeVar("T")
 
@@ -25,14 +25,16 @@ _RESERVE_BYTES = 32 << 20
 _FULL = "the disk that holds the SQLite file is full: delete threads, or make room on it"
 
 # Records keep their rowid: a WITHOUT ROWID table spills each row of over 1 kB into a page of its own.
-_SCHEMA = (
-    "CREATE TABLE threads (id INTEGER PRIMARY KEY, key BLOB NOT NULL UNIQUE,"
-    " version INTEGER NOT NULL, header BLOB NOT NULL)",
-    "CREATE TABLE records (thread INTEGER NOT NULL, key BLOB NOT NULL, value BLOB NOT NULL, UNIQUE (thread, key))",
-    "CREATE TABLE entries (entry BLOB PRIMARY KEY, thread INTEGER NOT NULL) WITHOUT ROWID",
-    f"PRAGMA application_id = {_APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT}",
-)
+_MIGRATIONS: dict[int, Sequence[str]] = {
+    1: (
+        "CREATE TABLE threads (id INTEGER PRIMARY KEY, key BLOB NOT NULL UNIQUE,"
+        " version INTEGER NOT NULL, header BLOB NOT NULL)",
+        "CREATE TABLE records (thread INTEGER NOT NULL, key BLOB NOT NULL, value BLOB NOT NULL, UNIQUE (thread, key))",
+        "CREATE TABLE entries (entry BLOB PRIMARY KEY, thread INTEGER NOT NULL) WITHOUT ROWID",
+        f"PRAGMA application_id = {_APPLICATION_ID}",
+    ),
+    2: (),  # It changes only what headers and records may hold.
+}
 
 
 class _Connection(aiosqlite.Connection):
@@ -41,7 +43,7 @@ class _Connection(aiosqlite.Connection):
     def __init__(self, path: str) -> None:
         super().__init__(lambda: sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None), 64)
 
-    async def run(self, operation: Callable[..., T], *arguments: object) -> T:
+    async def run_in_thread(self, operation: Callable[..., T], *arguments: object) -> T:
         result: T = await self._execute(operation, self._conn, *arguments)  # type: ignore[no-untyped-call]
         return result
 
@@ -82,7 +84,8 @@ class _Reserve:
 class SqliteStore(Store):
     system = "sqlite"
 
-    def __init__(self, writer: _Connection, reader: _Connection, reserve: _Reserve) -> None:
+    def __init__(self, writer: _Connection, reader: _Connection, reserve: _Reserve, format: int) -> None:
+        self.opened_format = format
         self._writer = writer
         self._reader = reader
         self._reserve = reserve
@@ -96,6 +99,12 @@ class SqliteStore(Store):
 
     async def find(self, start: bytes, end: bytes, limit: int) -> list[Hit]:
         return await _call(self._reader, _find, start, end, limit)
+
+    async def read_format(self) -> int:
+        return await _call(self._reader, _read_format)
+
+    async def migrate(self, format: int) -> None:
+        await _call(self._writer, _with_reserve, self._reserve, _migrate, format - 1, format)
 
     async def compact(self) -> None:
         while await _call(self._writer, _with_reserve, self._reserve, _vacuum):
@@ -113,7 +122,7 @@ class SqliteStore(Store):
 
 async def _call(connection: _Connection, operation: Callable[..., T], *arguments: object) -> T:
     try:
-        return await connection.run(operation, *arguments)
+        return await connection.run_in_thread(operation, *arguments)
     except sqlite3.Error as error:
         raise _translate(error) from error
 
@@ -250,12 +259,27 @@ def _is_new(db: sqlite3.Connection, path: str) -> bool:
             f"{path} is another program's SQLite database: give --store a new file,"
             " and use `checkpointd import` to copy a LangGraph saver's threads into it"
         )
-    if version > FORMAT:
-        raise StartupError(f"{path} has format {version}, and this release reads up to {FORMAT}: upgrade checkpointd")
+    check_format(path, version)
     return False
 
 
-def _prepare(db: sqlite3.Connection, path: str) -> None:
+def _read_format(db: sqlite3.Connection) -> int:
+    format: int = db.execute("PRAGMA user_version").fetchone()[0]
+    return format
+
+
+def _migrate(db: sqlite3.Connection, old: int, new: int) -> None:
+    db.execute("BEGIN IMMEDIATE")
+    with db:
+        if _read_format(db) == old:
+            for format in range(old + 1, new + 1):
+                for statement in _MIGRATIONS[format]:
+                    db.execute(statement)
+            db.execute(f"PRAGMA user_version = {new}")
+
+
+def _prepare(db: sqlite3.Connection, path: str) -> int:
+    """Sets the connection up, makes the schema if needed, and gives the format."""
     deadline = time.monotonic() + _BUSY_SECONDS
     while True:
         try:
@@ -271,11 +295,8 @@ def _prepare(db: sqlite3.Connection, path: str) -> None:
     db.execute("PRAGMA synchronous = FULL")
     db.execute("PRAGMA secure_delete = ON")
     db.execute(f"PRAGMA journal_size_limit = {4 << 20}")
-    db.execute("BEGIN IMMEDIATE")
-    if _is_new(db, path):
-        for statement in _SCHEMA:
-            db.execute(statement)
-    db.commit()
+    _migrate(db, 0, FORMAT)
+    return _read_format(db)
 
 
 def _path_of(url: str) -> str:
@@ -289,13 +310,15 @@ def _path_of(url: str) -> str:
     return path
 
 
-async def connect(url: str) -> Store:
+async def connect(url: str, create: bool) -> Store:
     path = _path_of(url)
+    if not (create or os.path.isfile(path)):
+        raise no_store(path)
     opened: list[_Connection] = []
     try:
         opened.append(_Connection(path))
         await opened[0]
-        await opened[0].run(_prepare, path)
+        format = await opened[0].run_in_thread(_prepare, path)
         if path != ":memory:":  # reads do not wait for a sync
             opened.append(_Connection(path))
             await opened[1]
@@ -308,4 +331,4 @@ async def connect(url: str) -> Store:
         raise StartupError(f"cannot use {path} ({error}): give --store a new file or checkpointd's own") from None
     reserve = _Reserve(path)
     reserve.hold()
-    return SqliteStore(opened[0], opened[-1], reserve)
+    return SqliteStore(opened[0], opened[-1], reserve, format)

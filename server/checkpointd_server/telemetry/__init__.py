@@ -21,7 +21,7 @@ class Reading(NamedTuple):
     grows: bool = False
 
 
-class Watch:
+class CallSpan:
     """One call, as telemetry sees it."""
 
     trace_id = ""
@@ -30,14 +30,14 @@ class Watch:
         """`outcome` is OK, CANCELLED or an error's reason. `request` is None unless it was valid."""
 
 
-_UNWATCHED = Watch()
+_UNRECORDED = CallSpan()
 
 
 class Telemetry:
-    def begin(self, method: str, traceparent: str) -> Watch:
-        return _UNWATCHED
+    def begin(self, method: str, traceparent: str) -> CallSpan:
+        return _UNRECORDED
 
-    def watched(self, store: Store) -> Store:
+    def instrument(self, store: Store) -> Store:
         return store
 
     def expose(self, *readings: Reading) -> None:

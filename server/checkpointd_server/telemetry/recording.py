@@ -9,14 +9,14 @@ from opentelemetry.context import Context
 from opentelemetry.metrics import Histogram, Observation
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+from checkpointd_server.errors import CODES
 from checkpointd_server.stores.base import Store
-from checkpointd_server.telemetry import Reading, Telemetry, Watch
+from checkpointd_server.telemetry import CallSpan, Reading, Telemetry
 from checkpointd_server.telemetry.exporters import Exporters
-from checkpointd_server.telemetry.stores import WatchedStore, current_call
-from checkpointd_server.transport.statuses import CODES
+from checkpointd_server.telemetry.stores import InstrumentedStore, current_call
 
 _SERVICE = "checkpointd.v1.CheckpointService"
-_CODE_NAMES = {"OK": "OK", "CANCELLED": "CANCELLED"} | {reason: code.name for reason, code in CODES.items()}
+_CODE_NAMES = {"OK": "OK", "CANCELLED": "CANCELLED"} | CODES
 _FAULTS = {"UNAVAILABLE", "DATA_LOSS", "INTERNAL", "STORE_FULL"}
 """The server's own failures. A conflict or a refusal is the server doing its job."""
 _BUCKETS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30]
@@ -32,17 +32,17 @@ class Recording(Telemetry):
         self.received = 0
         self.expose(Reading("received", "By", "The size of requests", lambda: self.received, grows=True))
 
-    def begin(self, method: str, traceparent: str) -> Watch:
-        return _CallWatch(self, method, traceparent)
+    def begin(self, method: str, traceparent: str) -> CallSpan:
+        return _RecordedSpan(self, method, traceparent)
 
-    def watched(self, store: Store) -> Store:
+    def instrument(self, store: Store) -> Store:
         duration = self._histogram("db.client.operation.duration", "How long store operations take")
-        seen = WatchedStore(store, self.tracer, duration)
+        counts = InstrumentedStore(store, self.tracer, duration)
         self.expose(
-            Reading("stored", "By", "The size of committed records", lambda: seen.stored_bytes, grows=True),
-            Reading("stale_commits", "{commit}", "Commits that had to be redone", lambda: seen.stale_commits, True),
+            Reading("stored", "By", "The size of committed records", lambda: counts.stored_bytes, grows=True),
+            Reading("stale_commits", "{commit}", "Commits that had to be redone", lambda: counts.stale_commits, True),
         )
-        return seen
+        return counts
 
     def expose(self, *readings: Reading) -> None:
         meter = self._meter
@@ -67,7 +67,7 @@ class Recording(Telemetry):
         return counts
 
 
-class _CallWatch(Watch):
+class _RecordedSpan(CallSpan):
     def __init__(self, recording: Recording, method: str, traceparent: str) -> None:
         self._recording, self._method = recording, method
         self._span: trace.Span | None = None

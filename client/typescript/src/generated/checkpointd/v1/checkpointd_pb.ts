@@ -69,8 +69,8 @@ export const ValueSchema: GenMessage<Value> = /*@__PURE__*/
  */
 export type Definition = Message<"checkpointd.v1.Definition"> & {
   /**
-   * In a write: a label of 1 to 4 bytes, unique in the request. Once the write is acknowledged, the
-   * thread holds the value under the answer's `value_id_prefix` followed by this label.
+   * In a write: a local id of 1 to 4 bytes, unique in the request. Once the write is acknowledged,
+   * the thread holds the value under the answer's `value_id_prefix` followed by this local id.
    * In an answer: the id under which the thread holds it.
    *
    * @generated from field: bytes id = 1;
@@ -1984,7 +1984,7 @@ export type ThreadPart = Message<"checkpointd.v1.ThreadPart"> & {
   } | { case: undefined; value?: undefined };
 
   /**
-   * Their ids are labels of 1 to 4 bytes, which hold for the rest of the generation.
+   * They have local ids of 1 to 4 bytes, which hold for the rest of the generation.
    *
    * @generated from field: repeated checkpointd.v1.Definition definitions = 7;
    */
@@ -2351,6 +2351,7 @@ export const ForkScopeSchema: GenEnum<ForkScope> = /*@__PURE__*/
  *                                            under a new request id
  *                        LEASE_HELD          `holder` has the thread for `remaining_ms` more
  *                        LEASE_LOST
+ *                        UPGRADE_REQUIRED    the operator has yet to run `checkpointd upgrade`
  *   UNIMPLEMENTED        UNIMPLEMENTED       it takes a later release of the server
  *   UNAUTHENTICATED      UNAUTHENTICATED
  *   PERMISSION_DENIED    PERMISSION_DENIED

@@ -1,0 +1,82 @@
+"""The table of RPCs. A new one is a row here and a file in `engine/calls`."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from checkpointd._v1 import checkpointd_pb2 as pb
+from checkpointd_server.api.parsing import parse
+from checkpointd_server.engine import validation
+from checkpointd_server.engine.calls import (
+    export,
+    fork,
+    get,
+    import_,
+    leases,
+    list_deltas,
+    list_threads,
+    prune,
+    put,
+    receipts,
+    server_info,
+    threads,
+)
+from checkpointd_server.engine.calls import list as list_
+from checkpointd_server.errors import UnimplementedError
+
+SERVICE = pb.DESCRIPTOR.services_by_name["CheckpointService"]
+
+
+@dataclass(frozen=True, slots=True)
+class Method:
+    name: str
+    handler: Callable[..., Awaitable[Any]]
+    """Takes a `CallContext` and the request. That of a streaming method also takes the stream."""
+    validate: Callable[[Any], None] | None
+    reads: bool = False
+    """A token that can only read may call it."""
+    strict: bool = False
+    """Unknown fields are refused: to ignore a later release's dry run or filter could remove or replace too much."""
+    audit: Callable[[Any, Any], dict[str, object] | None] | None = None
+    """Takes the request and the response, if there was one. Gives what the audit log tells, or None for no entry."""
+    streams: bool = False
+
+    def request(self, data: bytes) -> Any:
+        """Parses and validates a request."""
+        request = parse(getattr(pb, f"{self.name}Request"), data)
+        if self.strict:
+            size = request.ByteSize()
+            request.DiscardUnknownFields()
+            if request.ByteSize() != size:
+                raise UnimplementedError(f"the {self.name}Request has a field that this server lacks: upgrade it")
+        if self.validate:
+            self.validate(request)
+        return request
+
+
+METHODS = {
+    method.name: method
+    for method in (
+        Method("Put", put.put, put.validate),
+        Method("PutWrites", put.put_writes, put.validate_writes),
+        Method("Get", get.get, get.validate, reads=True),
+        Method("List", list_.list_checkpoints, list_.validate, reads=True),
+        Method("ListDeltas", list_deltas.list_deltas, list_deltas.validate, reads=True),
+        Method("ListThreads", list_threads.list_threads, list_threads.validate, reads=True, strict=True),
+        Method("Delete", threads.delete, validation.write, strict=True, audit=threads.audit_delete),
+        Method("Release", threads.release, validation.write, strict=True, audit=threads.audit_release),
+        Method("UpdateThread", threads.update, validation.write, strict=True, audit=threads.audit_update),
+        Method("Fork", fork.fork, fork.validate, strict=True, audit=fork.audit),
+        Method("Prune", prune.prune, prune.validate, strict=True, audit=prune.audit),
+        Method("AcquireLease", leases.acquire_lease, leases.validate_lease),
+        Method("ReleaseLease", leases.release_lease, leases.validate_lease),
+        Method("AcquireClaim", leases.acquire_claim, leases.validate_claim),
+        Method("ReleaseClaim", leases.release_claim, leases.validate_claim),
+        Method("RecordIntent", receipts.record_intent, receipts.validate_intent),
+        Method("RecordResult", receipts.record_result, receipts.validate_result),
+        Method("Export", export.export_thread, validation.thread, reads=True, streams=True),
+        Method("Import", import_.import_thread, import_.validate, strict=True, audit=import_.audit, streams=True),
+        Method("GetServerInfo", server_info.get_server_info, None, reads=True),
+    )
+}
+UNARY_METHODS = {name: method for name, method in METHODS.items() if not method.streams}

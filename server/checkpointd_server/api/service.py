@@ -1,0 +1,94 @@
+"""The path of every call: it is authorized, admitted, validated, handed to the engine and recorded."""
+
+import logging
+from types import TracebackType
+from typing import Any, NamedTuple
+
+from checkpointd_server.api.access import Access, Credentials
+from checkpointd_server.api.admission import Admission
+from checkpointd_server.api.methods import Method
+from checkpointd_server.engine.txn.runner import CallContext, Runner
+from checkpointd_server.errors import ServiceError
+from checkpointd_server.telemetry import Telemetry
+
+log = logging.getLogger("checkpointd")
+
+
+class Service(NamedTuple):
+    """What all calls share."""
+
+    runner: Runner
+    access: Access
+    admission: Admission
+    telemetry: Telemetry
+
+
+class CallerLeftError(Exception):
+    """The caller of a stream has gone away, which is no failure of the server."""
+
+
+class Call:
+    """Access, admission, telemetry and the audit log around one call. A bug leaves it as a `ServiceError`."""
+
+    __slots__ = ("_credentials", "_grant", "_held", "_service", "_span", "method", "received", "request", "response")
+
+    def __init__(self, service: Service, method: Method, credentials: Credentials, traceparent: str = "") -> None:
+        self.method, self._service, self._credentials = method, service, credentials
+        self.request: Any = None
+        """Set once it is valid. Of a stream, it is the message that has the `thread_id`."""
+        self.response: Any = None
+        self.received = self._held = 0
+        self._span = service.telemetry.begin(method.name, traceparent or credentials.traceparent)
+
+    def __enter__(self) -> "Call":
+        tenant = ""
+        try:
+            self._grant = self._service.access.authorize(self.method, self._credentials)
+            tenant = self._grant.tenant
+            self._service.admission.enter()
+        except ServiceError as error:
+            self._span.end(error.reason, tenant, None, None, 0)
+            raise
+        return self
+
+    async def answer(self, data: bytes) -> bytes:
+        """Runs a unary method on its serialized request."""
+        self.received = len(data)
+        self.hold(len(data))
+        self.request = self.method.request(data)
+        self.response = await self.method.handler(self.context(), self.request)
+        answer: bytes = self.response.SerializeToString()
+        return answer
+
+    def context(self) -> CallContext:
+        return CallContext(self._service.runner, self._grant.tenant, self.hold)
+
+    def check_access(self) -> None:
+        """Raises if the token has been revoked since the call began."""
+        self._service.access.authorize(self.method, self._credentials)
+
+    def hold(self, size: int) -> None:
+        """Counts bytes as in flight until the call ends, or refuses the call. A negative size gives them back."""
+        self._service.admission.hold(self._held, size)
+        self._held += size
+
+    def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
+        self._service.admission.leave(self._held)
+        outcome = "OK" if error is None else _outcome(error)
+        self._span.end(outcome, self._grant.tenant, self.request, self.response, self.received)
+        traced = {"trace_id": self._span.trace_id} if self._span.trace_id else {}
+        # Failures are audited too: a call that timed out or was cancelled may have been committed.
+        audit = self.method.audit
+        if audit and self.request is not None and (facts := audit(self.request, self.response)) is not None:
+            who = {"tenant": self._grant.tenant, "token": self._grant.name, **self._credentials.origin, **traced}
+            entry = {"call": self.method.name, "outcome": outcome, **who, "thread_id": self.request.thread_id, **facts}
+            log.info("audit", extra=entry)
+        if outcome == "INTERNAL" and not isinstance(error, ServiceError):
+            log.error("%s failed", self.method.name, exc_info=error, extra=traced)
+            raise ServiceError(f"{self.method.name} failed inside the server: its log has the cause") from error
+
+
+def _outcome(error: BaseException) -> str:
+    if isinstance(error, ServiceError):
+        return error.reason
+    return "CANCELLED" if isinstance(error, CallerLeftError) or not isinstance(error, Exception) else "INTERNAL"

@@ -1,0 +1,109 @@
+"""Prune: by keep-last, by run, or of the released generations."""
+
+from checkpointd._v1 import checkpointd_pb2 as pb
+from checkpointd_server.engine import settings, validation
+from checkpointd_server.engine.format import keys
+from checkpointd_server.engine.format.records import Generation, ThreadState
+from checkpointd_server.engine.history import conditions, retention
+from checkpointd_server.engine.history.checkpoints import StoredCheckpoint, feeds
+from checkpointd_server.engine.history.tree import Tree, is_transient, load_tree
+from checkpointd_server.engine.txn.runner import CallContext, RequestKey
+from checkpointd_server.engine.txn.transaction import Transaction
+from checkpointd_server.errors import InvalidArgumentError, quote
+
+
+def validate(request: pb.PruneRequest) -> None:
+    validation.write(request)
+    validation.count("run ids", len(request.run_ids), settings.MAX_LIST_ITEMS)
+    validation.text("run id", *request.run_ids, required=True)
+    if request.keep_last < 0 or bool(request.keep_last) + bool(request.run_ids) + request.released != 1:
+        raise InvalidArgumentError("Prune needs exactly one of `keep_last` (1 or more), `run_ids` and `released`")
+
+
+def audit(request: pb.PruneRequest, response: pb.PruneResponse | None) -> dict[str, object] | None:
+    if request.validate_only:
+        return None
+    done = {"removed_checkpoints": response.removed_checkpoints} if response else {}
+    return {"keep_last": request.keep_last, "runs": len(request.run_ids), "released": request.released, **done}
+
+
+async def prune(context: CallContext, request: pb.PruneRequest) -> pb.PruneResponse:
+    async def operation(txn: Transaction) -> pb.PruneResponse:
+        if request.run_ids or request.condition.lease_id:
+            conditions.check_lease(txn, request.condition.lease_id)
+        await conditions.check_condition(txn, request.condition)
+        if not (state := txn.state):
+            return pb.PruneResponse()
+        if request.released:
+            count = await _drop_released(txn, state, request.validate_only)
+            return pb.PruneResponse(removed_checkpoints=count, revision=state.revision)
+        tree = await load_tree(txn, state.current)
+        if request.run_ids:
+            removal = _of_runs(tree, set(request.run_ids))
+        else:
+            removal = retention.all_but_last(txn, tree, request.keep_last)
+        count = removal.visible(tree)
+        if not request.validate_only and any(removal):
+            if request.run_ids:
+                conditions.advance(txn, state)
+            await retention.remove(txn, state, tree, removal)
+            if request.run_ids:
+                retention.touch(txn, state)
+        return pb.PruneResponse(removed_checkpoints=count, revision=state.revision)
+
+    async def free(txn: Transaction) -> None:
+        if txn.state and 0 < txn.header.collect_due <= txn.now:
+            await retention.collect(txn)
+
+    runner, thread = context.runner, keys.thread(context.tenant, request.thread_id)
+    if request.validate_only:
+        return await runner.read(thread, operation)
+    response = await runner.write(thread, operation, RequestKey(request.request_id, pb.PruneResponse), frees=True)
+    await runner.write(thread, free, frees=True)
+    runner.wake_sweeper.set()
+    return response
+
+
+def _of_runs(tree: Tree, runs: set[str]) -> retention.Removal:
+    removed = [one for one in tree.checkpoints.values() if one.record.run_id in runs]
+    kept = [one for one in tree.checkpoints.values() if one.record.run_id not in runs]
+    _check_no_gap(tree, kept, runs)
+    _check_earlier_state_stays(tree, kept, removed)
+    writes = [*tree.orphans, *(record for one in kept for record in one.writes)]
+    return retention.Removal(removed, [record for record in writes if record.run_id in runs])
+
+
+def _check_no_gap(tree: Tree, kept: list[StoredCheckpoint], runs: set[str]) -> None:
+    for one in kept:
+        child = one.record
+        if child.delta_keys and (parent := tree.parent(one)):
+            fed = (record for record in parent.writes if record.run_id in runs and feeds(record, child))
+            if parent.record.run_id in runs or any(w.key in child.delta_keys for record in fed for w in record.writes):
+                raise InvalidArgumentError(
+                    f"the checkpoint {quote(child.id)} is rebuilt from these runs' writes:"
+                    f" remove its run, {quote(child.run_id)}, and the later ones too"
+                )
+
+
+def _check_earlier_state_stays(tree: Tree, kept: list[StoredCheckpoint], removed: list[StoredCheckpoint]) -> None:
+    """Without its last runs a graph goes back to the state before them. If that is gone, it would lose everything."""
+    heads = {one.record.namespace: one for one in kept}
+    for one in removed:
+        if is_transient(one):
+            continue
+        head = heads.get(one.record.namespace)
+        if head.record.pruned if head else one.record.parent_id and not tree.parent(one):
+            raise InvalidArgumentError(
+                f"the state from before the run {quote(one.record.run_id)} has been pruned, so removing the run would"
+                " also lose what earlier runs wrote: delete the thread if that is meant"
+            )
+
+
+async def _drop_released(txn: Transaction, state: ThreadState, only_count: bool) -> int:
+    numbers = range(state.first_generation_number, state.generation_number)
+    prefixes = [keys.generation_prefix(state.prefix, number) for number in numbers]
+    summaries = [txn.codec.load(*found, Generation) for found in (await txn.get(map(keys.summary, prefixes))).items()]
+    if prefixes and not only_count:
+        txn.discard(prefixes[0], prefixes[-1])
+        state.first_generation_number, state.released_size = state.generation_number, 0
+    return sum(one.checkpoints - one.pruned for one in summaries)

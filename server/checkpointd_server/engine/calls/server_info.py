@@ -1,0 +1,8 @@
+"""GetServerInfo."""
+
+from checkpointd._v1 import checkpointd_pb2 as pb
+from checkpointd_server.engine.txn.runner import CallContext
+
+
+async def get_server_info(context: CallContext, _: pb.GetServerInfoRequest) -> pb.GetServerInfoResponse:
+    return pb.GetServerInfoResponse(max_checkpoint_bytes=context.runner.settings.max_checkpoint_bytes)

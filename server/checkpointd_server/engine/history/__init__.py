@@ -1,0 +1,1 @@
+"""The rules about checkpoints and threads that several calls share."""

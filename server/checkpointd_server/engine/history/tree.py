@@ -1,0 +1,94 @@
+"""A whole generation in memory, for the calls that copy or remove parts of it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import msgspec
+
+from checkpointd_server.engine.format import keys
+from checkpointd_server.engine.format.envelope import Codec, missing
+from checkpointd_server.engine.format.records import Generation, WritesRecord
+from checkpointd_server.engine.history.checkpoints import StoredCheckpoint, parse, written_values
+from checkpointd_server.engine.txn.transaction import Transaction
+from checkpointd_server.engine.values.chunks import ids_of
+from checkpointd_server.stores.base import Record
+
+PRUNED_MARK_FORMAT = 2
+"""Release 0.1.0 would read a checkpoint that is marked as pruned, and rebuild less than its state."""
+
+
+@dataclass(slots=True)
+class Tree:
+    """All of a generation but its values."""
+
+    checkpoints: dict[tuple[str, str], StoredCheckpoint] = field(default_factory=dict)
+    """By namespace and id, in commit order."""
+    orphans: list[WritesRecord] = field(default_factory=list)
+    """Writes whose checkpoint is not there."""
+    sizes: dict[bytes, int] = field(default_factory=dict)
+    """The size of each record, by key."""
+
+    def parent(self, one: StoredCheckpoint) -> StoredCheckpoint | None:
+        return self.checkpoints.get((one.record.namespace, one.record.parent_id))
+
+    def owner(self, one: StoredCheckpoint) -> StoredCheckpoint | None:
+        owner = one.record.owner
+        return self.checkpoints.get((owner.namespace, owner.checkpoint_id)) if owner else None
+
+    def with_delta_ancestors(self, kept: Iterable[StoredCheckpoint], codec: Codec) -> dict[int, StoredCheckpoint]:
+        """These checkpoints and those that their delta keys are rebuilt from, by sequence number.
+
+        An ancestor may have other delta keys, which need older ancestors in turn. With two keys whose snapshots
+        seldom meet, that would keep the whole history. So where the format allows it, such an ancestor is given as
+        a copy that is marked as pruned, and that declares only the delta keys whose chains stay.
+        """
+        pending = list(kept)
+        needed, whole = {one.record.sequence: one for one in pending}, set[tuple[int, str]]()
+        while pending:
+            one = pending.pop()
+            for key in one.record.delta_keys:
+                child = one
+                while (child.record.sequence, key) not in whole and (parent := self.parent(child)):
+                    whole.add((child.record.sequence, key))
+                    if parent.record.sequence not in needed and codec.format < PRUNED_MARK_FORMAT:
+                        pending.append(parent)
+                    needed[parent.record.sequence] = parent
+                    if key in parent.record.values:
+                        break
+                    child = parent
+        for sequence, one in needed.items():
+            staying = [key for key in one.record.delta_keys if (sequence, key) in whole]
+            if len(staying) < len(one.record.delta_keys) and self.parent(one):
+                record = msgspec.structs.replace(one.record, delta_keys=staying, pruned=True)
+                needed[sequence] = StoredCheckpoint(record, one.writes)
+        return needed
+
+
+def is_transient(one: StoredCheckpoint) -> bool:
+    """Whether it is of a subgraph that starts afresh at each call."""
+    return bool(one.record.owner and not one.record.owner.persistent)
+
+
+def value_ids(checkpoints: Iterable[StoredCheckpoint], orphans: Iterable[WritesRecord]) -> set[bytes]:
+    return ids_of(value for one in checkpoints for value in one.values()) | ids_of(written_values(orphans))
+
+
+async def load_tree(txn: Transaction, generation: Generation) -> Tree:
+    tree, grouped = Tree(), dict[bytes, list[Record]]()
+    async for page in txn.scan(keys.under(generation.prefix + b"c")):
+        txn.reserve(sum(len(sealed) for _, sealed in page))
+        for key, sealed in page:
+            grouped.setdefault(keys.split_checkpoint(key)[0], []).append((key, sealed))
+            tree.sizes[key] = len(sealed)
+    checkpoints = []
+    for found in grouped.values():
+        if one := parse(txn.codec, generation, found):
+            checkpoints.append(one)
+        else:
+            early = (txn.codec.load(*record, WritesRecord) for record in found if keys.split_checkpoint(record[0])[1])
+            tree.orphans += [record for record in early if record.sequence <= generation.sequence]
+    if len(checkpoints) < generation.checkpoints:
+        raise missing("a checkpoint")
+    checkpoints.sort(key=lambda one: one.record.sequence)
+    tree.checkpoints = {(one.record.namespace, one.record.id): one for one in checkpoints}
+    return tree

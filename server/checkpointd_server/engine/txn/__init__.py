@@ -1,0 +1,1 @@
+"""Transactions on one thread: conditional commits, their retries, and the cache that saves them a read."""

@@ -1,0 +1,1 @@
+"""How values are stored once, as layouts over a thread's log of chunks."""

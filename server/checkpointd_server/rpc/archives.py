@@ -1,0 +1,62 @@
+"""The streaming calls, Export and Import."""
+
+from collections.abc import AsyncIterator
+from functools import partial
+from typing import Any
+
+import grpc
+
+from checkpointd._v1 import checkpointd_pb2 as pb
+from checkpointd_server.api.methods import METHODS
+from checkpointd_server.api.service import Call, Service
+from checkpointd_server.engine.calls.import_ import in_order
+from checkpointd_server.errors import InvalidArgumentError
+from checkpointd_server.rpc.statuses import Context
+from checkpointd_server.rpc.unary import serve
+
+
+def handlers(service: Service) -> dict[str, Any]:
+    return {
+        "Export": grpc.stream_stream_rpc_method_handler(partial(serve, service, METHODS["Export"], _export)),
+        "Import": grpc.stream_unary_rpc_method_handler(partial(serve, service, METHODS["Import"], _import)),
+    }
+
+
+class _Stream:
+    """One message is in flight at a time, so the call counts for its largest."""
+
+    def __init__(self, call: Call, context: Context) -> None:
+        self._call, self._context = call, context
+        self._largest = 0
+
+    async def requests(self) -> AsyncIterator[Any]:
+        while isinstance(data := await self._context.read(), bytes):
+            self._call.received += len(data)
+            self._admit(data)
+            yield self._call.method.request(data)
+
+    async def send(self, response: pb.ExportResponse) -> None:
+        self._admit(data := response.SerializeToString())
+        await self._context.write(data)
+
+    def _admit(self, data: bytes) -> None:
+        self._call.check_access()
+        if len(data) > self._largest:
+            self._call.hold(len(data) - self._largest)
+            self._largest = len(data)
+
+
+async def _export(call: Call, context: Context) -> None:
+    stream = _Stream(call, context)
+    call.request = await anext(stream.requests(), None)
+    if call.request is None:
+        raise InvalidArgumentError("the call ended without an ExportRequest")
+    await call.method.handler(call.context(), call.request, stream.send)
+
+
+async def _import(call: Call, context: Context) -> bytes:
+    requests = in_order(_Stream(call, context).requests())
+    first = await anext(requests)
+    call.request = first.parts[0].thread
+    response: pb.ImportResponse = await call.method.handler(call.context(), first, requests)
+    return response.SerializeToString()

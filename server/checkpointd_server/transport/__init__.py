@@ -1,1 +1,0 @@
-"""gRPC: validation, errors as statuses, health and reflection."""
