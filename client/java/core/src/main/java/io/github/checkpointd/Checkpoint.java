@@ -6,6 +6,11 @@ import java.util.Map;
 
 /** A thread's state at one point. Its values are the caller's own, and may be changed. */
 public sealed interface Checkpoint permits CheckpointRecord {
+  /**
+   * One result of a task that ran while a checkpoint was the latest. Only LangGraph stores these.
+   */
+  record Write(String taskId, String key, Object value) {}
+
   String threadId();
 
   String id();
@@ -38,4 +43,7 @@ public sealed interface Checkpoint permits CheckpointRecord {
 
   /** Keys that are not among the values, because only the graph's reducer can rebuild them. */
   List<String> deltaKeys();
+
+  /** The results of its tasks, by task path. */
+  List<Write> writes();
 }

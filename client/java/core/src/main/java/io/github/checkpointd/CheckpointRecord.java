@@ -18,5 +18,6 @@ record CheckpointRecord(
     String runtime,
     String runId,
     Instant createdAt,
-    List<String> deltaKeys)
+    List<String> deltaKeys,
+    List<Write> writes)
     implements Checkpoint {}

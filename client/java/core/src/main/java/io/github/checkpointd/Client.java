@@ -1,24 +1,30 @@
 package io.github.checkpointd;
 
+import io.github.checkpointd.internal.Warnings;
 import io.github.checkpointd.internal.encoding.Codec;
 import io.github.checkpointd.internal.session.Incoming;
-import io.github.checkpointd.internal.session.Pages;
 import io.github.checkpointd.internal.session.Session;
 import io.github.checkpointd.internal.session.Session.Stored;
+import io.github.checkpointd.internal.session.ThreadListing;
 import io.github.checkpointd.internal.transport.Connection;
 import io.github.checkpointd.internal.transport.Endpoint;
+import io.github.checkpointd.internal.transport.Statuses;
 import io.github.checkpointd.v1.Condition;
 import io.github.checkpointd.v1.DeleteRequest;
 import io.github.checkpointd.v1.PutResponse;
 import io.github.checkpointd.v1.ReleaseRequest;
 import java.nio.file.Path;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Consumer;
 import java.util.stream.Stream;
 
@@ -32,6 +38,8 @@ public final class Client implements AutoCloseable {
   final Connection connection;
   final Session session;
   final Codec codec;
+  final Warnings warnings = new Warnings();
+  final Set<Claim> claims = ConcurrentHashMap.newKeySet();
   private volatile boolean closed;
 
   private Client(Builder settings) {
@@ -62,8 +70,8 @@ public final class Client implements AutoCloseable {
     put.request.setThreadId(threadId).setCondition(put.condition);
     put.request.setChanges(put.changes.request.getChanges());
     var checkpoint = put.request.getCheckpointBuilder();
-    checkpoint.setMetadata(Session.whole(trees(put.metadata)));
-    PutResponse saved = session.put(put.request.build(), trees(values));
+    checkpoint.setMetadata(Session.whole(codec.toTrees(put.metadata)));
+    PutResponse saved = session.put(put.request.build(), codec.toTrees(values));
     return new CheckpointRecord(
         threadId,
         saved.getCheckpointId(),
@@ -77,6 +85,7 @@ public final class Client implements AutoCloseable {
         "",
         "",
         Times.instant(saved.getCreateTime()),
+        List.of(),
         List.of());
   }
 
@@ -100,7 +109,7 @@ public final class Client implements AutoCloseable {
   public Stream<Checkpoint> list(String threadId, Consumer<Options.History> options) {
     Options.History history = chosen(new Options.History(), options);
     if (history.filter != null) {
-      history.request.setFilter(Session.whole(trees(history.filter)));
+      history.request.setFilter(Session.whole(codec.toTrees(history.filter)));
     }
     return session
         .list(history.request.setThreadId(threadId).build())
@@ -127,9 +136,12 @@ public final class Client implements AutoCloseable {
   }
 
   public boolean delete(String threadId, Consumer<Options.Write> options) {
-    var request =
-        DeleteRequest.newBuilder().setThreadId(threadId).setRequestId(Connection.randomId());
-    request.setCondition(chosen(new Options.Write(), options).condition);
+    return deleteIf(threadId, chosen(new Options.Write(), options).condition.build());
+  }
+
+  boolean deleteIf(String threadId, Condition condition) {
+    var request = DeleteRequest.newBuilder().setThreadId(threadId).setCondition(condition);
+    request.setRequestId(Connection.randomId());
     session.forget(threadId);
     return connection.write(stub -> stub.delete(request.build())).getDeleted();
   }
@@ -151,7 +163,16 @@ public final class Client implements AutoCloseable {
     var request = ReleaseRequest.newBuilder().setThreadId(threadId).setCondition(condition);
     request.setRequestId(Connection.randomId());
     session.forget(threadId);
-    return connection.write(stub -> stub.release(request.build())).getGeneration();
+    try {
+      return connection.write(stub -> stub.release(request.build())).getGeneration();
+    } catch (CheckpointdException e) {
+      if (!Statuses.isUnimplemented(e)) {
+        throw e;
+      }
+      // Release 0.1.0 ignores these fields in a Put, but refuses them here.
+      request.getConditionBuilder().clearMinRevision().clearRespectClaim();
+      return connection.write(stub -> stub.release(request.build())).getGeneration();
+    }
   }
 
   /** What is known of a thread without reading its state. */
@@ -173,39 +194,57 @@ public final class Client implements AutoCloseable {
     }
     // A thread that is chosen by its labels alone still matches after a write.
     boolean byState = query.hasIdleFor() || query.getStatusValue() != 0;
-    long count = 0;
-    for (ThreadInfo thread : listThreads(options).toList()) {
-      if (query.hasIdleFor() && thread.ttl().filter(Duration::isZero).isPresent()) {
-        continue;
-      }
+    Set<String> deleted = new HashSet<>();
+    Set<String> seen = new HashSet<>();
+    DataLossException damage;
+    int known;
+    // A thread that is written during one pass moves ahead of its pages, and the next pass finds
+    // it.
+    do {
+      known = seen.size();
+      damage = null;
+      List<ThreadInfo> threads = new ArrayList<>();
       try {
-        count +=
-            delete(
-                    thread.id(),
-                    byState ? when -> when.expectedRevision(thread.revision()) : when -> {})
-                ? 1
-                : 0;
-      } catch (ConflictException inUseAgain) {
-        continue;
+        listThreads(options).forEach(threads::add);
+      } catch (DataLossException e) {
+        damage = e;
       }
+      for (ThreadInfo thread : threads) {
+        seen.add(thread.id());
+        boolean exempt = query.hasIdleFor() && thread.ttl().filter(Duration::isZero).isPresent();
+        if (!exempt && deleteListed(thread, byState)) {
+          deleted.add(thread.id());
+        }
+      }
+    } while (seen.size() > known);
+    if (damage != null) {
+      throw new DataLossException(
+          "%d threads were deleted. %s".formatted(deleted.size(), damage.getMessage()));
     }
-    return count;
+    return deleted.size();
   }
 
-  /** The most recently written first. No state is read. */
+  private boolean deleteListed(ThreadInfo thread, boolean onlyIfUnchanged) {
+    try {
+      return onlyIfUnchanged
+          ? delete(thread.id(), when -> when.expectedRevision(thread.revision()))
+          : delete(thread.id());
+    } catch (ConflictException inUseAgain) {
+      return false;
+    }
+  }
+
+  /**
+   * The most recently written first. No state is read. If some threads are damaged, the stream
+   * gives all the others and then throws {@link DataLossException}.
+   */
   public Stream<ThreadInfo> listThreads() {
     return listThreads(options -> {});
   }
 
   public Stream<ThreadInfo> listThreads(Consumer<Options.Threads> options) {
     var request = chosen(new Options.Threads(), options).request;
-    return Pages.stream(
-            token -> {
-              var page =
-                  connection.read(stub -> stub.listThreads(request.setPageToken(token).build()));
-              return new Pages.Page<>(page.getThreadsList(), page.getNextPageToken());
-            })
-        .map(ThreadInfoRecord::of);
+    return new ThreadListing(connection, request).stream().map(ThreadInfoRecord::of);
   }
 
   /** Changes labels and retention. The revision stays. */
@@ -262,15 +301,16 @@ public final class Client implements AutoCloseable {
     return new Receipts(connection, codec, threadId, leaseId);
   }
 
-  Map<String, Object> trees(Map<String, ?> values) {
-    Map<String, Object> trees = new LinkedHashMap<>();
-    values.forEach((key, value) -> trees.put(key, codec.toTree(value)));
-    return trees;
-  }
-
   private Checkpoint checkpoint(String threadId, Stored stored) {
     var checkpoint = stored.checkpoint();
     Object metadata = Incoming.whole(checkpoint.getMetadata());
+    List<Checkpoint.Write> writes = new ArrayList<>();
+    for (var task : checkpoint.getWritesList()) {
+      for (var write : task.getWritesList()) {
+        Object value = codec.fromTree(write.getKey(), stored.values().tree(write.getValue()));
+        writes.add(new Checkpoint.Write(task.getTaskId(), write.getKey(), value));
+      }
+    }
     return new CheckpointRecord(
         threadId,
         checkpoint.getId(),
@@ -284,7 +324,8 @@ public final class Client implements AutoCloseable {
         checkpoint.getRuntime(),
         checkpoint.getRunId(),
         Times.instant(checkpoint.getCreateTime()),
-        List.copyOf(checkpoint.getDeltaKeysList()));
+        List.copyOf(checkpoint.getDeltaKeysList()),
+        List.copyOf(writes));
   }
 
   private static <T> T chosen(T defaults, Consumer<T> options) {
@@ -296,9 +337,12 @@ public final class Client implements AutoCloseable {
     return closed;
   }
 
+  /** Waits for the writes in flight, and ends the claims of the runs that are left. */
   @Override
   public void close() {
     closed = true;
+    connection.awaitWrites();
+    claims.forEach(Claim::end);
     connection.close();
   }
 

@@ -7,9 +7,11 @@ import io.github.checkpointd.internal.session.Incoming;
 import io.github.checkpointd.internal.session.Session;
 import io.github.checkpointd.internal.session.Session.Stored;
 import io.github.checkpointd.v1.Checkpoint;
+import io.github.checkpointd.v1.Condition;
 import io.github.checkpointd.v1.GetRequest;
 import io.github.checkpointd.v1.ListRequest;
 import io.github.checkpointd.v1.PutRequest;
+import io.github.checkpointd.v1.PutResponse;
 import io.github.checkpointd.v1.Status;
 import io.github.checkpointd.v1.ThreadChanges;
 import java.util.HashMap;
@@ -62,15 +64,18 @@ record GraphCheckpoints(Client client, String runtime, ThreadChanges retention) 
   private GraphCheckpoint read(Stored stored, Run run, Map<String, Packing.Series> series) {
     Checkpoint checkpoint = stored.checkpoint();
     Map<String, Object> trees = stored.values().trees(checkpoint.getValuesMap(), series);
+    Map<String, Object> state = client.codec.fromTrees(trees);
     if (run != null) {
       follow(run, checkpoint);
-      trees.forEach((key, tree) -> run.originals.put(key, Originals.of(tree, client.codec)));
+      trees.forEach((key, tree) -> run.originals.put(key, Originals.of(key, tree, client.codec)));
+      run.keys.addAll(state.keySet());
     }
+    // The names are copies, because a run is known by their identity.
     return new GraphCheckpoint(
         checkpoint.getId(),
-        client.codec.fromTrees(trees),
-        node(checkpoint.getNodesList(), GraphSaver.START),
-        node(checkpoint.getNextList(), GraphSaver.END));
+        state,
+        new String(node(checkpoint.getNodesList(), GraphSaver.START)),
+        new String(node(checkpoint.getNextList(), GraphSaver.END)));
   }
 
   static void follow(Run run, Checkpoint checkpoint) {
@@ -86,16 +91,17 @@ record GraphCheckpoints(Client client, String runtime, ThreadChanges retention) 
     return joined.equals(GraphSaver.ENTRY) ? GraphSaver.START : joined;
   }
 
-  void write(Run run, GraphCheckpoint step, boolean isUpdate, Map<String, String> labels) {
+  void write(Run run, GraphCheckpoint saved, boolean isUpdate, Map<String, String> labels) {
     PutRequest.Builder request = begin(run);
     request.setChanges(retention.toBuilder().putAllLabels(labels));
-    Checkpoint.Builder checkpoint = request.getCheckpointBuilder().setId(step.id());
-    checkpoint.addNodes(step.node().equals(GraphSaver.START) ? GraphSaver.ENTRY : step.node());
-    if (!step.next().equals(GraphSaver.END)) {
-      checkpoint.addNext(step.next());
+    Checkpoint.Builder checkpoint = request.getCheckpointBuilder().setId(saved.id());
+    checkpoint.addNodes(saved.node().equals(GraphSaver.START) ? GraphSaver.ENTRY : saved.node());
+    if (!saved.next().equals(GraphSaver.END)) {
+      checkpoint.addNext(saved.next());
     }
     // The other pauses look like a running node to a saver.
-    if (step.next().equals(GraphSaver.BEFORE_EDGE) || (isUpdate && checkpoint.getNextCount() > 0)) {
+    if (saved.next().equals(GraphSaver.BEFORE_EDGE)
+        || (isUpdate && checkpoint.getNextCount() > 0)) {
       checkpoint.setStatus(Status.STATUS_INTERRUPTED);
     }
     // LangGraph counts its steps on from these.
@@ -105,15 +111,27 @@ record GraphCheckpoints(Client client, String runtime, ThreadChanges retention) 
     metadata.put("parents", Map.of());
     checkpoint.setMetadata(Session.whole(metadata));
 
-    Map<String, Object> trees = client.trees(step.state());
-    trees.replaceAll(
-        (key, tree) ->
-            run.originals.get(key) == null ? tree : run.originals.get(key).restore(tree));
-    commit(run, request, trees);
-    run.checkpointId = step.id();
+    commit(run, request, saved.state());
+    run.checkpointId = saved.id();
     run.step++;
     run.hasStepped = true;
-    run.awaits(step.next());
+    run.awaits(saved.next());
+  }
+
+  /** Deletes the thread of a run that has finished, unless somebody has written to it since. */
+  void clear(Run run) {
+    var unchanged =
+        Condition.newBuilder()
+            .setExpectedRevision(run.writer.revision())
+            .setLeaseId(run.writer.leaseId);
+    try {
+      run.writer.peers.saving(
+          () ->
+              !run.writer.peers.isSuperseded(run.writer)
+                  && client.deleteIf(run.place.threadId(), unchanged.build()));
+    } catch (ConflictException | LeaseHeldException inUseAgain) {
+      // The thread now belongs to a later run.
+    }
   }
 
   /** Returns the history that was released. */
@@ -142,7 +160,16 @@ record GraphCheckpoints(Client client, String runtime, ThreadChanges retention) 
     return request;
   }
 
-  private void commit(Run run, PutRequest.Builder request, Map<String, Object> trees) {
-    run.writer.write(when -> client.session.put(request.setCondition(when).build(), trees));
+  private void commit(Run run, PutRequest.Builder request, Map<String, Object> state) {
+    run.writer.write(
+        when -> {
+          Map<String, Object> trees = client.codec.toTrees(state);
+          trees.replaceAll(
+              (key, tree) ->
+                  run.originals.get(key) == null ? tree : run.originals.get(key).restore(tree));
+          PutResponse answer = client.session.put(request.setCondition(when).build(), trees);
+          run.writer.observe(answer.getRevision());
+          return answer;
+        });
   }
 }

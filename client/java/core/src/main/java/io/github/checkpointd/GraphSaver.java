@@ -1,5 +1,8 @@
 package io.github.checkpointd;
 
+import com.google.common.cache.CacheBuilder;
+import com.google.common.cache.CacheLoader;
+import com.google.common.cache.LoadingCache;
 import com.google.protobuf.ByteString;
 import io.github.checkpointd.internal.graphs.Configs;
 import io.github.checkpointd.internal.graphs.GraphCheckpoint;
@@ -8,12 +11,13 @@ import io.github.checkpointd.v1.Owner;
 import java.io.IOException;
 import java.io.ObjectInput;
 import java.io.ObjectOutput;
-import java.lang.System.Logger.Level;
+import java.lang.ref.WeakReference;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
+import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
 
 /**
@@ -31,10 +35,11 @@ public abstract class GraphSaver<C> implements AutoCloseable {
   static final String BEFORE_EDGE = "__INTERRUPTED__";
   static final String PARALLEL = "__PARALLEL__";
   static final String ENTRY = "__start__";
-  private static final String EXPECT = "checkpointd.expect";
-  private static final String EXPECT_REVISION = "checkpointd.expect.revision";
   private static final String LEASE = "checkpointd.lease.";
-  private static final System.Logger LOG = System.getLogger("io.github.checkpointd");
+  private static final String HIDDEN_RUN =
+      "A checkpoint was saved outside any run that the saver can see, by a direct put or through a wrapper that calls it on another Java thread. It is stored, and expect and leases still hold. But overlapping and cancelled runs are not refused, lost writes are not noticed, subgraphs become threads of their own, and clearOnFinish is off. Call the saver on the runtime's Java thread, and limit its time with the client's timeout.";
+  private static final String NO_THREAD_ID =
+      "A run has no thread id, so it shares the thread $default and its state with every other such run. Give each conversation its own id. An agent that is used as a tool may get none: build it without this saver.";
 
   /**
    * A lease on the thread of a config.
@@ -66,7 +71,10 @@ public abstract class GraphSaver<C> implements AutoCloseable {
   private final boolean ownsClient;
   private final OnConflict onConflict;
   private final GraphCheckpoints checkpoints;
+  private final boolean clearsOnFinish;
   private final Runs runs = new Runs();
+  private final LoadingCache<String, Peers> peersByThread =
+      CacheBuilder.newBuilder().weakValues().build(CacheLoader.from(Peers::new));
 
   protected GraphSaver(
       Configs<C> configs, Client client, boolean ownsClient, Consumer<Options.Saver> options) {
@@ -76,6 +84,7 @@ public abstract class GraphSaver<C> implements AutoCloseable {
     this.client = Objects.requireNonNull(client, "client");
     this.ownsClient = ownsClient;
     this.onConflict = chosen.onConflict;
+    this.clearsOnFinish = chosen.clearsOnFinish;
     this.checkpoints =
         new GraphCheckpoints(client, configs.runtime(), chosen.changes.request.getChanges());
   }
@@ -88,31 +97,30 @@ public abstract class GraphSaver<C> implements AutoCloseable {
   /**
    * Makes an independent thread from the config's checkpoint, or from the latest if it names none.
    *
-   * @return a config with only the new thread's id
+   * @return a config with only the new thread's id. A plain call with it starts from the first
+   *     node; to go on from the checkpoint, resume with {@code graph.getState(fork).config()}.
    */
   public final C fork(C config, String targetThreadId) {
+    return fork(config, targetThreadId, options -> {});
+  }
+
+  public final C fork(C config, String targetThreadId, Consumer<Options.Fork> options) {
     Place place = locate(name(config));
     if (!place.isRoot()) {
       throw new InvalidArgumentException("Fork the enclosing graph. Its subgraphs come along.");
     }
     String from = configs.checkpointIdOf(config).orElse("");
-    client.fork(place.threadId(), targetThreadId, fork -> fork.checkpointId(from));
+    client.fork(place.threadId(), targetThreadId, fork -> options.accept(fork.checkpointId(from)));
     return configs.configOf(targetThreadId);
   }
 
   /**
    * A config for a run or an update that is refused with {@link ConflictException}, before any node
-   * runs, unless the checkpoint that was shown is still the latest.
+   * runs, unless the checkpoint that was shown is still the latest. Of several callers who pass it
+   * for one state, one gets through.
    */
   public final C expect(C shown) {
-    String id =
-        configs
-            .checkpointIdOf(shown)
-            .orElseThrow(
-                () ->
-                    new InvalidArgumentException(
-                        "expect needs a checkpoint id. Pass graph.getState(config).config()."));
-    return configs.withMetadata(configs.withMetadata(shown, EXPECT, id), EXPECT_REVISION, "");
+    return Expectation.add(configs, shown, "");
   }
 
   /**
@@ -120,7 +128,7 @@ public abstract class GraphSaver<C> implements AutoCloseable {
    * the next inside a subgraph changes only that.
    */
   public final C expect(C shown, long revision) {
-    return configs.withMetadata(expect(shown), EXPECT_REVISION, Long.toString(revision));
+    return Expectation.add(configs, shown, Long.toString(revision));
   }
 
   /** Holds the config's thread for a run, or throws {@link LeaseHeldException}. */
@@ -164,57 +172,104 @@ public abstract class GraphSaver<C> implements AutoCloseable {
 
   protected final Optional<GraphCheckpoint> load(C config) {
     Caller caller = Caller.current();
-    String id = configs.checkpointIdOf(config).orElse("");
-    if (caller != Caller.START && caller != Caller.RESUME && caller != Caller.UPDATE) {
-      Stored stored = client.session.get(GraphCheckpoints.request(locate(name(config)), id));
-      return GraphCheckpoints.isEmpty(stored)
-          ? Optional.empty()
-          : Optional.of(checkpoints.read(stored, null));
+    Optional<Expectation> expected = expectation(config);
+    // A hidden caller may only be showing state, but one that expects is about to act on it.
+    if (caller == Caller.START
+        || caller == Caller.RESUME
+        || caller == Caller.UPDATE
+        || (caller == Caller.UNKNOWN && expected.isPresent())) {
+      return loadForRun(config, caller, expected);
     }
-    Begun begun = begin(config, id, caller != Caller.UPDATE || Caller.isSubgraphNode());
+    String id = configs.checkpointIdOf(config).orElse("");
+    Stored stored = client.session.get(GraphCheckpoints.request(locate(name(config)), id));
+    return GraphCheckpoints.isEmpty(stored)
+        ? Optional.empty()
+        : Optional.of(checkpoints.read(stored, null));
+  }
+
+  private Optional<GraphCheckpoint> loadForRun(
+      C config, Caller caller, Optional<Expectation> expected) {
+    boolean claims = expected.isPresent() && caller != Caller.UPDATE;
+    Begun begun = begin(config, caller, claims);
     Run run = begun.run();
-    GraphCheckpoint step = null;
-    if (!GraphCheckpoints.isEmpty(begun.stored())) {
-      Handoff.requireWholeState(begun.stored().checkpoint());
+    Stored stored = begun.stored();
+    GraphCheckpoint found = null;
+    if (!GraphCheckpoints.isEmpty(stored)) {
+      Handoff.requireWholeState(stored.checkpoint());
       if (caller != Caller.START) {
-        Handoff.requireOneNextNode(client.session, run.place.threadId(), begun.stored());
+        Handoff.requireOneNextNode(client.session, run.place.threadId(), stored);
       }
-      step = checkpoints.read(begun.stored(), run);
+      found = checkpoints.read(stored, run);
+      // A resume of a finished thread runs no node, and no save would end its claim.
+      if (claims && !(caller == Caller.RESUME && found.next().equals(END))) {
+        claim(run, caller, found, stored.headId(), expected.get());
+      }
     }
     if (caller == Caller.START) {
       run.awaits(START);
       runs.starting(run);
-    } else if (step != null && caller == Caller.RESUME) {
-      run.awaits(step.next());
-      step =
-          new GraphCheckpoint(step.id(), step.state(), step.node(), runs.token(step.next(), run));
-    } else if (step != null) {
+    } else if (found != null && caller == Caller.RESUME) {
+      run.awaits(found.next());
+      runs.standsFor(found.next(), run);
+    } else if (found != null) {
       run.awaits("");
-      step =
-          new GraphCheckpoint(step.id(), step.state(), runs.token(step.node(), run), step.next());
+      runs.standsFor(caller == Caller.UPDATE ? found.node() : expected.get().checkpointId(), run);
     }
-    return Optional.ofNullable(step);
+    return Optional.ofNullable(found);
+  }
+
+  private void claim(
+      Run run, Caller caller, GraphCheckpoint found, String headId, Expectation expected) {
+    // A runtime holds the name of its next node until that has saved, unless an edge picks it.
+    var next = new WeakReference<>(found.next());
+    BooleanSupplier isDropped =
+        found.next().equals(BEFORE_EDGE) ? () -> false : () -> next.refersTo(null);
+    var claim = new Claim(client, run.writer, headId, !expected.revision().isEmpty(), isDropped);
+    claim.acquire();
+    if (!run.writer.leaseId.isEmpty()) {
+      // The lease keeps all others out, and its holder says when the run has ended.
+      claim.end();
+    }
+    run.writer.peers.supersedeOthers(run.writer, caller != Caller.START);
   }
 
   /** Returns the token to put into the run's config, or null if no run goes on from this save. */
-  protected final String save(C config, GraphCheckpoint step) {
+  protected final String save(C config, GraphCheckpoint checkpoint) {
     Caller caller = Caller.current();
-    Optional<Run> known =
-        caller == Caller.READ
-            ? Optional.empty()
-            : runs.saving(name(config), step.node(), config, token(config));
-    if (known.isEmpty() && caller != Caller.READ && !step.node().equals(START)) {
-      LOG.log(Level.WARNING, "A save is of no known run, so it is not checked for conflicts");
+    Optional<Run> known;
+    if (caller == Caller.STEP || caller == Caller.UPDATE) {
+      known = runs.saving(name(config), checkpoint, config, token(config));
+      if (known.isEmpty() && !checkpoint.node().equals(START)) {
+        client.warnings.once(HIDDEN_RUN);
+      }
+    } else {
+      client.warnings.once(HIDDEN_RUN);
+      known =
+          Expectation.carriedBy(configs, config)
+              .flatMap(expected -> runs.take(name(config), expected.checkpointId()));
     }
     // LangGraph4j starts without loading if it releases its threads.
-    Run run = known.orElseGet(() -> unloaded(config, caller == Caller.STEP));
-    checkpoints.write(run, step, caller != Caller.STEP, labels(config));
+    Run run = known.orElseGet(() -> unloaded(config, caller));
+    checkpoints.write(run, checkpoint, caller != Caller.STEP, labels(config));
+    boolean finished = checkpoint.next().equals(END);
+    // Spring AI Alibaba updates a subgraph's state before it runs the node that was waiting.
+    if (caller == Caller.STEP || run.place.isRoot()) {
+      boolean isLast = finished || checkpoint.next().equals(BEFORE_EDGE);
+      run.writer.peers.claim().ifPresent(it -> it.stepped(run.writer, run.place.isRoot(), isLast));
+    }
     if (caller != Caller.STEP) {
       run.awaits("");
       return null;
     }
+    if (finished && clears(run)) {
+      checkpoints.clear(run);
+    }
     runs.attach(config, run);
     return runs.token(run.writer.runId, run);
+  }
+
+  private boolean clears(Run run) {
+    return clearsOnFinish && run.place.isRoot() && !run.writer.isNested;
   }
 
   protected final List<GraphCheckpoint> archive(C config) {
@@ -222,13 +277,17 @@ public abstract class GraphSaver<C> implements AutoCloseable {
         Caller.current() == Caller.FINISH
             ? runs.at(name(config), END, config, token(config))
             : Optional.empty();
-    return checkpoints.release(run.orElseGet(() -> unloaded(config, false)));
+    return run.filter(it -> it.hasStepped && clears(it)).isPresent()
+        ? List.of()
+        : checkpoints.release(run.orElseGet(() -> unloaded(config, Caller.FINISH)));
   }
 
   private record Begun(Run run, Stored stored) {}
 
-  private Begun begin(C config, String checkpointId, boolean mayBeSubgraph) {
+  private Begun begin(C config, Caller caller, boolean claims) {
     String name = name(config);
+    boolean isRun = caller == Caller.START || caller == Caller.RESUME || caller == Caller.STEP;
+    boolean mayBeSubgraph = isRun || (caller == Caller.UPDATE && Caller.isSubgraphNode());
     Run parent = null;
     Place place = null;
     for (Place.Split split : mayBeSubgraph ? Place.splits(name) : List.<Place.Split>of()) {
@@ -238,38 +297,72 @@ public abstract class GraphSaver<C> implements AutoCloseable {
         place = parent.place.child(split.node());
       }
     }
-    place = place != null ? place : locate(name);
-    String leaseId = leaseId(config, place);
-    Stored stored =
-        client.session.get(GraphCheckpoints.request(place, checkpointId).setLeaseId(leaseId));
-    if (parent != null) {
-      // These runtimes start a subgraph from the state that it ended with last time.
-      Owner.Builder owner = Owner.newBuilder().setPersistent(true);
-      owner.setNamespace(parent.place.namespace()).setCheckpointId(parent.checkpointId);
-      return new Begun(new Run(name, place, parent.writer, owner.build()), stored);
+    if (parent == null) {
+      if (isRun && configs.threadIdOf(config).isEmpty()) {
+        client.warnings.once(NO_THREAD_ID);
+      }
+      Place root = locate(name);
+      Peers peers = peersByThread.getUnchecked(root.threadId());
+      Optional<BlockingCall> call = BlockingCall.current();
+      if (expectation(config).isPresent()) {
+        peers.claim().ifPresent(Claim::endIfOver);
+      }
+      return peers.loading(() -> beginWriter(config, caller, claims, root, peers, call));
     }
-    // A config that is derived from an expecting one keeps the entry, but names another checkpoint.
-    boolean expects = configs.metadataOf(config, EXPECT).filter(checkpointId::equals).isPresent();
-    if (expects) {
-      requireLatest(
-          place, checkpointId, configs.metadataOf(config, EXPECT_REVISION).orElse(""), stored);
-    }
-    Long revision = expects || onConflict == OnConflict.ERROR ? stored.revision() : null;
-    Owner owner = place.isRoot() ? null : latest(place).checkpoint().getOwner();
-    return new Begun(new Run(name, place, new Writer(revision, leaseId), owner), stored);
+    Stored stored = get(config, place);
+    parent.writer.observe(stored.revision());
+    // These runtimes start a subgraph from the state that it ended with last time.
+    Owner.Builder owner = Owner.newBuilder().setPersistent(true);
+    owner.setNamespace(parent.place.namespace()).setCheckpointId(parent.checkpointId);
+    return new Begun(new Run(name, place, parent.writer, owner.build()), stored);
   }
 
-  private void requireLatest(Place place, String checkpointId, Object revision, Stored stored) {
-    String latest = place.isRoot() ? stored.headId() : latest(place).checkpoint().getId();
-    if (!latest.equals(checkpointId)
-        || !List.of("", Long.toString(stored.revision())).contains(revision)) {
-      throw new ConflictException(
-          "The thread changed after checkpoint %s was shown, and is now at revision %d. No node has run. Show the latest state and ask again."
-              .formatted(checkpointId, stored.revision()),
-          stored.revision(),
-          stored.headId(),
-          false);
+  private Begun beginWriter(
+      C config,
+      Caller caller,
+      boolean claims,
+      Place place,
+      Peers peers,
+      Optional<BlockingCall> call) {
+    Stored stored = get(config, place);
+    Stored latest = place.isRoot() ? null : latest(place);
+    Optional<Expectation> expected = expectation(config);
+    String latestId = latest == null ? stored.headId() : latest.checkpoint().getId();
+    expected.ifPresent(it -> it.require(latestId, stored.revision(), stored.headId()));
+
+    Writer.Check check = onConflict == OnConflict.ERROR ? Writer.Check.REVISION : Writer.Check.NONE;
+    Optional<Writer> enclosing = Optional.empty();
+    if (expected.isPresent()) {
+      check = claims ? Writer.Check.REVISION : Writer.Check.CLAIM;
+    } else {
+      enclosing = runs.enclosing(name(config), stored.revision(), token(config));
     }
+    var writer =
+        new Writer(
+            client, peers, enclosing, call, check, stored.revision(), leaseId(config, place));
+    boolean takesOver =
+        switch (caller) {
+          case START, STEP -> true;
+          case RESUME, UPDATE -> !GraphCheckpoints.isEmpty(stored);
+          default -> false;
+        };
+    // A caller that expects can still be refused by a claim, and must then have harmed nobody.
+    if (takesOver && expected.isEmpty() && enclosing.isEmpty()) {
+      peers.supersedeOthers(writer, caller == Caller.RESUME);
+    }
+    Owner owner = latest == null ? null : latest.checkpoint().getOwner();
+    return new Begun(new Run(name(config), place, writer, owner), stored);
+  }
+
+  private Stored get(C config, Place place) {
+    String id = configs.checkpointIdOf(config).orElse("");
+    return client.session.get(
+        GraphCheckpoints.request(place, id).setLeaseId(leaseId(config, place)));
+  }
+
+  private Optional<Expectation> expectation(C config) {
+    return Expectation.carriedBy(configs, config)
+        .filter(it -> configs.checkpointIdOf(config).equals(Optional.of(it.checkpointId())));
   }
 
   private Stored latest(Place place) {
@@ -283,8 +376,8 @@ public abstract class GraphSaver<C> implements AutoCloseable {
   /**
    * A run for a write that no load came before. It follows the config's checkpoint or the latest.
    */
-  private Run unloaded(C config, boolean isRun) {
-    Begun begun = begin(config, configs.checkpointIdOf(config).orElse(""), isRun);
+  private Run unloaded(C config, Caller caller) {
+    Begun begun = begin(config, caller, false);
     if (!GraphCheckpoints.isEmpty(begun.stored())) {
       GraphCheckpoints.follow(begun.run(), begun.stored().checkpoint());
     }
@@ -322,9 +415,8 @@ public abstract class GraphSaver<C> implements AutoCloseable {
   }
 
   /** This and the next two are for a runtime's state serializer. */
-  @SuppressWarnings("unchecked")
   protected final Map<String, Object> copyState(Map<String, Object> state) {
-    return (Map<String, Object>) client.codec.copy(state);
+    return client.codec.copy(state);
   }
 
   protected final void writeState(Map<String, Object> state, ObjectOutput out) throws IOException {

@@ -15,12 +15,16 @@ public final class Lease implements AutoCloseable {
   private final Client client;
   private final AcquireLeaseRequest request;
   private final Duration ttl;
+  private final Runnable onLost;
   private final Thread renewer = new Thread(this::renew, "checkpointd-lease");
   private volatile boolean held = true;
+  // The server counts the ttl from some moment after this one.
+  private volatile long renewedAt;
 
   private Lease(Client client, String threadId, Options.Hold options) {
     this.client = client;
     this.ttl = options.ttl;
+    this.onLost = options.onLost;
     this.request =
         AcquireLeaseRequest.newBuilder()
             .setThreadId(threadId)
@@ -35,6 +39,7 @@ public final class Lease implements AutoCloseable {
     long start = System.nanoTime();
     while (true) {
       try {
+        lease.renewedAt = System.nanoTime();
         AcquireLeaseRequest attempt = lease.attempt(false);
         client.connection.write(stub -> stub.acquireLease(attempt));
         break;
@@ -57,17 +62,31 @@ public final class Lease implements AutoCloseable {
     return request.toBuilder().setRequestId(Connection.randomId()).setRenew(renew).build();
   }
 
+  /** An attempt gets a quarter of the ttl, so that others can follow one that hangs. */
   private void renew() {
-    while (held && Connection.sleep(ttl.toMillis() / 3) && !client.isClosed()) {
+    Duration period = ttl.dividedBy(4);
+    long triedAt = renewedAt;
+    boolean lost = false;
+    while (!lost) {
+      long pause = period.minusNanos(System.nanoTime() - triedAt).toMillis();
+      if (!Connection.sleep(Math.max(pause, 0)) || !held || client.isClosed()) {
+        return;
+      }
+      triedAt = System.nanoTime();
       try {
         AcquireLeaseRequest attempt = attempt(true);
-        client.connection.write(ttl, stub -> stub.acquireLease(attempt));
-      } catch (LeaseLostException | LeaseHeldException lost) {
-        held = false;
+        client.connection.write(period, stub -> stub.acquireLease(attempt));
+        renewedAt = triedAt;
+      } catch (LeaseLostException | LeaseHeldException refusal) {
+        lost = true;
       } catch (CheckpointdException e) {
-        // The server decides whether it is too late, at the next attempt.
         LOG.log(held ? Level.WARNING : Level.DEBUG, "A lease was not renewed: {0}", e.getMessage());
+        lost = ttl.minusNanos(System.nanoTime() - renewedAt).isNegative();
       }
+    }
+    if (held) {
+      LOG.log(Level.WARNING, "A lease was lost, so its holder will be refused at its next write.");
+      onLost.run();
     }
   }
 
@@ -94,17 +113,13 @@ public final class Lease implements AutoCloseable {
   public void close() {
     held = false;
     renewer.interrupt();
-    boolean interrupted = Thread.interrupted();
+
     try {
       var release =
           ReleaseLeaseRequest.newBuilder().setThreadId(request.getThreadId()).setLeaseId(id());
       client.connection.write(RELEASE_TIME, stub -> stub.releaseLease(release.build()));
     } catch (CheckpointdException e) {
       LOG.log(Level.WARNING, "A lease was not given back, and will run out: {0}", e.getMessage());
-    } finally {
-      if (interrupted) {
-        Thread.currentThread().interrupt();
-      }
     }
   }
 }

@@ -302,12 +302,19 @@ public final class Options {
   public static final class Saver {
     final Changes changes = new Changes();
     OnConflict onConflict = OnConflict.ERROR;
+    boolean clearsOnFinish;
 
     Saver() {}
 
     /** {@link OnConflict#ERROR} unless set. */
     public Saver onConflict(OnConflict onConflict) {
       this.onConflict = Objects.requireNonNull(onConflict, "onConflict");
+      return this;
+    }
+
+    /** Deletes a thread when a run reaches its end, unless something was written since. */
+    public Saver clearOnFinish(boolean clear) {
+      this.clearsOnFinish = clear;
       return this;
     }
 
@@ -329,6 +336,7 @@ public final class Options {
     Duration ttl = Duration.ofSeconds(30);
     Duration waitFor = Duration.ZERO;
     String holder = "";
+    Runnable onLost = () -> {};
 
     Hold() {}
 
@@ -341,6 +349,15 @@ public final class Options {
     /** How long to wait for another holder. Unless set, the call is refused at once. */
     public Hold waitFor(Duration time) {
       this.waitFor = time;
+      return this;
+    }
+
+    /**
+     * Runs once, on a background thread, when the lease has passed on or a whole ttl has gone by
+     * without a renewal. Stop the work there, because another holder may have the thread.
+     */
+    public Hold onLost(Runnable action) {
+      this.onLost = Objects.requireNonNull(action, "action");
       return this;
     }
 

@@ -1,9 +1,11 @@
 package io.github.checkpointd;
 
+import com.google.common.collect.Sets;
 import io.github.checkpointd.internal.encoding.Originals;
 import io.github.checkpointd.v1.Owner;
 import java.util.HashMap;
 import java.util.Map;
+import java.util.Set;
 
 /** One invocation of one graph. Its steps come one after another, on any Java thread. */
 final class Run {
@@ -17,6 +19,10 @@ final class Run {
   final Owner owner;
 
   final Map<String, Originals> originals = new HashMap<>();
+
+  /** The very String objects that it was handed as the keys of its state. */
+  final Set<String> keys = Sets.newIdentityHashSet();
+
   volatile String checkpointId = "";
   volatile long step = -1;
 
@@ -35,9 +41,15 @@ final class Run {
   }
 
   void awaits(String next) {
-    node = next;
+    // The name that the runtime holds may stand for this run, which must not keep it alive.
+    node = new String(next);
     activeAt = System.nanoTime();
     javaThread = Thread.currentThread().getId();
+  }
+
+  /** How sure it is, from the identity of its Strings, that a save is this run's. */
+  int likeness(String savedName, Set<String> savedKeys) {
+    return (savedKeys.stream().anyMatch(keys::contains) ? 2 : 0) + (savedName == name ? 1 : 0);
   }
 
   boolean wasLastHere() {

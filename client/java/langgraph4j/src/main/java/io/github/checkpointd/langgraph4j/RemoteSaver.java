@@ -94,12 +94,12 @@ public final class RemoteSaver extends GraphSaver<RunnableConfig> implements Bas
     return new Tag(config.threadId().orElse(THREAD_ID_DEFAULT), released);
   }
 
-  private static Checkpoint checkpoint(GraphCheckpoint step) {
+  private static Checkpoint checkpoint(GraphCheckpoint stored) {
     return Checkpoint.builder()
-        .id(step.id())
-        .state(step.state())
-        .nodeId(step.node())
-        .nextNodeId(step.next())
+        .id(stored.id())
+        .state(stored.state())
+        .nodeId(stored.node())
+        .nextNodeId(stored.next())
         .build();
   }
 }

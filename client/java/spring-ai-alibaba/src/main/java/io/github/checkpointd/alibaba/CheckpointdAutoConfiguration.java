@@ -40,6 +40,7 @@ public class CheckpointdAutoConfiguration {
           Optional.ofNullable(settings.onConflict()).ifPresent(saver::onConflict);
           Optional.ofNullable(settings.ttl()).ifPresent(saver::ttl);
           Optional.ofNullable(settings.keepLast()).ifPresent(saver::keepLast);
+          Optional.ofNullable(settings.clearOnFinish()).ifPresent(saver::clearOnFinish);
         });
   }
 

@@ -21,7 +21,8 @@ record CheckpointdProperties(
     MessageLibrary messages,
     OnConflict onConflict,
     Duration ttl,
-    Integer keepLast) {
+    Integer keepLast,
+    Boolean clearOnFinish) {
 
   @Override
   public String toString() {

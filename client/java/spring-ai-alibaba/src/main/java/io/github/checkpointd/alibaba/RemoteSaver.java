@@ -101,12 +101,12 @@ public final class RemoteSaver extends GraphSaver<RunnableConfig> implements Bas
     return client().delete(config.threadId().orElse(THREAD_ID_DEFAULT));
   }
 
-  private static Checkpoint checkpoint(GraphCheckpoint step) {
+  private static Checkpoint checkpoint(GraphCheckpoint stored) {
     return Checkpoint.builder()
-        .id(step.id())
-        .state(step.state())
-        .nodeId(step.node())
-        .nextNodeId(step.next())
+        .id(stored.id())
+        .state(stored.state())
+        .nodeId(stored.node())
+        .nextNodeId(stored.next())
         .build();
   }
 }

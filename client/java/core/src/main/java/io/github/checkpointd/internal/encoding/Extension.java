@@ -17,6 +17,9 @@ record Extension(int code, Object body) {
   static final int JSON = 9;
   static final String JAVA = "java";
 
+  /** The language of the record that gives a container its class. Release 0.1.0 reads past it. */
+  static final String JVM = "jvm";
+
   static boolean holdsTree(int code) {
     return code == SET || code == MESSAGE || code == RECORD;
   }

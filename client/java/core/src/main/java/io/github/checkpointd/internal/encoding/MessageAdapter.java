@@ -21,6 +21,11 @@ interface MessageAdapter {
     return false;
   }
 
+  /** For the library's other types that turn up in a state. */
+  default List<Substitute<?>> substitutes() {
+    return List.of();
+  }
+
   /** Undoes {@link #split} for two neighbours. Null if they are not parts of one message. */
   default Object join(Object first, Object second) {
     return null;

@@ -2,6 +2,7 @@ package io.github.checkpointd.internal.encoding;
 
 import io.github.checkpointd.InvalidArgumentException;
 import io.github.checkpointd.MessageLibrary;
+import io.github.checkpointd.internal.Warnings;
 import java.util.ArrayList;
 import java.util.EnumMap;
 import java.util.List;
@@ -19,8 +20,9 @@ final class Messages {
   private final List<MessageAdapter> present;
   private final MessageLibrary preferred;
   private final AllowedTypes allowed;
+  private final Warnings warnings;
 
-  Messages(MessageLibrary library, AllowedTypes allowed) {
+  Messages(MessageLibrary library, AllowedTypes allowed, Warnings warnings) {
     if (isOnClassPath("org.springframework.ai.chat.messages.Message")) {
       adapters.put(MessageLibrary.SPRING_AI, new SpringAiMessages());
     }
@@ -34,10 +36,15 @@ final class Messages {
         library != null ? library : adapters.keySet().stream().findFirst().orElse(null);
     this.present = List.copyOf(adapters.values());
     this.allowed = allowed;
+    this.warnings = warnings;
   }
 
   private static boolean isOnClassPath(String name) {
     return Messages.class.getClassLoader().getResource(name.replace('.', '/') + ".class") != null;
+  }
+
+  List<Substitute<?>> substitutes() {
+    return present.stream().flatMap(adapter -> adapter.substitutes().stream()).toList();
   }
 
   boolean has(Object value) {
@@ -88,10 +95,10 @@ final class Messages {
   }
 
   /** Adds a message to a list, or to its last message if the two were one. */
-  void append(List<Object> items, Map<?, ?> fields) {
+  void append(String place, List<Object> items, Map<?, ?> fields) {
     int last = items.size() - 1;
     boolean continues = PortableMessage.map(fields.get("extras")).containsKey(CONTINUES);
-    Object message = build(fields, last >= 0 && continues ? items.get(last) : null);
+    Object message = build(place, fields, last >= 0 && continues ? items.get(last) : null);
     if (message instanceof Joined joined) {
       items.set(last, joined.message());
     } else {
@@ -102,11 +109,11 @@ final class Messages {
   private record Joined(Object message) {}
 
   /** A message that no library here has a class for stays the map of its fields. */
-  Object build(Map<?, ?> fields) {
-    return build(fields, null);
+  Object build(String place, Map<?, ?> fields) {
+    return build(place, fields, null);
   }
 
-  private Object build(Map<?, ?> fields, Object previous) {
+  private Object build(String place, Map<?, ?> fields, Object previous) {
     try {
       var message = new PortableMessage(fields);
       message.extras.remove(CONTINUES);
@@ -116,7 +123,7 @@ final class Messages {
       if (message.type != null && message.type.get(0).equals(Extension.JAVA)) {
         String[] names = ((String) message.type.get(1)).split(" ", 2);
         MessageAdapter named = adapters.get(MessageLibrary.valueOf(names[0]));
-        subclass = named != null && names.length == 2 ? find(names[1]) : null;
+        subclass = named != null && names.length == 2 ? find(place, names[1]) : null;
         adapter = named != null ? named : adapter;
         // A type that cannot be honoured stays, with its fields, to be written again.
         if (named != null && (names.length == 1 || subclass != null)) {
@@ -136,16 +143,16 @@ final class Messages {
         return joined != null ? new Joined(whole) : whole;
       }
     } catch (ReflectiveOperationException | RuntimeException | LinkageError e) {
-      Codec.cannotBuild("message", e);
+      warnings.once(Codec.cannotBuild(place, "message", e));
     }
     return new TypedMap(null, null, fields);
   }
 
-  private Class<?> find(String name) {
+  private Class<?> find(String place, String name) {
     try {
       return allowed.load(name);
     } catch (ClassNotFoundException e) {
-      Codec.cannotBuild(name, e);
+      warnings.once(Codec.cannotBuild(place, name, e));
       return null;
     }
   }

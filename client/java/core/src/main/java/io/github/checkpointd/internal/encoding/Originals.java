@@ -32,21 +32,21 @@ public final class Originals {
   }
 
   /** Returns null if nothing of the tree is lost on the way through Java. */
-  public static Originals of(Object tree, Codec codec) {
-    return of(tree, codec, false);
+  public static Originals of(String key, Object tree, Codec codec) {
+    return of(key, tree, codec, false);
   }
 
-  private static Originals of(Object tree, Codec codec, boolean isPart) {
+  private static Originals of(String place, Object tree, Codec codec, boolean isPart) {
     Map<Object, Originals> parts = new LinkedHashMap<>();
     Object fields =
         tree instanceof Extension extension && extension.code() == Extension.RECORD
             ? extension.value()
             : tree;
     if (fields instanceof Map<?, ?> map) {
-      map.forEach((key, item) -> parts.compute(key, (k, none) -> of(item, codec, true)));
+      map.forEach((key, item) -> parts.compute(key, (k, none) -> of(place, item, codec, true)));
     } else if (fields instanceof List<?> items) {
       for (int i = 0; i < items.size(); i++) {
-        parts.compute(i, (index, none) -> of(items.get((Integer) index), codec, true));
+        parts.compute(i, (index, none) -> of(place, items.get((Integer) index), codec, true));
       }
     }
     if (!(tree instanceof Extension) && parts.isEmpty()) {
@@ -55,10 +55,11 @@ public final class Originals {
     if (!(tree instanceof Extension) && !isPart) {
       return new Originals(tree, List.of(), parts);
     }
-    Object built = codec.fromTree(tree);
-    Object seen = codec.toTree(built);
+    Object built = codec.fromTree(place, tree);
+    Object seen = codec.toTree(place, built);
     if (codec.disown(built)) {
-      return new Originals(tree, List.of(outline(seen), outline(codec.toTree(built))), parts);
+      return new Originals(
+          tree, List.of(outline(seen), outline(codec.toTree(place, built))), parts);
     }
     boolean classless = built instanceof TypedMap || built instanceof Opaque;
     return classless || !parts.isEmpty() || !tree.equals(seen)
@@ -71,22 +72,29 @@ public final class Originals {
     if (stored instanceof Extension && outlines.contains(outline(tree))) {
       return stored;
     }
-    if (tree instanceof List<?> items && stored instanceof List) {
-      return restoreItems(items);
-    }
     Extension record =
         stored instanceof Extension extension && extension.code() == Extension.RECORD
             ? extension
             : null;
-    if (tree instanceof Extension extension
-        && extension.code() == Extension.RECORD
-        && record != null) {
-      return extension.type().equals(record.type()) && extension.value() instanceof Map<?, ?> fields
+    boolean holdsItems = (record == null ? stored : record.value()) instanceof List;
+    if (tree instanceof List<?> items && holdsItems) {
+      return restoreItems(items);
+    }
+    if (tree instanceof Extension extension && extension.code() == Extension.RECORD) {
+      if (extension.value() instanceof List<?> items && holdsItems) {
+        return Extension.record(extension.language(), extension.type(), restoreItems(items));
+      }
+      return record != null
+              && extension.type().equals(record.type())
+              && extension.value() instanceof Map<?, ?> fields
           ? Extension.record(extension.language(), extension.type(), restoreEntries(fields))
           : tree;
     }
     if (!(tree instanceof Map<?, ?> entries)) {
       return tree;
+    }
+    if (record != null && record.language().equals(Extension.JVM)) {
+      return restoreEntries(entries);
     }
     if (record != null
         && record.value() instanceof Map<?, ?> fields

@@ -37,6 +37,27 @@ public final class Packing {
     return pack(tree, 0);
   }
 
+  /** A lower bound on the length of {@link #toArray}, which copies nothing. */
+  public static long minimumSize(Object tree) {
+    long size = 1;
+    if (tree instanceof String text) {
+      size += text.length();
+    } else if (tree instanceof ByteString bytes) {
+      size += bytes.size();
+    } else if (tree instanceof Extension extension) {
+      size += minimumSize(extension.body());
+    } else if (tree instanceof List<?> items) {
+      for (Object item : items) {
+        size += minimumSize(item);
+      }
+    } else if (tree instanceof Map<?, ?> entries) {
+      for (Map.Entry<?, ?> entry : entries.entrySet()) {
+        size += minimumSize(entry.getKey()) + minimumSize(entry.getValue());
+      }
+    }
+    return size;
+  }
+
   private static byte[] pack(Object tree, int depth) {
     try (MessageBufferPacker out = PACKER.newBufferPacker()) {
       write(out, tree, depth);

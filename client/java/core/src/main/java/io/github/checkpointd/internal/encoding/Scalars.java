@@ -7,6 +7,8 @@ import java.math.BigDecimal;
 import java.math.BigInteger;
 import java.net.URI;
 import java.nio.ByteBuffer;
+import java.nio.file.FileSystems;
+import java.nio.file.Path;
 import java.time.DateTimeException;
 import java.time.Duration;
 import java.time.Instant;
@@ -33,12 +35,20 @@ final class Scalars {
 
   private static final Map<String, Function<String, Object>> TEXTUAL =
       Map.of(
-          URI.class.getName(), URI::create,
-          File.class.getName(), File::new,
-          Duration.class.getName(), Duration::parse,
-          Period.class.getName(), Period::parse,
-          LocalTime.class.getName(), LocalTime::parse,
-          Character.class.getName(), text -> text.charAt(0));
+          URI.class.getName(),
+          URI::create,
+          File.class.getName(),
+          File::new,
+          Path.class.getName(),
+          Path::of,
+          Duration.class.getName(),
+          Duration::parse,
+          Period.class.getName(),
+          Period::parse,
+          LocalTime.class.getName(),
+          LocalTime::parse,
+          Character.class.getName(),
+          text -> text.charAt(0));
 
   private Scalars() {}
 
@@ -58,7 +68,9 @@ final class Scalars {
     } else if (value instanceof OffsetDateTime time) {
       String offset = time.getOffset().getId().replace("Z", "+00:00");
       return Extension.text(Extension.DATE_TIME, iso(time.toLocalDateTime()) + offset);
-    } else if (value instanceof Instant time) {
+    } else if (value instanceof Path path && path.getFileSystem() == FileSystems.getDefault()) {
+      return Extension.record(Extension.JAVA, Path.class.getName(), path.toString());
+    } else if (value instanceof Instant time && hasDate(time)) {
       return Extension.record(Extension.JAVA, type, toTree(time.atOffset(ZoneOffset.UTC)));
     } else if (value instanceof ZonedDateTime time) {
       return Extension.record(
@@ -79,6 +91,12 @@ final class Scalars {
     return TEXTUAL.containsKey(type)
         ? Extension.record(Extension.JAVA, type, value.toString())
         : null;
+  }
+
+  /** The first and the last year of Instant have no date. */
+  private static boolean hasDate(Instant time) {
+    return !time.isBefore(LocalDateTime.MIN.toInstant(ZoneOffset.UTC))
+        && !time.isAfter(LocalDateTime.MAX.toInstant(ZoneOffset.UTC));
   }
 
   private static String iso(LocalDateTime time) {

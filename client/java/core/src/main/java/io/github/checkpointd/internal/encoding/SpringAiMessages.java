@@ -4,6 +4,7 @@ import static io.github.checkpointd.internal.encoding.PortableMessage.map;
 import static io.github.checkpointd.internal.encoding.PortableMessage.putIfAny;
 
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Base64;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -17,6 +18,8 @@ import org.springframework.ai.chat.messages.SystemMessage;
 import org.springframework.ai.chat.messages.ToolResponseMessage;
 import org.springframework.ai.chat.messages.ToolResponseMessage.ToolResponse;
 import org.springframework.ai.chat.messages.UserMessage;
+import org.springframework.ai.chat.metadata.PromptMetadata;
+import org.springframework.ai.chat.metadata.PromptMetadata.PromptFilterMetadata;
 import org.springframework.ai.content.Media;
 import org.springframework.ai.content.MediaContent;
 import org.springframework.util.MimeType;
@@ -54,6 +57,32 @@ final class SpringAiMessages implements MessageAdapter {
       return ToolResponseMessage.class;
     }
     return value instanceof SystemMessage ? SystemMessage.class : null;
+  }
+
+  /** Every ChatResponse holds a PromptMetadata, which is a lambda. */
+  @Override
+  public List<Substitute<?>> substitutes() {
+    return List.of(
+        new Substitute<>(
+            PromptMetadata.class, SpringAiMessages::filters, SpringAiMessages::promptMetadata));
+  }
+
+  private static Object filters(PromptMetadata metadata) {
+    List<Object> filters = new ArrayList<>();
+    for (PromptFilterMetadata filter : metadata) {
+      Object content = filter.getContentFilterMetadata();
+      filters.add(Arrays.asList(filter.getPromptIndex(), content));
+    }
+    return filters;
+  }
+
+  private static PromptMetadata promptMetadata(Object filters) {
+    return PromptMetadata.of(
+        ((List<?>) filters)
+            .stream()
+                .map(pair -> (List<?>) pair)
+                .map(pair -> PromptFilterMetadata.from((Integer) pair.get(0), pair.get(1)))
+                .toList());
   }
 
   @Override

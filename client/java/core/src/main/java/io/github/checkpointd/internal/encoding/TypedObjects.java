@@ -8,24 +8,14 @@ import java.lang.reflect.Field;
 import java.lang.reflect.Modifier;
 import java.lang.reflect.RecordComponent;
 import java.math.BigDecimal;
-import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collection;
-import java.util.EnumMap;
-import java.util.EnumSet;
 import java.util.LinkedHashMap;
-import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
-import java.util.SortedMap;
-import java.util.SortedSet;
-import java.util.TreeMap;
-import java.util.TreeSet;
-import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.ConcurrentMap;
 import org.objenesis.ObjenesisStd;
 
 /** Takes records and beans apart into their fields, and builds them again. */
@@ -36,7 +26,7 @@ final class TypedObjects {
       new ClassValue<>() {
         @Override
         protected Map<String, Field> computeValue(Class<?> type) {
-          if (type == Object.class || type == Record.class) {
+          if (AllowedTypes.inJdk(type)) {
             return Map.of();
           }
           Map<String, Field> fields = new LinkedHashMap<>(get(type.getSuperclass()));
@@ -80,7 +70,10 @@ final class TypedObjects {
 
   /** A field that is not stored keeps its default, and a stored one that is gone is dropped. */
   static Object build(Class<?> type, Object value) throws ReflectiveOperationException {
-    if (type.isEnum() || type.isArray() || type == Optional.class) {
+    if (type == Optional.class) {
+      return Optional.ofNullable(value);
+    }
+    if (type.isEnum() || type.isArray()) {
       return fit(value, TypeToken.of(type));
     }
     if (!isData(type) || Modifier.isAbstract(type.getModifiers())) {
@@ -122,7 +115,7 @@ final class TypedObjects {
     }
   }
 
-  private static Object fill(Object bean, Map<?, ?> values) throws ReflectiveOperationException {
+  static Object fill(Object bean, Map<?, ?> values) throws ReflectiveOperationException {
     for (var named : FIELDS.get(bean.getClass()).entrySet()) {
       Field field = named.getValue();
       if (values.containsKey(named.getKey())) {
@@ -133,15 +126,19 @@ final class TypedObjects {
   }
 
   /**
-   * Gives a value the type that a field declares. Stored collections have no class, and another
-   * language may have narrowed a Long or written a nested record as a plain map.
+   * Gives a value the type that a field declares. A container may have been stored without its
+   * class, and another language may have narrowed a Long or written a nested record as a plain map.
    */
   private static Object fit(Object value, TypeToken<?> declared)
       throws ReflectiveOperationException {
     Class<?> type = declared.getRawType();
     if (type == Optional.class) {
       Object inner = value instanceof Optional<?> optional ? optional.orElse(null) : value;
-      return Optional.ofNullable(fit(inner, argument(declared, Optional.class, 0)));
+      if (inner == null) {
+        return Optional.empty();
+      }
+      Object fitted = fit(inner, argument(declared, Optional.class, 0));
+      return fitted == inner && value instanceof Optional ? value : Optional.ofNullable(fitted);
     }
     if (value == null) {
       return type.isPrimitive() ? Array.get(Array.newInstance(type, 1), 0) : null;
@@ -156,20 +153,26 @@ final class TypedObjects {
     }
     if (value instanceof Collection<?> items && Collection.class.isAssignableFrom(type)) {
       TypeToken<?> itemType = argument(declared, Collection.class, 0);
-      Collection<Object> result = collection(type, itemType.getRawType(), items);
+      List<Object> fitted = new ArrayList<>(items.size());
+      boolean changed = false;
       for (Object item : items) {
-        result.add(fit(item, itemType));
+        fitted.add(fit(item, itemType));
+        changed |= fitted.get(fitted.size() - 1) != item;
       }
-      return result;
+      return container(type, itemType, value, changed ? fitted : value);
     }
     if (value instanceof Map<?, ?> entries && Map.class.isAssignableFrom(type)) {
       TypeToken<?> keyType = argument(declared, Map.class, 0);
       TypeToken<?> valueType = argument(declared, Map.class, 1);
-      Map<Object, Object> result = map(type, keyType.getRawType());
+      Map<Object, Object> fitted = new LinkedHashMap<>();
+      boolean changed = false;
       for (Map.Entry<?, ?> entry : entries.entrySet()) {
-        result.put(fit(entry.getKey(), keyType), fit(entry.getValue(), valueType));
+        Object key = fit(entry.getKey(), keyType);
+        Object item = fit(entry.getValue(), valueType);
+        fitted.put(key, item);
+        changed |= key != entry.getKey() || item != entry.getValue();
       }
-      return result;
+      return container(type, keyType, value, changed ? fitted : value);
     }
     Class<?> boxed = Primitives.wrap(type);
     if (boxed.isInstance(value)) {
@@ -209,31 +212,13 @@ final class TypedObjects {
     return declared.resolveType(generic.getTypeParameters()[index]);
   }
 
-  @SuppressWarnings({"unchecked", "rawtypes"})
-  private static Collection<Object> collection(Class<?> type, Class itemType, Collection<?> stored)
+  /** The stored container serves if it is of the declared type, and its items needed no change. */
+  private static Object container(Class<?> type, TypeToken<?> itemType, Object stored, Object items)
       throws ReflectiveOperationException {
-    if (type == EnumSet.class) {
-      return EnumSet.noneOf(itemType);
-    } else if (!type.isInterface()) {
-      return (Collection<Object>) type.getConstructor().newInstance();
-    } else if (SortedSet.class.isAssignableFrom(type)) {
-      return new TreeSet<>();
-    } else if (type == Set.class || (type == Collection.class && stored instanceof Set)) {
-      return new LinkedHashSet<>();
+    if (type.isInstance(stored) && items == stored) {
+      return stored;
     }
-    return type.isAssignableFrom(List.class) ? new ArrayList<>() : new ArrayDeque<>();
-  }
-
-  @SuppressWarnings({"unchecked", "rawtypes"})
-  private static Map<Object, Object> map(Class<?> type, Class keyType)
-      throws ReflectiveOperationException {
-    if (type == EnumMap.class) {
-      return new EnumMap(keyType);
-    } else if (!type.isInterface()) {
-      return (Map<Object, Object>) type.getConstructor().newInstance();
-    } else if (type == ConcurrentMap.class) {
-      return new ConcurrentHashMap<>();
-    }
-    return SortedMap.class.isAssignableFrom(type) ? new TreeMap<>() : new LinkedHashMap<>();
+    Class<?> kind = type == Collection.class && stored instanceof Set ? Set.class : type;
+    return Containers.declared(kind, itemType.getRawType(), items);
   }
 }

@@ -1,5 +1,7 @@
 package io.github.checkpointd.internal.session;
 
+import io.github.checkpointd.CheckpointdException;
+import io.github.checkpointd.LimitExceededException;
 import io.github.checkpointd.internal.encoding.Packing;
 import io.github.checkpointd.internal.session.ThreadCache.Slot;
 import io.github.checkpointd.internal.transport.Connection;
@@ -7,6 +9,7 @@ import io.github.checkpointd.internal.transport.Statuses;
 import io.github.checkpointd.v1.Checkpoint;
 import io.github.checkpointd.v1.GetRequest;
 import io.github.checkpointd.v1.GetResponse;
+import io.github.checkpointd.v1.GetServerInfoRequest;
 import io.github.checkpointd.v1.ListRequest;
 import io.github.checkpointd.v1.ListResponse;
 import io.github.checkpointd.v1.PutRequest;
@@ -24,8 +27,12 @@ public final class Session {
    */
   public record Stored(Checkpoint checkpoint, Incoming values, long revision, String headId) {}
 
+  private static final long LARGE = 1 << 20;
+
   private final Connection connection;
   private final ValueCache cache;
+  // Only a checkpoint above this size is worth a question to the server.
+  private volatile long acceptedBytes = LARGE;
 
   public Session(Connection connection, long cacheBytes) {
     this.connection = connection;
@@ -38,13 +45,40 @@ public final class Session {
 
   /** The request has everything but its id and the state, which is given as trees. */
   public PutResponse put(PutRequest request, Map<String, Object> trees) {
+    requireRoom(trees.values().stream().mapToLong(Packing::minimumSize).sum());
     Map<String, byte[]> values = new LinkedHashMap<>();
     trees.forEach((key, tree) -> values.put(key, Packing.toArray(tree)));
+    requireRoom(values.values().stream().mapToLong(bytes -> bytes.length).sum());
     try {
       return send(request, values, cache.of(request.getThreadId()).blobs());
     } catch (Statuses.ValueNotHeld stale) {
       forget(request.getThreadId());
       return send(request, values, Map.of());
+    }
+  }
+
+  /** A refusal asks each time, because the server may have been given a higher limit. */
+  private void requireRoom(long size) {
+    if (size <= acceptedBytes) {
+      return;
+    }
+    long max;
+    try {
+      var question = GetServerInfoRequest.getDefaultInstance();
+      max = connection.read(stub -> stub.getServerInfo(question)).getMaxCheckpointBytes();
+    } catch (CheckpointdException e) {
+      if (!Statuses.isUnimplemented(e)) {
+        throw e;
+      }
+      max = Long.MAX_VALUE;
+    }
+    acceptedBytes = max;
+    if (size > max) {
+      throw new LimitExceededException(
+          "The values of this checkpoint take at least %d bytes, and the server accepts %d. Keep large data elsewhere and store a reference to it, or raise the server's limit."
+              .formatted(size, max),
+          "checkpoint size",
+          max);
     }
   }
 

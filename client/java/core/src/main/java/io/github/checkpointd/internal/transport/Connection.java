@@ -10,18 +10,22 @@ import io.grpc.Context;
 import io.grpc.Deadline;
 import io.grpc.ManagedChannel;
 import io.grpc.Metadata;
+import io.grpc.Status;
 import io.grpc.StatusRuntimeException;
 import io.grpc.stub.MetadataUtils;
 import java.time.Duration;
 import java.util.UUID;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.ReadWriteLock;
+import java.util.concurrent.locks.ReentrantReadWriteLock;
 import java.util.function.Function;
 
 /** Sends a call until it is answered or its time is up. Each attempt is the same request. */
 public final class Connection implements AutoCloseable {
   // The server remembers its answers for longer, which is what makes a retry safe.
   private static final Duration LONGEST = Duration.ofMinutes(10);
+  private static final Duration AFTER_INTERRUPT = Duration.ofSeconds(5);
   private static final long FIRST_PAUSE_MS = 50;
   private static final long LONGEST_PAUSE_MS = 2000;
   private static final boolean TRACED =
@@ -32,6 +36,8 @@ public final class Connection implements AutoCloseable {
   private final String address;
   private final String token;
   private final Duration timeout;
+  // Each write shares this lock, so that closing can wait for them all.
+  private final ReadWriteLock writes = new ReentrantReadWriteLock();
 
   public Connection(Endpoint endpoint, String token, Duration timeout) {
     if (timeout.isNegative() || timeout.isZero() || timeout.compareTo(LONGEST) > 0) {
@@ -54,13 +60,22 @@ public final class Connection implements AutoCloseable {
     return send(call, false, timeout);
   }
 
+  /**
+   * An interrupt, as when a run is cancelled, leaves the write a few seconds to get its answer. A
+   * write that was given up could land at any time, and make the next run fail.
+   */
   public <T> T write(Function<CheckpointServiceBlockingStub, T> call) {
-    return send(call, true, timeout);
+    return write(timeout, call);
   }
 
   /** For a write that is of no use after some time. */
   public <T> T write(Duration within, Function<CheckpointServiceBlockingStub, T> call) {
-    return send(call, true, within.compareTo(timeout) < 0 ? within : timeout);
+    writes.readLock().lock();
+    try {
+      return send(call, true, within.compareTo(timeout) < 0 ? within : timeout);
+    } finally {
+      writes.readLock().unlock();
+    }
   }
 
   private <T> T send(
@@ -69,36 +84,50 @@ public final class Connection implements AutoCloseable {
     CheckpointServiceBlockingStub stub =
         CheckpointServiceGrpc.newBlockingStub(channel)
             .withInterceptors(
-                MetadataUtils.newAttachHeadersInterceptor(headers()), new UnicodeOnly())
-            .withDeadline(deadline);
+                MetadataUtils.newAttachHeadersInterceptor(headers()), new UnicodeOnly());
     boolean mayBeStored = false;
-    for (long pause = FIRST_PAUSE_MS; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
-      if (channel.isShutdown()) {
-        throw giveUp(new UnavailableException("The client is closed."), mayBeStored);
+    boolean interrupted = false;
+    // A caller inside a cancelled gRPC request of its own must still be able to save.
+    Context outer = Context.ROOT.attach();
+    try {
+      for (long pause = FIRST_PAUSE_MS; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
+        if (channel.isShutdown()) {
+          throw giveUp(new UnavailableException("The client is closed."), mayBeStored);
+        }
+        if (write && Thread.interrupted()) {
+          interrupted = true;
+          deadline =
+              deadline.minimum(Deadline.after(AFTER_INTERRUPT.toNanos(), TimeUnit.NANOSECONDS));
+        }
+        try {
+          return call.apply(stub.withDeadline(deadline));
+        } catch (StatusRuntimeException failure) {
+          CheckpointdException error = Statuses.translate(failure, address);
+          if (!(error instanceof UnavailableException)) {
+            throw error;
+          }
+          boolean unavailable = !(error instanceof Statuses.Overloaded);
+          mayBeStored |= write && unavailable && !Statuses.neverSent(failure);
+          if (failure.getStatus().getCode() == Status.Code.DEADLINE_EXCEEDED) {
+            // The connection may be dead without anyone having said so. Later calls get a new one.
+            channel.enterIdle();
+          }
+          long wait = ThreadLocalRandom.current().nextLong(pause / 2, pause + 1);
+          if (Statuses.isCertificateFailure(failure)
+              || deadline.timeRemaining(TimeUnit.MILLISECONDS) <= wait + FIRST_PAUSE_MS
+              || (!sleep(wait) && !write)) {
+            throw giveUp(error, mayBeStored);
+          }
+          if (unavailable) {
+            // gRPC's own pause between connections grows to two minutes.
+            channel.resetConnectBackoff();
+          }
+        }
       }
-      // A caller inside a cancelled gRPC request of its own must still be able to save.
-      Context outer = Context.ROOT.attach();
-      try {
-        return call.apply(stub);
-      } catch (StatusRuntimeException failure) {
-        CheckpointdException error = Statuses.translate(failure, address);
-        if (!(error instanceof UnavailableException)) {
-          throw error;
-        }
-        boolean unavailable = !(error instanceof Statuses.Overloaded);
-        mayBeStored |= write && unavailable && !Statuses.neverSent(failure);
-        long wait = ThreadLocalRandom.current().nextLong(pause / 2, pause + 1);
-        if (Statuses.isCertificateFailure(failure)
-            || deadline.timeRemaining(TimeUnit.MILLISECONDS) <= wait + FIRST_PAUSE_MS
-            || !sleep(wait)) {
-          throw giveUp(error, mayBeStored);
-        }
-        if (unavailable) {
-          // gRPC's own pause between connections grows to two minutes.
-          channel.resetConnectBackoff();
-        }
-      } finally {
-        Context.ROOT.detach(outer);
+    } finally {
+      Context.ROOT.detach(outer);
+      if (interrupted) {
+        Thread.currentThread().interrupt();
       }
     }
   }
@@ -108,7 +137,7 @@ public final class Connection implements AutoCloseable {
         ? new OutcomeUnknownException(
             "The outcome of a write is unknown: read the thread to see whether it was stored. "
                 + error.getMessage())
-        : error;
+        : new UnavailableException(error.getMessage());
   }
 
   /** Returns false if the Java thread was interrupted. Its interrupt flag then stays set. */
@@ -137,7 +166,13 @@ public final class Connection implements AutoCloseable {
     headers.put(Metadata.Key.of(name, Metadata.ASCII_STRING_MARSHALLER), value);
   }
 
-  /** Calls in flight are still answered. */
+  /** Returns when the writes in flight have been answered or have timed out. */
+  public void awaitWrites() {
+    writes.writeLock().lock();
+    writes.writeLock().unlock();
+  }
+
+  /** Calls in flight are still answered, but are not tried again. */
   @Override
   public void close() {
     channel.shutdown();

@@ -16,12 +16,14 @@ import io.github.checkpointd.LimitExceededException;
 import io.github.checkpointd.NotFoundException;
 import io.github.checkpointd.StoreFullException;
 import io.github.checkpointd.UnavailableException;
+import io.grpc.Status;
 import io.grpc.StatusRuntimeException;
 import io.grpc.protobuf.StatusProto;
 import java.net.ConnectException;
 import java.net.UnknownHostException;
 import java.security.cert.CertificateException;
 import java.time.Duration;
+import java.util.regex.Pattern;
 import javax.net.ssl.SSLHandshakeException;
 
 /** Turns a gRPC status into the exception that users see. */
@@ -40,9 +42,31 @@ public final class Statuses {
     }
   }
 
+  /** The cause of the error for a call or a field that the server is too old for. */
+  private static final class Unimplemented extends Exception {
+    Unimplemented() {
+      super("The call needs a newer server.", null, false, false);
+    }
+  }
+
+  private static final Pattern SIZES =
+      Pattern.compile("larger than max(?: \\(\\d+ vs\\. (\\d{1,18})\\))?");
+
   private Statuses() {}
 
+  public static boolean isUnimplemented(CheckpointdException error) {
+    return error.getCause() instanceof Unimplemented;
+  }
+
   static CheckpointdException translate(StatusRuntimeException failure, String address) {
+    CheckpointdException error = byReason(failure, address);
+    if (failure.getStatus().getCode() == Status.Code.UNIMPLEMENTED) {
+      error.initCause(new Unimplemented());
+    }
+    return error;
+  }
+
+  private static CheckpointdException byReason(StatusRuntimeException failure, String address) {
     ErrorInfo info = info(failure);
     String text = failure.getStatus().getDescription();
     return switch (info.getReason()) {
@@ -83,10 +107,13 @@ public final class Statuses {
               "No answer from checkpointd at %s. Check that it runs there, and that both sides agree on TLS. %s"
                   .formatted(address, text));
       case UNAUTHENTICATED, PERMISSION_DENIED -> new AccessDeniedException(text);
-      case RESOURCE_EXHAUSTED ->
-          text.contains("larger than max")
-              ? new LimitExceededException(text, "message", 0)
-              : new Overloaded(text);
+      case RESOURCE_EXHAUSTED -> {
+        var sizes = SIZES.matcher(text);
+        yield sizes.find()
+            ? new LimitExceededException(
+                text, "message", sizes.group(1) == null ? 0 : Long.parseLong(sizes.group(1)))
+            : new Overloaded(text);
+      }
       default -> new CheckpointdException(text);
     };
   }

@@ -23,6 +23,7 @@ import java.time.YearMonth;
 import java.time.ZonedDateTime;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.Date;
 import java.util.EnumSet;
 import java.util.List;
@@ -281,8 +282,10 @@ class CodecTest {
         continue;
       }
       Object tree = Packing.unpack(input);
-      Originals originals = Originals.of(tree, codec);
-      Object again = codec.toTree(codec.copy(codec.fromTree(tree)));
+      Originals originals = Originals.of("data", tree, codec);
+      Object again =
+          codec.toTree(
+              codec.copy(Collections.singletonMap("data", codec.fromTree(tree))).get("data"));
       Packing.unpack(Packing.pack(originals == null ? again : originals.restore(again)));
       assertThat(ByteString.copyFrom(Chunks.cut(input))).isEqualTo(input);
       read++;

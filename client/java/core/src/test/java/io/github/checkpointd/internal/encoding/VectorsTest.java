@@ -68,7 +68,7 @@ class VectorsTest {
     assertThat(Packing.unpack(spring.encode(read))).isEqualTo(stored);
 
     // LangChain4j's messages have no room for ids and extras, so there it takes a saver's memory.
-    Originals originals = Originals.of(stored, langchain);
+    Originals originals = Originals.of("data", stored, langchain);
     Object again = langchain.toTree(langchain.fromTree(stored));
     assertThat(originals == null ? again : originals.restore(again)).isEqualTo(stored);
   }
