@@ -5,7 +5,6 @@ import dataclasses
 import datetime as dt
 import decimal
 import enum
-import fractions
 import ipaddress
 import pathlib
 import random
@@ -280,7 +279,7 @@ def test_a_record_whose_class_was_renamed_reads_as_its_fields_and_stays_intact(n
 
 
 def test_pickle_is_used_only_by_a_serializer_that_asks_for_it(new_saver, config):
-    values = {"plain": [Plain(1), m.HumanMessage("hi")], "huge": 2**70, "keys": {fractions.Fraction(1, 3): 1}}
+    values = {"plain": [Plain(1), m.HumanMessage("hi")], "keys": {Plain(2): 1}, "inside": Box(Plain(3))}
     for key, value in values.items():
         with pytest.raises(TypeError):
             put(new_saver(), config, {key: value})

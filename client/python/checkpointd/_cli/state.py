@@ -50,7 +50,7 @@ def _values(client: Client, checkpoint: Checkpoint, generation: int) -> dict[str
         generation=generation,
     )
     deltas: dict[str, Any] = {key: {"$snapshot": None, "$writes": []} for key in checkpoint.delta_keys}
-    decode = Decoder(Dialect()).decode
+    decode = Decoder(Dialect(), notes="drop").decode
     for ancestor in reversed(run(client._session.deltas(request))):
         for key, blob in ancestor.values.items():
             deltas[key]["$snapshot"] = decode(blob.data())

@@ -4,6 +4,7 @@ import sys
 from typing import Any
 
 from checkpointd._encoding import extensions, forms, objects
+from checkpointd._encoding.classes import Allowed
 from checkpointd._encoding.extensions import Extension
 from checkpointd._encoding.forms import Opaque
 
@@ -11,7 +12,9 @@ from checkpointd._encoding.forms import Opaque
 class Dialect:
     """The dialect of a plain client, which builds no class that stored data names. A saver subclasses it."""
 
-    allowed: objects.Allowed | None = None
+    allowed: Allowed | None = None
+    pickles = False
+    """Whether `serialize` falls back on pickle."""
     message_classes: frozenset[type] = frozenset()
     """A `MessageMemo` can compare and copy the messages of these classes."""
     envelope_classes: frozenset[type] = frozenset()

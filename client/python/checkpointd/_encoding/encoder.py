@@ -1,21 +1,25 @@
 """Encodes a value, and cuts its bytes into chunks that stay the same while their items do."""
 
-import datetime
-import decimal
-import uuid
 from collections.abc import Collection
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import ormsgpack
 
-from checkpointd._encoding import extensions, forms, nesting, objects
+from checkpointd._encoding import extensions, losses, nesting, portable
 from checkpointd._encoding.dialect import Dialect
+from checkpointd._encoding.exact import notes
+from checkpointd._encoding.exact.describer import Describer, StartOver
+from checkpointd._encoding.exact.notes import Noted
 from checkpointd._encoding.extensions import MAX_NESTING, Extension
-from checkpointd._encoding.forms import Opaque, Typed
 from checkpointd._encoding.langchain.memo import MessageMemo, fields_of
+from checkpointd._errors import LimitExceededError
 
-_PLAIN_BASES: tuple[Any, ...] = (dict, list, float)
+_TEXT_KEYS_ONLY = extensions.PACK_OPTIONS & ~ormsgpack.OPT_NON_STR_KEYS
+_NOTE_LEVELS = 2
+"""JavaScript clients of release 0.1.0 count this many levels for the record around a noted value."""
+_CONTAINERS = frozenset({list, tuple, dict})
 _FEW = 32
 _CUT_FROM = 256
 _CUT_NESTED_FROM = 4 << 10
@@ -26,12 +30,41 @@ _MESSAGE_NESTING = 100
 """A remembered message is not measured again, so only a shallow one is remembered."""
 
 
-class Encoder:
-    """Encodes one value. Make a new encoder for the next, since it remembers objects by their identity."""
+def encode(value: Any, place: str, dialect: Dialect, memo: MessageMemo | None = None) -> list[bytes]:
+    """Returns the chunks of a value that Python will read back exactly. `place` names it in a warning."""
+    if type(value) is bytearray:  # Every release reads this record as a bytearray.
+        return Encoder(dialect).chunks(value)
+    describer = Describer(dialect, lambda note, inner: Encoder(dialect, None, inner).whole(note))
+    while True:
+        try:
+            chunks = Encoder(dialect, memo, describer).chunks(describer.walked(value))
+        except StartOver:
+            describer.losses.clear()
+            continue
+        except (LimitExceededError, RecursionError):
+            chunks = Encoder(dialect).chunks(value)
+            describer.losses = [(value, "it nests too deep for the classes inside it to be stored")]
+        # Release 0.1.0 reads such keys only from a pickle of the whole value.
+        if pickled := describer.has_refused_keys and describer.pickled(value):
+            return Encoder(dialect).chunks(pickled)
+        for part, reason in describer.losses:
+            losses.warn(part, value, place, reason)
+        return chunks
 
-    def __init__(self, dialect: Dialect, memo: MessageMemo | None = None) -> None:
+
+class Encoder:
+    """Encodes one value. Make a new encoder for the next, since it remembers objects by their identity.
+
+    Without a describer it writes only portable forms. Use that for a value that is compared, such as metadata.
+    """
+
+    def __init__(self, dialect: Dialect, memo: MessageMemo | None = None, describer: Describer | None = None) -> None:
         self._dialect = dialect
         self._memo = memo
+        self._describer = describer
+        self._watched = describer if describer and not describer.walks else None
+        """This describer must be told if plain data turns out to need a note."""
+        self._options = _TEXT_KEYS_ONLY if self._watched else extensions.PACK_OPTIONS
         self._messages = 0
         self._failure: BaseException | None = None
         self._stand_ins: dict[int, tuple[Any, Any]] = {}
@@ -45,9 +78,10 @@ class Encoder:
         return data
 
     def chunks(self, value: Any) -> list[bytes]:
-        if type(value) is bytearray:  # which MessagePack would turn into bytes
+        if type(value) is bytearray:  # MessagePack would turn it into bytes.
             value = Extension(extensions.RECORD, [extensions.LANGUAGE, "bytearray", bytes(value)])
-        if (type(value) is list and len(value) > 1) or self._leads_to_messages(value):  # not worth packing twice
+        # These are nearly always cut, so packing them whole first would be wasted.
+        if (type(value) is list and len(value) > 1) or self._leads_to_messages(value):
             chunks = self._cut(value, MAX_NESTING)
         else:
             before, data = self._messages, self.whole(value)
@@ -74,6 +108,8 @@ class Encoder:
         if type(value) in (list, dict, tuple):
             return True
         stand_in = self._stand_ins.get(id(value), (None, None))[1]
+        if isinstance(stand_in, Noted):
+            return not stand_in.is_message and self._is_container(stand_in.shown)
         if isinstance(stand_in, Extension):
             return stand_in.code in (extensions.RECORD, extensions.SET)
         return type(stand_in) in (list, dict)
@@ -88,6 +124,10 @@ class Encoder:
                 return [extensions.container_header(len(items), is_map=False), *chunks]
             return [extensions.container_header(len(value), is_map=False), *self._entries(value, False, room - 1)]
         stand_in = self._stand_ins[id(value)][1]
+        if isinstance(stand_in, Noted):
+            chunks = self._cut(stand_in.shown, room - _NOTE_LEVELS)
+            chunks = [*notes.record_start(stand_in.note, chunks), *chunks]
+            return [extensions.extension_header(extensions.RECORD, sum(map(len, chunks))), *chunks]
         if not isinstance(stand_in, Extension):
             return self._cut(stand_in, room)
         chunks = self._cut(stand_in.payload, room + (stand_in.code == extensions.RECORD))
@@ -137,16 +177,26 @@ class Encoder:
 
     def _pack(self, value: Any) -> bytes:
         try:
-            return ormsgpack.packb(value, default=self._default, option=extensions.PACK_OPTIONS)
+            data = ormsgpack.packb(value, default=self._default, option=self._options)
         except ormsgpack.MsgpackEncodeError as error:
             failure, self._failure = self._failure, None  # ormsgpack drops the error that its hook raises.
             if isinstance(failure, RecursionError) or (not failure and "ecursion" in str(error)):
                 raise nesting.too_deep() from None
+            if self._watched and not failure:  # It has met a key that is not text.
+                self._watched.start_walking()
             raise failure or TypeError(str(error)) from None
+        # A bytearray is packed as bytes are, and those start with one of three markers.
+        if (0xC4 in data or 0xC5 in data or 0xC6 in data) and self._watched and _holds_bytearray(value):
+            self._watched.start_walking()
+        return data
 
     def _default(self, value: Any) -> Any:
         try:
             stand_in = self._stand_in_once(value)
+            if isinstance(stand_in, Noted):
+                self._messages += stand_in.is_message
+                self._inside[id(value)] = stand_in.shown if stand_in.is_message else [[stand_in.shown]]
+                return notes.extension(stand_in, self._pack(stand_in.shown))
             if not isinstance(stand_in, Extension):
                 self._inside[id(value)] = stand_in
                 return stand_in
@@ -168,53 +218,28 @@ class Encoder:
         return self._stand_ins[id(value)][1]
 
     def _stand_in(self, value: Any) -> Any:
-        """Returns what is written for a value that is not plain: an extension, or a plain value."""
+        """Returns what is written for a value that is not plain: an extension, a plain value, or either with a note."""
         kind = type(value)
         if kind in self._dialect.message_classes and self._memo:
             encoded = self._memo.encoded(value) or self._message(value, self._memo)
             if isinstance(encoded, bytes):
                 return Extension(extensions.MESSAGE, encoded[extensions.extension_at(encoded)[1] :])
             return encoded
-        if kind is Extension:
+        if kind is Extension or kind is Noted:
             return value
-        if described := self._dialect.describe(value):
-            return described
-        if kind is datetime.datetime or kind is datetime.date:
-            return Extension(
-                extensions.DATETIME if kind is datetime.datetime else extensions.DATE, value.isoformat().encode()
-            )
-        if kind is uuid.UUID:
-            return Extension(extensions.UUID, value.bytes)
-        if kind is decimal.Decimal:
-            return Extension(extensions.DECIMAL, str(value).encode())
-        if kind is set:
-            # Text hashes differently in each process, and the same set should give the same bytes.
-            return Extension(extensions.SET, sorted(value) if all(type(item) is str for item in value) else list(value))
-        if kind is forms.PlainMessage:
-            return Extension(extensions.MESSAGE, dict(value))
-        if isinstance(value, Typed):
-            return forms.record_of(value)
-        if kind is not Opaque:
-            if record := objects.describe(value):
-                return Extension(extensions.RECORD, [extensions.LANGUAGE, *record])
-            if isinstance(value, str):
-                return str.__str__(value)
-            for plain in _PLAIN_BASES:
-                if isinstance(value, plain):
-                    return plain(value)
-            if isinstance(value, int) and -(1 << 63) <= value < 1 << 64:
-                return int(value)
-            if isinstance(value, BaseException):
-                return repr(value)
-            value = self._dialect.serialize(value)
-        if not value.language:  # It was read from an extension that this release does not know.
-            return Extension(int(value.format), value.data)
-        return Extension(extensions.OPAQUE, ormsgpack.packb([value.language, value.format, value.data]))
+        return self._describer.describe(value) if self._describer else portable.describe(value, self._dialect)
 
-    def _message(self, message: Any, memo: MessageMemo) -> bytes | Extension:
-        """Returns the message's bytes, or its extension if it is so deep that it must be measured in its place."""
-        fields, described = fields_of([message]), self._dialect.describe(message)
+    def _message(self, message: Any, memo: MessageMemo) -> bytes | Extension | Noted:
+        """Returns the message's bytes, or its stand-in if it has a note or is so deep that it must be measured."""
+        fields = fields_of([message])
+        described: Extension | Noted | None = self._dialect.describe(message)
+        assert isinstance(described, Extension)
+        if self._describer and (self._describer.walks or "type" in described.payload):
+            # The memo cannot tell a tuple from a list, so a message that it will remember must not either.
+            described = self._describer.refined(message, described, may_keep_tuples=not fields)
         assert described
+        if isinstance(described, Noted):
+            return described
         payload = self._pack(described.payload)
         may_be_deep = nesting.may_exceed(payload, _MESSAGE_NESTING)
         if may_be_deep and nesting.depth(described.payload, self._inside, MAX_NESTING) > _MESSAGE_NESTING:
@@ -223,6 +248,17 @@ class Encoder:
             message, fields, encoded := extensions.extension_header(extensions.MESSAGE, len(payload)) + payload
         )
         return encoded
+
+
+def _holds_bytearray(value: Any) -> bool:
+    level = [value]
+    while level:
+        kinds = set(map(type, level))
+        if bytearray in kinds or kinds.isdisjoint(_CONTAINERS):
+            return bytearray in kinds
+        containers = (one.values() if type(one) is dict else one for one in level if type(one) in _CONTAINERS)
+        level = list(chain.from_iterable(containers))
+    return False
 
 
 def split_large(chunks: list[bytes]) -> list[bytes]:

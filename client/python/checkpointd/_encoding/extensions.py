@@ -8,6 +8,9 @@ import ormsgpack
 DATETIME, DATE, UUID, DECIMAL, SET, MESSAGE, RECORD, OPAQUE, JSON = range(1, 10)
 
 LANGUAGE = "py"
+NOTE = "py+"
+"""A record of this language holds a note: see `exact.notes`."""
+INTEGERS = range(-(1 << 63), 1 << 64)
 MAX_NESTING = 200
 PACK_OPTIONS = (
     ormsgpack.OPT_NON_STR_KEYS

@@ -7,7 +7,7 @@ classes must keep their names.
 from dataclasses import dataclass, field
 from typing import Any
 
-from checkpointd._encoding.extensions import RECORD, Extension
+from checkpointd._encoding.extensions import NOTE, RECORD, Extension
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +24,7 @@ class Typed:
 
     language: str
     type: str
+    _note: str | None = None
 
 
 class TypedDict(Typed, dict[Any, Any]):
@@ -54,8 +55,11 @@ def typed(language: str, name: str, value: Any) -> Any:
     if kind := _TYPED.get(type(value)):
         value = kind(value)
         value.language, value.type = language, name
+    elif language == NOTE and isinstance(value, Typed):
+        value._note = name
     return value
 
 
 def record_of(value: Typed) -> Extension:
-    return Extension(RECORD, [value.language, value.type, _PLAIN[type(value)](value)])
+    record = Extension(RECORD, [value.language, value.type, _PLAIN[type(value)](value)])
+    return Extension(RECORD, [NOTE, value._note, record]) if value._note else record

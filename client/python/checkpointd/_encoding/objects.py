@@ -2,59 +2,66 @@
 
 import dataclasses
 import enum
-import importlib
-import logging
 from collections import deque
-from collections.abc import Callable
-from functools import lru_cache, reduce
 from typing import Any
 
-log = logging.getLogger("checkpointd")
-
-Allowed = Callable[[str, str], bool]
-"""Whether stored data may have this module imported and this class of it built."""
+from checkpointd._encoding.classes import Allowed, find_class, name_of, warn_unbuilt
 
 
-def describe(value: Any) -> tuple[str, Any] | None:
-    """The record's type name and what it reads as elsewhere."""
+def describe(value: Any, *, pickles: bool) -> tuple[str, Any] | None:
+    """Returns the record's type name, and what it reads as in other languages."""
     cls = type(value)
     if cls is frozenset:
         return "frozenset", set(value)
     if cls is deque:
         return "deque", list(value)
-    if _is_model(cls):
-        return name_of(cls), value.model_dump()
+    if is_model(cls):
+        return name_of(cls), dump(value, pickles=pickles)
     if isinstance(value, enum.Enum):
         return name_of(cls), value.value
-    if _is_named_tuple(cls):
+    if is_named_tuple(cls):
         return name_of(cls), value._asdict()
     if dataclasses.is_dataclass(cls):
-        return name_of(cls), {field.name: getattr(value, field.name) for field in dataclasses.fields(cls)}
+        names = [field.name for field in dataclasses.fields(cls) if field.init or hasattr(value, field.name)]
+        return name_of(cls), {name: getattr(value, name) for name in names}
     return None
 
 
-def name_of(cls: type) -> str:
-    return f"{cls.__module__}:{cls.__qualname__}"
+def dump(model: Any, *, pickles: bool) -> Any:
+    """Returns the model's dump, or its fields as they are if Pydantic cannot dump it, as with a set of models.
+
+    If the serializer `pickles`, the `TypeError` is left to it, because release 0.1.0 reads that pickle exactly.
+    """
+    try:
+        return model.model_dump()
+    except Exception as error:
+        if pickles and isinstance(error, TypeError):
+            raise
+        return model.root if model.__pydantic_root_model__ else vars(model) | (model.model_extra or {})
 
 
 def build(name: str, value: Any, allowed: Allowed | None) -> Any:
-    """Raises `LookupError` if the class is not to be had, or no longer fits. None allows no import."""
-    if name == "frozenset":
+    """Raises `LookupError` if the class cannot be found, or no longer fits. With no allow-list it imports nothing."""
+    if name == "frozenset" and isinstance(value, set):  # It is a list if its members could not be built.
         return frozenset(value)
     if name == "bytearray" and isinstance(value, bytes):
         return bytearray(value)
-    if name == "deque":
+    if name == "deque" and isinstance(value, list):
         return deque(value)
     if not allowed:
         raise LookupError(name)
-    cls = find_class(name, allowed)
+    return construct(find_class(name, allowed), value)
+
+
+def construct(cls: Any, value: Any) -> Any:
+    """Builds a record through its class's constructor, which runs its validators."""
     try:
-        if _is_model(cls):
-            return build_model(cls, value)
+        if is_model(cls):
+            return construct_model(cls, value)
         if issubclass(cls, enum.Enum):
             is_tuple = type(value) is list and any(type(member.value) is tuple for member in cls)
             return cls(hashable(value) if is_tuple else value)
-        if _is_named_tuple(cls):
+        if is_named_tuple(cls):
             return cls(**value)
         if hasattr(cls, "__dataclass_fields__"):
             late = {field.name for field in dataclasses.fields(cls) if not field.init} & value.keys()
@@ -63,48 +70,32 @@ def build(name: str, value: Any, allowed: Allowed | None) -> Any:
                 object.__setattr__(built, key, value[key])
             return built
     except Exception as error:
-        _warn(name, f"it does not take the stored fields: {type(error).__name__}")
-    raise LookupError(name)
+        warn_unbuilt(name_of(cls), f"it does not take the stored fields: {type(error).__name__}")
+    raise LookupError(name_of(cls))
 
 
-def hashable(value: Any) -> Any:
-    """Tuples are stored as lists."""
-    return tuple(map(hashable, value)) if type(value) is list else value
-
-
-def build_model(cls: Any, fields: Any) -> Any:
+def construct_model(cls: Any, fields: Any) -> Any:
     if cls.__pydantic_root_model__:
         fields = {"root": fields}
     try:
-        return cls(**fields)
-    except Exception:  # the model has changed since, or reads its fields by alias
+        model = cls(**fields)
+        # A field is stored under its name. If it has an alias and a default, the constructor has ignored it.
+        aliases = {name: field.validation_alias for name, field in cls.model_fields.items() if field.validation_alias}
+        if ignored := (aliases.keys() & fields.keys()) - (model.model_fields_set - set(model.model_extra or ())):
+            return cls(**{aliases[name] if name in ignored else name: item for name, item in fields.items()})
+        return model
+    except Exception:  # The class has changed since, or it requires a field by its alias.
         return cls.model_construct(**fields)
 
 
-def find_class(name: str, allowed: Allowed) -> Any:
-    module, _, path = name.partition(":")
-    if not allowed(module, path.rpartition(".")[2]):
-        _warn(name, "the serializer's allowed_msgpack_modules does not list it")
-        raise LookupError(name)
-    try:
-        cls = reduce(getattr, path.split("."), importlib.import_module(module))
-    except Exception as error:
-        _warn(name, f"it cannot be imported: {type(error).__name__}")
-        raise LookupError(name) from None
-    # Only a class that has this very name: the path must not lead from an allowed name to another class.
-    if not isinstance(cls, type) or ("." in path and name_of(cls) != name):
-        raise LookupError(name)
-    return cls
+def hashable(value: Any) -> Any:
+    """Turns lists back into the tuples that they were stored for."""
+    return tuple(map(hashable, value)) if isinstance(value, list) else value
 
 
-def _is_model(cls: type) -> bool:
+def is_model(cls: type) -> bool:
     return hasattr(cls, "__pydantic_fields_set__") and hasattr(cls, "model_construct")
 
 
-def _is_named_tuple(cls: type) -> bool:
+def is_named_tuple(cls: type) -> bool:
     return issubclass(cls, tuple) and hasattr(cls, "_asdict")
-
-
-@lru_cache(1000)
-def _warn(name: str, reason: str) -> None:
-    log.warning("a stored %r is read as its plain fields, because %s", name, reason)

@@ -9,7 +9,7 @@ from checkpointd import _arguments as arguments
 from checkpointd._arguments import Id
 from checkpointd._encoding.decoder import Decoder
 from checkpointd._encoding.dialect import Dialect
-from checkpointd._encoding.encoder import Encoder
+from checkpointd._encoding.encoder import Encoder, encode
 from checkpointd._errors import ConflictError, InvalidArgumentError
 from checkpointd._model import Checkpoint, Status, Thread, Write, thread_of
 from checkpointd._session.blob import Blob, whole_bytes
@@ -45,7 +45,7 @@ def put(
     )
     yield from session.outbox.size_limit.check(size_at_a_glance(values.values()))
     try:
-        blobs = {arguments.text("key", key): Blob(Encoder(_DIALECT).chunks(value)) for key, value in values.items()}
+        blobs = {arguments.text("key", key): Blob(encode(value, key, _DIALECT)) for key, value in values.items()}
         if metadata:
             message.metadata.data = Encoder(_DIALECT).whole(dict(metadata))
     except TypeError as error:

@@ -9,7 +9,7 @@ from checkpointd import _arguments as arguments
 from checkpointd._arguments import Id
 from checkpointd._encoding.decoder import Decoder
 from checkpointd._encoding.dialect import Dialect
-from checkpointd._encoding.encoder import Encoder
+from checkpointd._encoding.encoder import Encoder, encode
 from checkpointd._errors import EffectUnknownError, InvalidArgumentError, ReceiptMismatchError
 from checkpointd._session.blob import whole_bytes
 from checkpointd._session.session import Session
@@ -22,11 +22,17 @@ T = TypeVar("T")
 
 
 class Codec(NamedTuple):
-    encode: Callable[[Any], bytes]
+    encode_arguments: Callable[[Any], bytes]
+    """Arguments are compared with those that any release or language recorded, so they take their portable form."""
+    encode_result: Callable[[Any], bytes]
     decode: Callable[[bytes], Any]
 
 
-_PLAIN = Codec(lambda value: Encoder(Dialect()).whole(value), lambda data: Decoder(Dialect()).decode(data))
+_PLAIN = Codec(
+    lambda value: Encoder(Dialect()).whole(value),
+    lambda value: b"".join(encode(value, "result", Dialect())),
+    lambda data: Decoder(Dialect()).decode(data),
+)
 
 
 class Once:
@@ -88,7 +94,7 @@ class Once:
         self, effect: Callable[..., Any], given: Any, *, blocking: bool
     ) -> Operation[tuple[pb.Receipt, Callable[..., Any] | None]]:
         """Gives the receipt, and what to call if it has no result."""
-        encoded = self._encode("arguments", given)
+        encoded = self._encode("arguments", self._codec.encode_arguments, given)
         lease_id = (yield from self._admit(blocking)) if self._admit else None
         request = pb.RecordIntentRequest(
             thread_id=self._thread_id,
@@ -123,14 +129,14 @@ class Once:
             thread_id=self._thread_id,
             key=self._key,
             idempotency_key=receipt.idempotency_key,
-            result=self._encode("result", result),
+            result=self._encode("result", self._codec.encode_result, result),
         )
         response: pb.RecordResultResponse = yield self._session.connection.call("RecordResult", request)
         return response.receipt
 
-    def _encode(self, name: str, value: Any) -> pb.Value:
+    def _encode(self, name: str, to_bytes: Callable[[Any], bytes], value: Any) -> pb.Value:
         try:
-            return pb.Value(data=self._codec.encode(value))
+            return pb.Value(data=to_bytes(value))
         except TypeError as error:
             raise InvalidArgumentError(f"the {name} of {self._key[:80]!r} cannot be recorded: {error}") from None
 

@@ -139,7 +139,11 @@ class RemoteSaver(BaseCheckpointSaver[str]):
         """Decorates a side effect in a node, as `Client.once` does. Arguments and result go through `serde`."""
         thread_id = place_of(config)[0]
         values = self._context.values(thread_id)
-        codec = Codec(lambda value: values.encode("", value).data(), lambda data: values.decode(Blob([data])))
+        codec = Codec(
+            lambda value: values.encode("arguments", value, exact=False).data(),
+            lambda value: values.encode("result", value).data(),
+            lambda data: values.decode(Blob([data])),
+        )
 
         def admit(blocking: bool) -> Operation[str | None]:
             yield from self._context.flush_thread(thread_id, blocking)  # A run that has lost a race learns it here.

@@ -11,10 +11,11 @@ from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.types import Interrupt, Send
 
-from checkpointd._encoding import extensions
+from checkpointd._encoding import extensions, nesting
 from checkpointd._encoding.decoder import Decoder
 from checkpointd._encoding.dialect import Dialect
-from checkpointd._encoding.encoder import Encoder, split_large
+from checkpointd._encoding.encoder import Encoder, encode, split_large
+from checkpointd._encoding.exact import arrays
 from checkpointd._encoding.extensions import Extension
 from checkpointd._encoding.forms import Opaque
 from checkpointd._encoding.langchain import messages
@@ -46,13 +47,14 @@ class _GraphDialect(Dialect):
 
     def __init__(self, serde: SerializerProtocol, learner: ValueMemo | None) -> None:
         self.allowed = partial(internals.allows, serde)
+        self.pickles = bool(getattr(serde, "pickle_fallback", False))
         self._serde = serde
         self._learner = learner
 
     def describe(self, value: Any) -> Extension | None:
         kind = type(value)
         if isinstance(value, BaseMessage):
-            return Extension(extensions.MESSAGE, messages.describe_message(value))
+            return Extension(extensions.MESSAGE, messages.describe_message(value, pickles=self.pickles))
         if kind is Send or kind is Interrupt:
             first, second, optional = ("node", "arg", "timeout") if kind is Send else ("value", "id", "response_schema")
             fields = {first: getattr(value, first), second: getattr(value, second)}
@@ -90,7 +92,7 @@ class _GraphDialect(Dialect):
         value = self._serde.loads_typed((opaque.format, opaque.data))
         if self._learner and (digest := _digest(value)):
             _remember(self._learner, digest, _encoded(opaque))
-        return value
+        return arrays.writable(value)
 
 
 class Values:
@@ -109,17 +111,26 @@ class Values:
         """Encodes metadata or versions. The server and other runtimes read them, so they are never encrypted."""
         return Encoder(self._dialect).whole(value)
 
-    def encode(self, channel: str, value: Any) -> Blob:
+    def encode(self, channel: str, value: Any, *, exact: bool = True) -> Blob:
+        """If not `exact`, it stores only the portable form, which is the same in every release."""
         if value is None and internals.is_signal(channel):
             return Blob([b"\xc0"])
         if not self._is_portable and not internals.is_signal(channel):
             return Blob(split_large(self._sealed(value)))
         try:
-            return Blob(Encoder(self._dialect, self._memo.messages).chunks(value))
+            if exact and channel != internals.ERROR:  # A task's error is text, as on LangGraph's own savers.
+                return Blob(encode(value, channel, self._dialect, self._memo.messages))
+            return Blob(Encoder(self._dialect).chunks(value))
         except LimitExceededError:
-            raise
-        except TypeError:  # the serializer may still manage the whole, such as with pickle; or it says why not
+            if not self._dialect.pickles:
+                raise
+        except TypeError:
+            pass
+        # The serializer may still manage the whole value, for example with pickle. Otherwise it says why not.
+        try:
             return Blob(split_large([_encoded(self._dialect.serialize(value))]))
+        except RecursionError:
+            raise nesting.too_deep() from None
 
     def _sealed(self, value: Any) -> list[bytes]:
         if type(value) is list:

@@ -14,10 +14,10 @@ from langchain_core.messages import (
     ToolMessage,
 )
 
-from checkpointd._encoding import objects
+from checkpointd._encoding import classes, objects
 from checkpointd._encoding.extensions import LANGUAGE
 from checkpointd._encoding.langchain.memo import instantiate
-from checkpointd._encoding.messages import _Kept
+from checkpointd._encoding.messages import TOP_LEVEL, _Kept, take_fields
 
 _CLASSES: dict[str, type[BaseMessage]] = {
     "system": SystemMessage,
@@ -27,7 +27,6 @@ _CLASSES: dict[str, type[BaseMessage]] = {
     "remove": RemoveMessage,
 }
 ROLES = {cls: role for role, cls in _CLASSES.items()}
-_TOP = ("id", "name", "tool_call_id")
 _FOREIGN = "checkpointd"
 """This key of `additional_kwargs` keeps what another runtime wrote and LangChain has no field for."""
 
@@ -44,22 +43,21 @@ def _packed_defaults(cls: type[BaseMessage]) -> bytes:
     return ormsgpack.packb(_defaults(cls))
 
 
-def describe_message(message: BaseMessage) -> dict[str, Any]:
+def describe_message(message: BaseMessage, *, pickles: bool = False) -> dict[str, Any]:
     cls = type(message)
     if is_core := (cls in ROLES or cls is ChatMessage) and not message.__pydantic_extra__:
         defaults = _defaults(cls)
         extras = {name: value for name, value in vars(message).items() if not _is(value, defaults.get(name))}
     else:
-        extras = message.model_dump()
-    role = next((role for base, role in ROLES.items() if isinstance(message, base)), None)
-    shape = {"role": role or getattr(message, "role", message.type), "content": extras.pop("content", message.content)}
-    for name in _TOP:
+        extras = objects.dump(message, pickles=pickles)
+    shape = {"role": ROLES.get(cls) or _role(message), "content": extras.pop("content", message.content)}
+    for name in TOP_LEVEL:
         if isinstance(extras.get(name), str):
             shape[name] = extras.pop(name)
     if extras.get("tool_calls") and all(isinstance(call, dict) for call in extras["tool_calls"]):
         shape["tool_calls"] = [{k: v for k, v in call.items() if k != "type"} for call in extras.pop("tool_calls")]
     if not is_core or (cls is ChatMessage and shape["role"] in _CLASSES):
-        shape["type"] = [LANGUAGE, objects.name_of(cls)]
+        shape["type"] = [LANGUAGE, classes.name_of(cls)]
     elif cls is ChatMessage:
         extras.pop("role", None)
     if isinstance(foreign := extras.get("additional_kwargs", {}).get(_FOREIGN), _Kept) and is_core:
@@ -71,16 +69,21 @@ def describe_message(message: BaseMessage) -> dict[str, Any]:
     return shape | {"extras": extras} if extras else shape
 
 
+def _role(message: BaseMessage) -> str:
+    inherited = (role for base, role in ROLES.items() if isinstance(message, base))
+    return next(inherited, None) or (own if isinstance(own := getattr(message, "role", None), str) else message.type)
+
+
 def _is(value: Any, default: Any) -> bool:
     return type(value) is type(default) and bool(value == default)
 
 
-def build_message(shape: dict[str, Any], allowed: objects.Allowed | None) -> BaseMessage:
-    """The usual classes are built without validation: it costs more than all else that a read does."""
+def build_message(shape: dict[str, Any], allowed: classes.Allowed | None) -> BaseMessage:
+    """Builds the usual classes without validation, which would cost more than all else that a read does."""
     if allowed and "type" in shape and shape["type"][0] == LANGUAGE:
         try:
-            if issubclass(own := objects.find_class(shape["type"][1], allowed), BaseMessage):
-                return cast("BaseMessage", objects.build_model(own, _take_fields(shape, {})))
+            if issubclass(own := classes.find_class(shape["type"][1], allowed), BaseMessage):
+                return cast("BaseMessage", objects.construct_model(own, take_fields(shape, {})))
         except LookupError:
             pass
     return cast("BaseMessage", instantiate(*usual_message(shape)))
@@ -91,7 +94,7 @@ def usual_message(shape: dict[str, Any]) -> tuple[type, dict[str, Any]]:
     cls = _CLASSES.get(role := shape.pop("role"), ChatMessage)
     fields: dict[str, Any] = ormsgpack.unpackb(_packed_defaults(cls))
     count, kind = len(fields), fields["type"]
-    _take_fields(shape, fields)
+    take_fields(shape, fields)
     if cls is ChatMessage:
         fields["role"] = role
     if shape or len(fields) > count or fields["type"] != kind:
@@ -100,15 +103,3 @@ def usual_message(shape: dict[str, Any]) -> tuple[type, dict[str, Any]]:
             unknown["type"], fields["type"] = fields["type"], kind
         fields["additional_kwargs"][_FOREIGN] = _Kept(shape | {"extras": unknown} if unknown else shape)
     return cls, fields
-
-
-def _take_fields(shape: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:
-    if extras := shape.pop("extras", None):
-        fields |= extras
-    if calls := shape.pop("tool_calls", None):
-        fields["tool_calls"] = [{"name": "", "args": {}, "id": None, **call, "type": "tool_call"} for call in calls]
-    fields["content"] = shape.pop("content", "")
-    for name in _TOP:
-        if name in shape:
-            fields[name] = shape.pop(name)
-    return fields
