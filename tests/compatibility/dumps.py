@@ -22,6 +22,8 @@ class SqliteDump:
         return base64.b64encode(self.path.read_bytes()).decode()
 
     def restore(self, saved):
+        for log in self.path.parent.glob(f"{self.path.name}-*"):
+            log.unlink()
         self.path.write_bytes(base64.b64decode(saved))
 
 

@@ -1,0 +1,31 @@
+"""The stores that each release left as fixtures, with the answers that it gave."""
+
+import gzip
+import json
+
+from tests.compatibility.dumps import dump_of
+from tests.compatibility.generate import RELEASES, call
+
+
+def restore(database, release):
+    """Gives the store's URL."""
+    dump = dump_of(database, release)
+    dump.restore(_fixture(database, release)["store"])
+    return dump.url
+
+
+def check_answers(address, database, release):
+    for method, fields, old in _fixture(database, release)["answers"]:
+        assert _without_new_fields(call(address, method, fields), old) == old, (method, fields)
+
+
+def _fixture(database, release):
+    return json.loads(gzip.decompress((RELEASES / release / f"{database.kind}.json.gz").read_bytes()))
+
+
+def _without_new_fields(answer, old):
+    if isinstance(answer, dict) and isinstance(old, dict):
+        return {key: _without_new_fields(value, old[key]) for key, value in answer.items() if key in old}
+    if isinstance(answer, list) and isinstance(old, list) and len(answer) == len(old):
+        return list(map(_without_new_fields, answer, old))
+    return answer
