@@ -110,3 +110,26 @@ def test_abandoned_empty_and_oversized_calls_give_their_place_back():
             with pytest.raises(LimitExceededError):
                 client.put("T", {"data": bytes(34 << 20)})
             assert client.get("T") is None
+
+
+async def test_an_export_counts_what_it_loads_against_the_bytes_in_flight(slow_server):
+    def export(address):
+        with grpc.insecure_channel(address) as channel:
+            try:
+                return len(
+                    list(channel.unary_stream(PATH + "Export")(pb.ExportRequest(thread_id="long").SerializeToString()))
+                )
+            except grpc.RpcError as error:
+                return error.details()
+
+    async with slow_server(max_bytes=2_500_000) as (address, gate, arrived), AsyncClient(address) as client:
+        gate.set()
+        for _ in range(20):  # No message of its export is near the limit, but its history is over it.
+            await client.put("long", {}, metadata={"note": os.urandom(100_000).hex()})
+        gate.clear()
+        waiting = asyncio.create_task(client.put("waiting", {"data": os.urandom(600_000)}))
+        await arrived.get()
+        assert "2,500,000 bytes in flight" in await asyncio.to_thread(export, address)
+        gate.set()
+        await waiting
+        assert await asyncio.to_thread(export, address) > 1
