@@ -7,7 +7,7 @@ BASELINE := tests/compatibility/contract.binpb
 # The tests start hundreds of processes, and each would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: serve test test-python test-quick test-full lint stubs pins
+.PHONY: serve test test-python test-quick test-lowest test-full lint stubs pins
 
 serve: .venv/.installed
 	$(BIN)/checkpointd serve $(ARGS)
@@ -20,6 +20,12 @@ test-python: .venv/.installed
 # The Python tests on SQLite alone.
 test-quick: export CHECKPOINTD_TEST_STORES = sqlite
 test-quick: test-python
+
+# The same on the lowest declared version of each dependency. What needs a later LangGraph is skipped.
+test-lowest: .venv/.installed build-typescript build-java
+	$(UV) venv --quiet --clear --python .tools/uv/bin/python .tools/lowest
+	$(UV) pip install --quiet --python .tools/lowest/bin/python -r requirements-lowest.txt -e .
+	CHECKPOINTD_TEST_STORES=sqlite .tools/lowest/bin/pytest -n 2 -m "not (full or robustness or soak)"
 
 # What `make test` leaves out: database clusters, failovers and large stores.
 test-full: .venv/.installed
@@ -59,9 +65,11 @@ lint: .venv/.installed
 stubs: .venv/.installed
 	scripts/generate-stubs $(STUBS)
 
+COMPILE := $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 pins: $(UV)
-	$(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --extra all \
-		pyproject.toml requirements-dev.in -o requirements-dev.txt
+	$(COMPILE) --extra all pyproject.toml requirements-dev.in -o requirements-dev.txt
+	$(COMPILE) --extra all --resolution lowest-direct --no-deps pyproject.toml -o .tools/lowest.txt
+	$(COMPILE) .tools/lowest.txt requirements-dev.in -o requirements-lowest.txt
 
 $(UV):
 	$(PYTHON) -m venv .tools/uv
