@@ -68,6 +68,17 @@ def test_a_fork_is_independent_and_never_overwrites(client, thread_id):
     assert (client.get(fork.id), client.get_thread(thread_id), client.delete(thread_id)) == (None, None, False)
 
 
+def test_a_released_thread_reads_as_empty_and_keeps_its_history(client, thread_id):
+    stored = client.put(thread_id, {"n": 1})
+    with pytest.raises(ConflictError):
+        client.release(thread_id, expected_revision=0)
+
+    assert client.release(thread_id, expected_revision=stored.revision) == 1
+
+    assert (client.get(thread_id), client.get(thread_id, generation=-1).values) == (None, {"n": 1})
+    assert client.release(thread_id) == 0
+
+
 def test_a_list_of_100_large_checkpoints_is_exact(client, thread_id):
     values = [os.urandom(100_000) for _ in range(100)]
     for value in values:

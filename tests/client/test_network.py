@@ -13,7 +13,6 @@ import pytest
 from checkpointd import AsyncClient, Client, OutcomeUnknownError, UnavailableError
 from checkpointd._transport import pipeline as _pipeline
 from checkpointd._transport.connection import Connection
-from checkpointd._transport.raw_stream import Stream
 from tests.support.relay import Relay
 from tests.support.servers import ServerProcess
 
@@ -85,29 +84,34 @@ def test_streams_are_replaced_under_load_without_a_lost_write_and_leave_no_threa
 
 
 @pytest.mark.parametrize("is_wrapped", [False, True])
-def test_small_calls_take_the_stream_unless_the_program_wraps_its_channels(
+def test_small_calls_take_the_stream_also_if_the_program_wraps_its_channels(
     sqlite_server, thread_id, monkeypatch, is_wrapped
 ):
-    """It also fails when a release of grpcio changes the private names that the stream uses."""
     unary, send, open_channel = [], Connection._send_unary, grpc.insecure_channel
     monkeypatch.setattr(Connection, "_send_unary", lambda *arguments: unary.append(arguments[1]) or send(*arguments))
 
-    class Passing(grpc.UnaryUnaryClientInterceptor):
-        def intercept_unary_unary(self, continuation, details, request):
-            return continuation(details, request)
+    class Passing(grpc.StreamStreamClientInterceptor):
+        def intercept_stream_stream(self, continuation, details, requests):
+            yield from continuation(details, requests)
 
     if is_wrapped:
         monkeypatch.setattr(grpc, "insecure_channel", lambda *a: grpc.intercept_channel(open_channel(*a), Passing()))
     with Client(sqlite_server.address) as client:
         revision = client.put(thread_id, {"n": 1}).revision
         client.put(thread_id, {"n": 2}, expected_revision=revision)
-        assert unary == (["Put", "Put"] if is_wrapped else [])
+        assert unary == []
         assert client.get(thread_id).values == {"n": 2}
 
 
 def test_an_interrupt_during_a_write_leaves_the_client_and_the_thread_usable(sqlite_server, thread_id, monkeypatch):
-    senders, send, call = set(), Stream.send, Connection.call
-    monkeypatch.setattr(Stream, "send", lambda *arguments: (senders.add(threading.current_thread()), send(*arguments)))
+    senders, open_channel, call = set(), grpc.insecure_channel, Connection.call
+
+    class Watching(grpc.StreamStreamClientInterceptor):
+        def intercept_stream_stream(self, continuation, details, requests):
+            senders.add(threading.current_thread())
+            return continuation(details, (senders.add(threading.current_thread()) or one for one in requests))
+
+    monkeypatch.setattr(grpc, "insecure_channel", lambda *a: grpc.intercept_channel(open_channel(*a), Watching()))
 
     def interrupted(*_, **__):
         monkeypatch.setattr(Connection, "call", call)

@@ -7,7 +7,7 @@ from typing import Annotated, TypedDict
 import pytest
 from langgraph.channels.delta import DeltaChannel
 from langgraph.checkpoint.base import empty_checkpoint
-from langgraph.graph import START, StateGraph
+from langgraph.graph import END, START, StateGraph
 from langgraph.types import interrupt
 
 every_store = pytest.mark.usefixtures("server")
@@ -52,6 +52,13 @@ def side_by_side(saver, state=Log, /, **nodes):
     for name, node in nodes.items():
         builder.add_node(name, node).add_edge(START, name)
     return builder.compile(checkpointer=saver)
+
+
+def looping(saver, state, node, length):
+    """The node runs again and again, until the log is that long."""
+    builder = StateGraph(state).add_node("step", node).add_edge(START, "step")
+    builder.add_conditional_edges("step", lambda now: "step" if len(now["log"]) < length else END)
+    return builder.compile(checkpointer=saver).with_config(recursion_limit=length + 10)
 
 
 def call(target, method, is_async, *args, **options):

@@ -1,6 +1,8 @@
 """A run that is ahead of its saves, as with the default durability, is promised the same as any other."""
 
 import asyncio
+import os
+import tracemalloc
 from concurrent.futures import Future
 
 import pytest
@@ -11,7 +13,7 @@ from langgraph.types import Send
 from checkpointd import LimitExceededError, UnavailableError
 from checkpointd._transport.connection import Connection
 from checkpointd.langgraph import RemoteSaver
-from tests.saver.graphs import PATIENCE, Log, chain, every_store, says
+from tests.saver.graphs import PATIENCE, Log, chain, every_store, looping, says
 from tests.support.servers import ServerProcess
 
 
@@ -100,11 +102,17 @@ async def test_nor_is_one_when_parallel_calls_of_a_subgraph_share_a_namespace(sa
     async def say(_):
         return {"log": ["a"]}
 
-    builder = StateGraph(Log).add_node("inner", chain(True, one=say, two=say))
+    async def inner(state):
+        await root_is_sent.wait()
+        return await chain(True, one=say, two=say).ainvoke(state)
+
+    builder, root_is_sent = StateGraph(Log).add_node(inner), asyncio.Event()
     graph = builder.add_conditional_edges(START, lambda _: [Send("inner", {"log": []})] * 2).compile(saver)
     gate, running = Gate(monkeypatch), asyncio.create_task(graph.ainvoke({"log": []}, config))
-    while not (put := await gate.next())[1].checkpoint.namespace:
-        gate.let_through(*put)
+    for _ in range(2):
+        gate.let_through(*await gate.next())
+    root_is_sent.set()
+    put = await gate.next()
     for _ in range(200):
         await asyncio.sleep(0)
     put[2].set_exception(UnavailableError("away"))
@@ -138,3 +146,27 @@ async def test_a_refused_checkpoint_loses_none_that_came_before_it(config, monke
         opening.cancel()
 
         assert [len(values.get("log", ())) for values, _, _ in await story(graph, config)] == [1, 0, 0]
+
+
+async def test_a_run_that_goes_on_while_the_server_stalls_holds_no_copy_of_its_state_for_each_step(config):
+    async def step(now):
+        if len(now["log"]) == 3:
+            server.pause()
+        elif len(now["log"]) == steps - 1:
+            for _ in range(100):
+                await asyncio.sleep(0)
+            peaks.append(tracemalloc.get_traced_memory()[1])
+            server.resume()
+        return {"log": [{"page": os.urandom(page // 2).hex()}]}
+
+    steps, page, peaks = 100, 40_000, []
+    with ServerProcess("memory://") as server, RemoteSaver(server.address, timeout=PATIENCE) as saver:
+        graph = looping(saver, Log, step, steps)
+        tracemalloc.start()
+        try:
+            result = await graph.ainvoke({"log": []}, config)
+        finally:
+            tracemalloc.stop()
+
+        assert peaks[0] < 8 * steps * page  # With a copy for each step it would be 50 times the state.
+        assert graph.get_state(config).values == result

@@ -16,11 +16,11 @@ _NAME = b"checkpointd archive "
 _MAGIC = _NAME + b"1\n"
 _HEADER = struct.Struct(">II")
 _MAX_MESSAGE_BYTES = 1200 << 20
-"""Above the largest checkpoint that a server can be set to take."""
+"""This is above the largest checkpoint that a server can be set to take."""
 
 
 def _checksum(before: int, body: bytes) -> int:
-    """Runs on from frame to frame, so that one that is missing or out of place is damage too."""
+    """The checksum runs on from frame to frame, so that a missing or misplaced frame shows as damage too."""
     return zlib.crc32(body, zlib.crc32(len(body).to_bytes(4), before))
 
 
@@ -31,7 +31,7 @@ class ArchiveWriter:
         file.write(_MAGIC)
 
     def add(self, parts: Parts) -> None:
-        """One thread. If its stream breaks, the file is left as it was before."""
+        """Adds one thread. If its stream breaks, the file is left as it was before."""
         start, checksum = self._file.tell(), self._checksum
         try:
             for batch in batches(parts):
@@ -56,7 +56,7 @@ class _Place(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """Where a thread starts."""
+    """The place in the file at which a thread starts."""
 
     thread_id: str
     place: _Place

@@ -18,7 +18,7 @@ Outcome = Literal["copied", "updated", "present", "conflict", "gone"]
 class Moved(NamedTuple):
     outcome: Outcome
     thread: pb.Thread | None = None
-    """As it was imported, if it was."""
+    """The row that the import was answered with, or None if nothing was imported."""
 
 
 def find_thread(connection: Connection, thread_id: str) -> pb.Thread | None:
@@ -27,7 +27,7 @@ def find_thread(connection: Connection, thread_id: str) -> pb.Thread | None:
 
 
 def resolved(parts: Parts) -> Iterator[tuple[pb.ThreadPart, list[Blob]]]:
-    """A copy of each part without its values, and those: by key for a checkpoint, and in order for writes."""
+    """Gives a copy of each part without its values, and the values: by key, or in order for a task's writes."""
     incoming = Incoming((), {})
     for given in parts:
         part = pb.ThreadPart()
@@ -47,11 +47,11 @@ def resolved(parts: Parts) -> Iterator[tuple[pb.ThreadPart, list[Blob]]]:
 
 
 class Contents(NamedTuple):
-    """What a stream says, however it cuts and names its values."""
+    """The content of a stream, in a form that does not depend on how its values were cut and named."""
 
     thread: pb.Thread
     digests: list[bytes]
-    """Of each part after the first."""
+    """There is one for each part after the first."""
 
     @classmethod
     def of(cls, parts: Parts) -> "Contents":
@@ -74,14 +74,14 @@ def import_verified(
     try:
         stored = export_thread(connection, row.thread_id, Contents.of)
     except NotFoundError:
-        return row  # someone has deleted it since
+        return row  # Someone has deleted it since.
     sent = Contents.of(parts()).digests
     if stored.thread.revision != row.revision:
-        return row  # someone has read it and written to it since
-    if stored.thread.checkpoint_count < row.checkpoint_count:  # keep-last has been applied
+        return row  # Someone has read it and written to it since.
+    if stored.thread.checkpoint_count < row.checkpoint_count:  # Keep-last has been applied.
         intact = set(stored.digests) <= set(sent)
     else:
-        intact = set(stored.digests) >= set(sent)  # a receipt may have been added
+        intact = set(stored.digests) >= set(sent)  # A receipt may have been added.
     if intact:
         return row
     try:

@@ -25,7 +25,7 @@ from checkpointd._session.blob import Blob
 from checkpointd._session.sharing import Outgoing
 from checkpointd._session.size_limit import SizeLimit
 from checkpointd._session.value_cache import ValueCache
-from checkpointd._session.writer import Writer
+from checkpointd._session.writer import Writer, builds_on
 from checkpointd._transport.connection import Connection
 from checkpointd._transport.drivers import Operation, spawn
 from checkpointd._transport.endpoint import check_not_forked
@@ -67,13 +67,16 @@ class Outbox:
         self._lock = threading.Lock()
         self._queues: dict[str, _Queue] = {}
 
-    def enqueue(self, thread_id: str, save: Save) -> None:
-        """Gives the save its place. It leaves with the next `send` or `flush` of its thread."""
+    def save(self, thread_id: str, save: Save, *, sends: bool = True) -> Future[Any]:
+        """Gives the save its place. Unless it `sends`, it leaves with the next `send` or `flush` of its thread."""
         check_not_forked()
         for blob in (*save.written, *save.values.values(), *save.runtime_values.values()):
             save.size += blob.size
         with self._lock:
             self._queues.setdefault(thread_id, _Queue()).saves.append(save)
+        if sends:
+            self.send(thread_id)
+        return save.done
 
     def send(self, thread_id: str) -> None:
         with self._lock:
@@ -81,11 +84,6 @@ class Outbox:
                 return
             queue.is_draining = True
         spawn(self._drain(thread_id, queue))
-
-    def save(self, thread_id: str, save: Save) -> Future[Any]:
-        self.enqueue(thread_id, save)
-        self.send(thread_id)
-        return save.done
 
     def flush(self, thread_id: str) -> Operation[None]:
         """Waits for the writes that are under way now, whatever becomes of them."""
@@ -130,7 +128,8 @@ class Outbox:
         for save in batch:
             if isinstance(save.message, pb.Checkpoint):
                 is_put = True
-                writer.check_no_earlier_failure(save.message)
+                if writer.failure and builds_on(save.message, writer.failure[0]):
+                    raise writer.failure[1]
             if save.size > self.size_limit.known:
                 yield from self.size_limit.check(save.size)
         request = (pb.PutRequest if is_put else pb.PutWritesRequest)(thread_id=thread_id)

@@ -46,7 +46,7 @@ class Outgoing:
     def _find(self, chunk: bytes) -> tuple[Blob, int] | None:
         if len(chunk) < MIN_COPY_BYTES:
             return None
-        place = self._places.get(chunk) or self._cache.place(chunk)
+        place = self._places.get(chunk) or self._cache.places.get(chunk)
         return place if place and (place[0] in self._local_ids or self._cache.holds(place[0])) else None
 
     def _held_equal(self, blob: Blob) -> Blob | None:
@@ -64,9 +64,8 @@ class Outgoing:
             if place := self._find(chunks[at]):
                 source, start = place
                 length = _common_length(chunks, at, source.chunks, start)
-                chunks[at : at + length] = source.chunks[
-                    start : start + length
-                ]  # Both values share one copy in memory.
+                # Both values then share one copy in memory.
+                chunks[at : at + length] = source.chunks[start : start + length]
                 offset, end = source.offset(start), source.offset(start + length)
                 source_id = self._local_ids.get(source) or source.id
                 part = definition.parts.add(source_id=source_id, offset=offset, length=end - offset)

@@ -41,7 +41,7 @@ class ThreadCache:
     def forget_values(self) -> None:
         self._blobs: dict[bytes, Blob] = {}
         """The oldest comes first."""
-        self._places: Places = {}
+        self.places: Places = {}
         """This gives, for each chunk, the latest value that has it."""
         self._current: list[Blob] = []
         self._bytes = 0
@@ -60,9 +60,6 @@ class ThreadCache:
     def holds(self, blob: Blob) -> bool:
         return self._blobs.get(blob.id) is blob
 
-    def place(self, chunk: bytes) -> tuple[Blob, int] | None:
-        return self._places.get(chunk)
-
     def add(
         self, blobs: Iterable[Blob], new_bytes: int, *, is_checkpoint: bool, joints: Mapping[Blob, list[int]] = {}
     ) -> None:
@@ -75,7 +72,7 @@ class ThreadCache:
             for blob in sorted(blobs, key=_size_of):  # A chunk is best found in its largest value.
                 if not self.holds(blob):
                     if blob in joints:
-                        self._places.update({blob.chunks[at]: (blob, at) for at in joints[blob]})
+                        self.places.update({blob.chunks[at]: (blob, at) for at in joints[blob]})
                     else:
                         self._index(blob)
                     self._bytes += 200 + 48 * len(blob.chunks)
@@ -88,7 +85,7 @@ class ThreadCache:
                 self._shrink()
 
     def _index(self, blob: Blob) -> None:
-        self._places.update(zip(blob.chunks, zip(repeat(blob), count())))  # noqa: B905
+        self.places.update(zip(blob.chunks, zip(repeat(blob), count())))  # noqa: B905
 
     def _shrink(self) -> None:
         """Drops the values that later ones cover, and then old ones that the state has left behind."""
@@ -96,7 +93,7 @@ class ThreadCache:
             self._index(blob)
         keep = {*self._current, *islice(reversed(self._blobs.values()), _RECENT)}
         owned: dict[Blob, int] = {}
-        for chunk, (blob, _) in self._places.items():
+        for chunk, (blob, _) in self.places.items():
             if len(chunk) >= MIN_COPY_BYTES:
                 owned[blob] = owned.get(blob, 0) + len(chunk) + 100
         state = sum(blob.size for blob in self._current)
@@ -105,7 +102,7 @@ class ThreadCache:
             if blob in owned and blob not in keep and (room := room - owned[blob] - 200 - 48 * len(blob.chunks)) > 0:
                 keep.add(blob)
         self._blobs = {value_id: blob for value_id, blob in self._blobs.items() if blob in keep}
-        self._places = {chunk: place for chunk, place in self._places.items() if place[0] in keep}
+        self.places = {chunk: place for chunk, place in self.places.items() if place[0] in keep}
         self._bytes = sum(owned.get(blob, 0) + 200 + 48 * len(blob.chunks) for blob in keep)
         self._shrink_at = (2 * len(self._blobs) + 64, 2 * self._bytes + _SLACK_BYTES // 2)
         if self.attachment:

@@ -51,11 +51,11 @@ class Writer:
         if not self.failure or checkpoint_id < self.failure[0]:
             self.failure = checkpoint_id, error
 
-    def check_no_earlier_failure(self, checkpoint: pb.Checkpoint) -> None:
-        """Refuses a checkpoint that would build on a failed save.
 
-        A task's writes can overtake older checkpoints, which must still be stored. The ids of a run's
-        checkpoints tell them apart, because they sort by time.
-        """
-        if self.failure and (checkpoint.id > self.failure[0] or checkpoint.parent_id == self.failure[0]):
-            raise self.failure[1]
+def builds_on(checkpoint: pb.Checkpoint, failed_id: str) -> bool:
+    """Tells whether a run's checkpoint comes after the one at which a save has failed.
+
+    A task's writes can overtake older checkpoints, which must still be stored. The ids of a run's
+    checkpoints tell them apart, because they sort by time.
+    """
+    return checkpoint.id > failed_id or checkpoint.parent_id == failed_id

@@ -15,7 +15,6 @@ from checkpointd._errors import CheckpointdError, InvalidArgumentError, OutcomeU
 from checkpointd._transport.drivers import Operation, spawn
 from checkpointd._transport.endpoint import ConnectionOptions, Endpoint, check_not_forked, is_forked
 from checkpointd._transport.pipeline import MAX_REQUEST_BYTES, Pipeline
-from checkpointd._transport.raw_stream import NoStreamError
 from checkpointd._transport.statuses import error_of
 from checkpointd._transport.tracing import trace_call
 from checkpointd._units import parse_duration
@@ -100,8 +99,7 @@ class Connection:
             answer = None
             if is_small and is_first:
                 pipeline = self._pipeline
-                if not (answer := pipeline and pipeline.send(*call)) and (pipeline := self._replace_pipeline(pipeline)):
-                    answer = pipeline.send(*call)
+                answer = (pipeline and pipeline.send(*call)) or self._replace_pipeline(pipeline).send(*call)
             answer = answer or self._send_unary(*call)
         except ValueError:  # gRPC raises this for a channel that another thread has just closed.
             raise CheckpointdError(_CLOSED) from None
@@ -110,14 +108,11 @@ class Connection:
         except DecodeError:
             raise OutcomeUnknownError("its answer is malformed") from None
 
-    def _replace_pipeline(self, ended: Pipeline | None) -> Pipeline | None:
+    def _replace_pipeline(self, ended: Pipeline | None) -> Pipeline:
         channel = self.channel()
         with self._lock:
-            if self._pipeline is ended:
-                try:
-                    self._pipeline = Pipeline(channel, f"/{SERVICE}/Pipeline", self.endpoint.metadata)
-                except NoStreamError:
-                    self._pipeline = None
+            if not self._pipeline or self._pipeline is ended:
+                self._pipeline = Pipeline(channel, f"/{SERVICE}/Pipeline", self.endpoint.metadata)
             return self._pipeline
 
     def _send_unary(self, method: str, data: bytes, traceparent: str, timeout: float) -> Future[bytes]:

@@ -2,16 +2,15 @@
 
 import threading
 import time
-from collections import deque
+from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import suppress
-from queue import Empty, SimpleQueue
+from queue import SimpleQueue
+from typing import Any
 
 import grpc
 
 from checkpointd._errors import CheckpointdError, OutcomeUnknownError, UnavailableError
-from checkpointd._transport.raw_stream import Stream
-from checkpointd._transport.statuses import error_of_code, error_of_status
+from checkpointd._transport.statuses import error_of, error_of_status
 from checkpointd._v1 import checkpointd_pb2 as pb
 
 MAX_REQUEST_BYTES = 256 << 10
@@ -26,21 +25,23 @@ _TICK_SECONDS = 0.2
 
 
 class Pipeline:
-    """One stream. It ends by itself when it is idle or old, so a client that is dropped leaves no thread."""
+    """One stream. It ends by itself when it is idle or old, so a client that is dropped leaves no thread.
+
+    Only its own threads enter gRPC. On the main thread, a signal handler that raises could leave the channel locked.
+    """
 
     def __init__(self, channel: grpc.Channel, path: str, metadata: tuple[tuple[str, str], ...]) -> None:
-        self._stream = Stream(channel, path, metadata)
+        self._channel: Any = channel
+        """The channel must stay alive: its finalizer waits for our threads, which a program's exit cuts off."""
+        self._stream: Any = None
         self._lock = threading.Lock()
         self._pending: dict[int, tuple[Future[bytes], float]] = {}
-        self._unsent: deque[tuple[int, str, bytes, str]] = deque()
-        self._is_sending = False
+        self._unsent: SimpleQueue[tuple[int, str, bytes, str] | None] = SimpleQueue()
         self._count = 0
         self._opened = self._used = time.monotonic()
         self._takes_calls = True
-        self._has_answered = False
-        self._nudges: SimpleQueue[bool] = SimpleQueue()
-        """It gets True when there are calls to send, and False once the stream has ended."""
-        for job in (self._read, self._send_and_keep_time):
+        self._ended = threading.Event()
+        for job in (lambda: self._read(path, metadata), self._keep_deadlines):
             threading.Thread(target=job, name="checkpointd-pipeline", daemon=True).start()
 
     def send(self, method: str, data: bytes, traceparent: str, timeout: float) -> Future[bytes] | None:
@@ -52,75 +53,65 @@ class Pipeline:
             self._count += 1
             self._used = time.monotonic()
             self._pending[self._count] = answer, self._used + timeout
-            self._unsent.append((self._count, method, data, traceparent))
-            if self._is_sending:
-                return answer
-        if threading.current_thread() is threading.main_thread():
-            # What a signal handler raises in the midst of gRPC's send would leave the channel locked for ever.
-            self._nudges.put(True)
-        else:
-            self._send_next()
+            self._unsent.put((self._count, method, data, traceparent))
         return answer
 
-    def _sent(self) -> None:
-        with self._lock:
-            self._is_sending = False
-        self._send_next()
-
-    def _send_next(self) -> None:
+    def _requests(self) -> Iterator[bytes]:
         """Calls that wait together travel together."""
-        with self._lock:
-            if self._is_sending or not self._unsent:
-                return
-            self._is_sending = True
-            message, size = pb.PipelineRequest(), 0
-            while self._unsent and size < _MESSAGE_BYTES and len(message.calls) < _CALLS_IN_A_MESSAGE:
-                number, method, data, traceparent = self._unsent.popleft()
-                message.calls.add(id=number, method=method, request=data, traceparent=traceparent)
-                size += len(data)
-        self._stream.send(message.SerializeToString())
+        message, size = pb.PipelineRequest(), 0
+        while call := self._unsent.get():
+            number, method, data, traceparent = call
+            message.calls.add(id=number, method=method, request=data, traceparent=traceparent)
+            size += len(data)
+            if self._unsent.empty() or size >= _MESSAGE_BYTES or len(message.calls) == _CALLS_IN_A_MESSAGE:
+                yield message.SerializeToString()
+                message, size = pb.PipelineRequest(), 0
+
+    def _read(self, path: str, metadata: tuple[tuple[str, str], ...]) -> None:
+        """Whatever ends the stream, each call without an answer is tried again alone, and so gets its own status."""
+        kind: type[CheckpointdError] = OutcomeUnknownError
+        reason, has_answered = "the server ended the stream", False
+        try:
+            self._stream = self._channel.stream_stream(path)(self._requests(), metadata=metadata)
+            for data in self._stream:
+                has_answered = True
+                for answer in pb.PipelineResponse.FromString(data).answers:
+                    if not (pending := self._pending.pop(answer.id, None)):
+                        continue
+                    if answer.HasField("status"):
+                        error = error_of_status(answer.status) or OutcomeUnknownError("an unknown status")
+                        pending[0].set_exception(error)
+                    else:
+                        pending[0].set_result(answer.response)
+        except grpc.RpcError as failure:
+            reason = str(cause := error_of(failure))
+            if not has_answered and type(cause) is UnavailableError:
+                kind = UnavailableError
+        except Exception as failure:  # The channel has been closed, or an answer is malformed.
+            reason = repr(failure)
+        finally:
+            self._retire()
+            self._end()
+            self._fail(list(self._pending), kind, reason)
+
+    def _keep_deadlines(self) -> None:
+        while not self._ended.wait(_TICK_SECONDS):
+            now = time.monotonic()
+            late = [number for number, (_, deadline) in self._pending.copy().items() if deadline <= now]
+            if late or now - self._used > _IDLE_SECONDS or now - self._opened > _LIFE_SECONDS:
+                self._retire()
+            self._fail(late, OutcomeUnknownError, "deadline exceeded")
+            if not self._takes_calls and not self._pending:
+                self._end()
 
     def _retire(self) -> None:
         with self._lock:
             self._takes_calls = False
 
-    def _read(self) -> None:
-        code, reason = "UNKNOWN", "the stream failed"
-        try:
-            code, reason = self._stream.read(self._sent, self._received)
-        finally:
-            self._retire()
-            self._nudges.put(False)
-            # Whatever ended the stream, each call is tried again by itself, and so gets a status of its own.
-            was_turned_away = not self._has_answered and type(error_of_code(code, reason)) is UnavailableError
-            self._fail(list(self._pending), UnavailableError if was_turned_away else OutcomeUnknownError, reason)
-
-    def _received(self, data: bytes) -> None:
-        self._has_answered = True
-        for answer in pb.PipelineResponse.FromString(data).answers:
-            if not (pending := self._pending.pop(answer.id, None)):
-                continue
-            if answer.HasField("status"):
-                pending[0].set_exception(error_of_status(answer.status) or OutcomeUnknownError("an unknown status"))
-            else:
-                pending[0].set_result(answer.response)
-
-    def _send_and_keep_time(self) -> None:
-        checked = time.monotonic()
-        while True:
-            with suppress(Empty):
-                if not self._nudges.get(timeout=_TICK_SECONDS):
-                    return
-            self._send_next()
-            if (now := time.monotonic()) - checked >= _TICK_SECONDS:
-                self._keep_deadlines(checked := now)
-
-    def _keep_deadlines(self, now: float) -> None:
-        late = [number for number, (_, deadline) in self._pending.copy().items() if deadline <= now]
-        if late or now - self._used > _IDLE_SECONDS or now - self._opened > _LIFE_SECONDS:
-            self._retire()
-        self._fail(late, OutcomeUnknownError, "deadline exceeded")
-        if not self._takes_calls and not self._pending:
+    def _end(self) -> None:
+        self._ended.set()
+        self._unsent.put(None)
+        if isinstance(self._stream, grpc.Call):  # An interceptor may give a bare iterator, which the server then ends.
             self._stream.cancel()
 
     def _fail(self, numbers: list[int], kind: type[CheckpointdError], reason: str) -> None:

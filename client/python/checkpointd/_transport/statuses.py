@@ -33,10 +33,10 @@ def error_of(call: Any) -> errors.CheckpointdError:
     for name, value in call.trailing_metadata() or ():
         if name == "grpc-status-details-bin" and (error := error_of_status(value)):
             return error
-    return error_of_code(call.code().name, call.details() or "")
+    return _error_of_code(call.code().name, call.details() or "")
 
 
-def error_of_code(code: str, text: str) -> errors.CheckpointdError:
+def _error_of_code(code: str, text: str) -> errors.CheckpointdError:
     """Interprets a status without details, as gRPC itself or a proxy gives it."""
     if code == "RESOURCE_EXHAUSTED" and "larger than max" in text:
         message = f"checkpoint size: the request is over the server's limit, --max-checkpoint-size ({text})"

@@ -119,10 +119,8 @@ def checkpoint_save(
         unchanged = parent and channel in versions and parent.versions.get(channel) == versions[channel]
         if not blob and parent and unchanged and channel not in changed and channel not in parent.transcripts:
             blob = parent.blob(channel)
-        blob = blob or values.encode(channel, given[channel])
-        (save.runtime_values if internals.is_control(channel) else save.values)[arguments.text("channel", channel)] = (
-            blob
-        )
+        blobs = save.runtime_values if internals.is_control(channel) else save.values
+        blobs[arguments.text("channel", channel)] = blob or values.encode(channel, given[channel])
     pointers = {channel: pointer for channel, (_, pointer) in transcripts.items()}
     own = {key: value for key, value in checkpoint.items() if key not in ("id", "channel_values")}
     message.runtime_values[BOOKKEEPING].data = values.bookkeeping(own | {TRANSCRIPTS: pointers} if pointers else own)

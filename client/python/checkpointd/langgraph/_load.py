@@ -33,7 +33,7 @@ def get_tuple(context: Context, config: RunnableConfig, blocking: bool) -> Opera
     run, starts = context.runs.begin(thread_id, config, caller, partial(context.new_writer, thread_id, config))
     if run and caller.loop:
         caller.loop.at_exit(partial(_end_loop, context, run, caller.loop), even_if_abandoned=starts)
-    if starts or not run:
+    if starts or not run or caller.starts_update or (caller.loop and not caller.loop.is_nested):
         yield from context.flush_thread(thread_id, blocking)
     request.namespace = yield from context.namespaces.resolve(thread_id, namespace)
     if run and starts:

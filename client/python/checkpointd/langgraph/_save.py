@@ -95,7 +95,7 @@ def put_writes(
         if size > outbox.size_limit.known and internals.is_stock(context.serde):
             yield from outbox.size_limit.check(size)
         save = convert.writes_save(writer, task, writes, context.values(thread_id))
-        outbox.enqueue(thread_id, save)
+        outbox.save(thread_id, save, sends=False)
     except Exception as error:
         writer.record_failure(checkpoint_id, error)
         raise

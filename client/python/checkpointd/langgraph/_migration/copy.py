@@ -99,7 +99,7 @@ class Source:
             task = pb.TaskWrites(
                 namespace=namespace, checkpoint_id=message.id, task_id=task_id, task_path=paths[task_id]
             )
-            written.sort(key=lambda write: write[0] in WRITES_IDX_MAP)  # the ordinary ones count from 0
+            written.sort(key=lambda write: write[0] in WRITES_IDX_MAP)  # Ordinary writes count from 0.
             writes.append(convert.writes_save(Writer(), task, written, self._values))
         # The last status to be declared stands, and an answer says nothing of a question that is still open.
         writes.sort(key=lambda one: cast(pb.TaskWrites, one.message).task_id != internals.NULL_TASK)
@@ -172,7 +172,7 @@ def _task_paths(saved: CheckpointTuple, message: pb.Checkpoint, task_ids: list[s
 
 
 def _marks(parts: streams.Parts) -> set[_Mark]:
-    """Not the bytes of values, which depend on who encoded them. But each answer to an interrupt extends one write."""
+    """Values are left out, since their bytes depend on the encoder. Answers count, since each extends a write."""
     marks: set[_Mark] = set()
     for part, blobs in verify.resolved(parts):
         if part.HasField("checkpoint"):
@@ -191,19 +191,19 @@ def _marks(parts: streams.Parts) -> set[_Mark]:
 
 
 def copy_thread(connection: Connection, source: Source, send: Callable[..., pb.Thread], lease_id: str = "") -> Moved:
-    """Never replaces a thread that has been written since it was copied. `send` is one of transfer's imports."""
+    """It never replaces a thread that has been written since it was copied. `send` makes the Import call."""
     if not source.steps:
         return Moved("gone")
     row = source.row
     while True:
-        with suppress(AlreadyExistsError, ConflictError, NotFoundError):  # it changed meanwhile: look again
+        with suppress(AlreadyExistsError, ConflictError, NotFoundError):  # It has changed, so look again.
             condition = pb.Condition(lease_id=lease_id)
             if not (ours := verify.find_thread(connection, row.thread_id)):
                 return Moved("copied", send(connection, source.parts, condition))
             held, offered = streams.export_thread(connection, row.thread_id, _marks), _marks(source.parts())
             if not held & offered and ours.create_time != row.create_time:
                 return Moved("conflict")
-            oldest = min(held, default=("",))[0]  # what is older has been pruned
+            oldest = min(held, default=("",))[0]  # Anything older has been pruned.
             lacking = {mark for mark in offered - held if mark[0] >= oldest}
             # An import keeps the source's time, and any write since has left the database's.
             if ours.update_time.ToMicroseconds() not in source.times:

@@ -75,7 +75,7 @@ class Transcoder:
         return Opaque(extensions.LANGUAGE, "msgpack", whole) if value is None else value
 
     def _translate(self, code: int, payload: bytes, whole: bytes) -> Any:
-        """None leaves it opaque."""
+        """Gives None for a value that must stay opaque."""
         if code == _DELTA_SNAPSHOT:
             return internals.DeltaSnapshot(self._unpack(payload))
         module, name, content, *_ = self._unpack(payload)
