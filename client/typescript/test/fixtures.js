@@ -2,10 +2,11 @@ import { execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
-import { inject, onTestFinished } from "vitest";
+import { inject, onTestFinished, vi } from "vitest";
 import { Client } from "../dist/index.js";
 import { RemoteSaver } from "../dist/langgraph/index.js";
-import { Relay, Server } from "./servers.js";
+import { warned } from "../dist/warnings.js";
+import { Gateway, Relay, Server } from "./servers.js";
 
 function closing(resource) {
   onTestFinished(() => resource.close());
@@ -23,11 +24,31 @@ export async function newServer(...flags) {
   return server.start();
 }
 
+export async function newGateway(intercept, target = inject("address")) {
+  const gateway = await new Gateway(intercept).start(target);
+  onTestFinished(() => gateway.stop());
+  return gateway;
+}
+
 export async function newRelay(target = inject("address")) {
   const relay = await new Relay().start(target);
   onTestFinished(() => relay.stop());
   return relay;
 }
+
+/** Collects the texts of this package's warnings, from now until the test ends. */
+export function watchWarnings() {
+  const seen = [];
+  warned.clear();
+  const spy = vi.spyOn(process, "emitWarning").mockImplementation((message, type) => {
+    if (type === "CheckpointdWarning") seen.push(message);
+  });
+  onTestFinished(() => spy.mockRestore());
+  return seen;
+}
+
+/** The full counts take minutes, so they are run only on request. */
+export const sized = (quick, full) => (process.env.CHECKPOINTD_TEST_FULL ? full : quick);
 
 export async function collect(items) {
   const all = [];
@@ -50,6 +71,8 @@ export function barrier(count) {
   };
 }
 
+export const pathOf = (script) => fileURLToPath(new URL(script, import.meta.url));
+
 export function node(script, ...args) {
-  return promisify(execFile)(process.execPath, [fileURLToPath(new URL(script, import.meta.url)), ...args]);
+  return promisify(execFile)(process.execPath, [pathOf(script), ...args]);
 }

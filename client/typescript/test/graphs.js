@@ -1,9 +1,14 @@
 import { AIMessage, HumanMessage, ToolMessage } from "@langchain/core/messages";
-import { Annotation, START, StateGraph } from "@langchain/langgraph";
+import { Annotation, Command, DeltaChannel, END, interrupt, START, StateGraph } from "@langchain/langgraph";
 
 export const appending = () => Annotation({ reducer: (left, right) => left.concat(right), default: () => [] });
 
 export const State = Annotation.Root({ ticket: Annotation(), log: appending(), messages: appending() });
+
+export const delta = (snapshotFrequency) =>
+  new DeltaChannel((state, writes) => [...state, ...writes.flat()], { snapshotFrequency });
+
+export const DeltaState = Annotation.Root({ ticket: Annotation(), log: delta(), messages: delta(5) });
 
 /**
  * Nodes that run one after another. Each appends its name to `log` and to `ran`, and adds what its function returns.
@@ -21,6 +26,27 @@ export function chain(nodes, options, { state = State, ran = [] } = {}) {
     last = name;
   }
   return { graph: builder.compile(options), ran };
+}
+
+/** One node that runs again for as long as `again` holds. */
+export function looping(state, checkpointer, step, again) {
+  return new StateGraph(state)
+    .addNode("step", step)
+    .addEdge(START, "step")
+    .addConditionalEdges("step", (values) => (again(values) ? "step" : END))
+    .compile({ checkpointer })
+    .withConfig({ recursionLimit: 1_000 });
+}
+
+/** A payment that waits for approval, at a breakpoint or at `interrupt()`. */
+export function payment(checkpointer, pause, effect) {
+  const pay = async (_, config) => {
+    if (pause === "interrupt") interrupt("pay?");
+    await effect(config);
+  };
+  const { graph } = chain({ pay }, { checkpointer, interruptBefore: pause === "breakpoint" ? ["pay"] : [] });
+  const approve = (config) => graph.invoke(pause === "breakpoint" ? null : new Command({ resume: true }), config);
+  return { graph, approve };
 }
 
 export function approval(checkpointer) {

@@ -1,10 +1,13 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { cpSync, mkdtempSync, renameSync, rmSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+import * as grpc from "@grpc/grpc-js";
+import { CheckpointService } from "../dist/contract.js";
 
 export const BIN = fileURLToPath(new URL("../../../.venv/bin/", import.meta.url));
 
@@ -36,6 +39,20 @@ export class Server {
   async kill(signal = "SIGKILL") {
     this.process.kill(signal);
     await this.exited;
+  }
+
+  /** Copies the database. The function that it returns puts the copy back, as a failover that loses writes does. */
+  backUp() {
+    const copy = `${this.folder}-backup`;
+    this.process.kill("SIGSTOP");
+    cpSync(this.folder, copy, { recursive: true });
+    this.process.kill("SIGCONT");
+    return async () => {
+      await this.kill();
+      rmSync(this.folder, { recursive: true });
+      renameSync(copy, this.folder);
+      await this.start();
+    };
   }
 
   async remove() {
@@ -99,5 +116,38 @@ export class Relay {
   stop() {
     this.cut();
     this.server.close();
+  }
+}
+
+/** A proxy on loopback for unary calls. If `intercept(method)` gives a status, that is the answer. */
+export class Gateway {
+  #server = new grpc.Server({ "grpc.max_receive_message_length": -1 });
+  calls = [];
+
+  constructor(intercept) {
+    this.intercept = intercept;
+  }
+
+  async start(target) {
+    const [same, credentials] = [(bytes) => bytes, grpc.ServerCredentials.createInsecure()];
+    this.upstream = new grpc.Client(target, grpc.credentials.createInsecure());
+    for (const { name } of CheckpointService.methods.filter(({ methodKind }) => methodKind === "unary")) {
+      const path = `/${CheckpointService.typeName}/${name}`;
+      const handle = async ({ request }, answer) => {
+        this.calls.push(name);
+        const status = await this.intercept(name);
+        if (status) answer({ code: grpc.status[status.code], details: status.message });
+        else this.upstream.makeUnaryRequest(path, same, same, request, answer);
+      };
+      this.#server.register(path, handle, same, same, "unary");
+    }
+    const port = await promisify(this.#server.bindAsync).call(this.#server, "127.0.0.1:0", credentials);
+    this.address = `127.0.0.1:${port}`;
+    return this;
+  }
+
+  stop() {
+    this.#server.forceShutdown();
+    this.upstream.close();
   }
 }

@@ -2,7 +2,7 @@ import { types } from "node:util";
 import { InvalidArgumentError, LimitExceededError } from "../errors.js";
 import { warnOnce } from "../warnings.js";
 import { TokenWriter } from "./msgpack.js";
-import { isBuiltInError, keysType, lowerBuiltIn, textType } from "./objects.js";
+import { isBuiltInError, lowerBuiltIn, textType, withWellFormedKeys } from "./objects.js";
 import { dateTexts, itemSpellings, keySpellings, recordTypes, type Spellings } from "./origins.js";
 import {
   type Dialect,
@@ -210,9 +210,9 @@ class Encoder extends TokenWriter {
       this.#warn(fields[key], `a ${typeof fields[key]}`, "absent");
     }
     keys = keys.filter((key) => isData(fields[key]));
-    const illFormed = keys.filter((key) => !key.isWellFormed());
-    if (!illFormed.length || this.#depth >= MAX_DEPTH / 2) this.#entries(fields, keys, previous);
-    else this.#record("js", keysType(illFormed), () => this.#entries(fields, keys, previous));
+    // The record adds a level, which must not take a value past the limit.
+    if (this.#depth >= MAX_DEPTH / 2 || keys.every((key) => key.isWellFormed())) this.#entries(fields, keys, previous);
+    else this.#extensionOf(withWellFormedKeys(fields, keys));
   }
 
   #entries(fields: Record<string, unknown>, keys: string[], previous?: unknown): void {

@@ -89,11 +89,23 @@ function restoreText(value: string, lost: string): string {
   return value.replaceAll("\ufffd", (replacement) => units[next++] ?? replacement);
 }
 
-/** The same for an object with such keys. JSON has escapes for them. */
-export const keysType = (illFormed: string[]) => `keys:${JSON.stringify(illFormed)}`;
+/** The same for an object with such keys. Its record's type has the true keys, as JSON, which has escapes for them. */
+export function withWellFormedKeys(fields: Record<string, unknown>, keys: string[]): TypedObject {
+  const [taken, originals, renamed] = [new Set(keys), new Map<string, string>(), {}];
+  for (const key of keys) {
+    let name = key.toWellFormed();
+    if (name !== key) {
+      // Two keys can have the same replacement, and neither entry may be lost.
+      while (taken.has(name) || originals.has(name)) name += "\ufffd";
+      originals.set(name, key);
+    }
+    setOwn(renamed, name, fields[key]);
+  }
+  return new TypedObject("js", `keys:${JSON.stringify([...originals])}`, renamed);
+}
 
-function restoreKeys(value: Record<string, unknown>, illFormed: string): object {
-  const originals = new Map((JSON.parse(illFormed) as string[]).map((key) => [key.toWellFormed(), key]));
+function restoreKeys(value: Record<string, unknown>, pairs: string): object {
+  const originals = new Map<string, string>(JSON.parse(pairs));
   const restored = {};
   for (const [key, item] of Object.entries(value)) setOwn(restored, originals.get(key) ?? key, item);
   return restored;

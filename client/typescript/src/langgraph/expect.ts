@@ -13,6 +13,7 @@ import type { Run } from "./run.js";
 const KEY = "__checkpointd_expect";
 /** How often a run that holds a claim is looked at, to see whether it has ended. */
 const POLL_MS = 25;
+const STOPPED: unknown[] = [Status.INTERRUPTED, Status.FAILED];
 
 export interface Expected {
   threadId: string;
@@ -46,7 +47,15 @@ export function expecting(config: RunnableConfig, threadId: string, given?: numb
   if (namespace && !expected.headId && revision === undefined) {
     throw new InvalidArgumentError("expect needs the config of a snapshot, or a revision.");
   }
-  return { ...config, configurable: { ...rest, [KEY]: expected } };
+  return { ...config, [KEY]: true, configurable: { ...rest, [KEY]: expected } } as RunnableConfig;
+}
+
+/**
+ * A graph's loop drops the keys of a config that it does not know, and `getState` and `updateState` keep them. So a
+ * load without this key may be that of a loop which a wrapper hides, and needs a claim.
+ */
+export function isReadOrEdit(config: RunnableConfig): boolean {
+  return KEY in config;
 }
 
 /** A graph that a node calls on another thread inherits the expectation, which is not about that thread. */
@@ -66,8 +75,8 @@ export function checkExpected(expected: Expected, revision: number, headId: stri
 export class RunClaim {
   readonly #poll?: NodeJS.Timeout;
   #savesInFlight = 0;
-  /** The root checkpoint at which a task has asked a question. */
-  #interruptedAt?: string;
+  /** The root checkpoint at which a task has asked a question or failed. */
+  #stoppedAt?: string;
   #isFinished = false;
 
   static async acquire(session: Session, run: Run, progress: Progress, headId: string): Promise<RunClaim | undefined> {
@@ -78,6 +87,13 @@ export class RunClaim {
       const message = "Another caller has acted on this state first. No node has run. Show the thread again.";
       throw new ConflictError(message, error.revision, error.headId);
     });
+    if (run.isLoop && !progress.showsEnd) {
+      warnOnce(
+        "end of run",
+        "The saver cannot see when this run ends, so expect keeps other callers out only until the run's first " +
+          "checkpoint, and for at most 8 seconds. Call the graph's own invoke or stream, and not a sequence's stream.",
+      );
+    }
     return claim && new RunClaim(session, threadId, claim, progress, headId);
   }
 
@@ -89,13 +105,6 @@ export class RunClaim {
     private headId: string,
   ) {
     if (progress.showsEnd) this.#poll = setInterval(() => void this.releaseIfEnded(), POLL_MS);
-    else {
-      warnOnce(
-        "end of run",
-        "The saver cannot see when this run ends, so expect keeps other callers out only until the run's first " +
-          "checkpoint, and for at most 8 seconds. Call the graph's own invoke or stream, and not a sequence's stream.",
-      );
-    }
   }
 
   async release(): Promise<void> {
@@ -124,8 +133,8 @@ export class RunClaim {
       this.headId = checkpoint.id ?? "";
       this.#isFinished = !checkpoint.next?.length || !this.progress.showsEnd;
     }
-    if (task?.status === Status.INTERRUPTED && !task.namespace) this.#interruptedAt = task.checkpointId;
-    const hasStopped = this.#isFinished || this.#interruptedAt === this.headId;
+    if (task && !task.namespace && STOPPED.includes(task.status)) this.#stoppedAt = task.checkpointId;
+    const hasStopped = this.#isFinished || this.#stoppedAt === this.headId;
     if (hasStopped && !this.#savesInFlight && !this.progress.isRunningNodes) await this.release();
   }
 }

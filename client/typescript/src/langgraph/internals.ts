@@ -4,7 +4,6 @@
  */
 import { getEventListeners } from "node:events";
 import type { RunnableConfig } from "@langchain/core/runnables";
-import { getConfig } from "@langchain/langgraph";
 
 /** Whether this is the config of a node, or of a graph that a node has called. */
 export function isNested(config: RunnableConfig | undefined): boolean {
@@ -23,9 +22,9 @@ export function isLoopConfig(config: RunnableConfig): boolean {
   return controlOf(config) !== undefined && config.metadata !== undefined && (isNested(config) || !isNode);
 }
 
-/** Returns the config of the graph or node around the calling code. No wrapper around the saver can hide that one. */
-export function ambientConfig(): RunnableConfig | undefined {
-  return getConfig();
+/** Whether `getState` or `updateState` of a root graph has passed its call on to a subgraph. */
+export function isPassedToSubgraph(config: RunnableConfig): boolean {
+  return config.configurable?.__pregel_checkpointer !== undefined && !isNested(config);
 }
 
 /**

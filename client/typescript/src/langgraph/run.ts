@@ -49,6 +49,8 @@ export class Run implements Writer {
   isConditional: boolean;
   /** Whether it was started with `expect`. */
   respectsClaims = false;
+  /** Whether it has an expectation, and cannot be told from a loop that a wrapper hides. */
+  mayBeLoop = false;
   claim?: RunClaim;
   /** The thread's revision when the run loaded it. */
   loadedRevision?: number;

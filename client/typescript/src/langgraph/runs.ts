@@ -7,7 +7,8 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { RunnableConfig } from "@langchain/core/runnables";
 import { LRUCache } from "lru-cache";
-import { ambientConfig, controlOf, isLoopConfig, isNested, Progress } from "./internals.js";
+import { type Expected, expectedOf } from "./expect.js";
+import { controlOf, isLoopConfig, isNested, isPassedToSubgraph, Progress } from "./internals.js";
 import { Run, type RunOptions } from "./run.js";
 
 interface Scope {
@@ -33,7 +34,9 @@ export class Runs {
   readonly #own = new WeakSet<Run>();
   readonly #byMetadata = new WeakMap<object, Run>();
   /** Each thread's latest loops, oldest first. They are held weakly, because a run holds its state. */
-  readonly #loops = new LRUCache<string, WeakRef<Run>[]>({ max: 50_000 });
+  readonly #loops = new LRUCache<string, WeakRef<Run>[]>({ maxSize: 50_000, sizeCalculation: () => 1 });
+  /** A wrapper that loses the async context still passes the expectation on, with the load and with each save. */
+  readonly #byExpectation = new WeakMap<Expected, Run>();
 
   constructor(
     private readonly refusesOverlaps: boolean,
@@ -43,10 +46,9 @@ export class Runs {
   /** Call it before the load's first pause: only until then is the caller's async context the current one. */
   forLoad(config: RunnableConfig, threadId: string): Run {
     const scope = scopes.getStore() ?? { loops: [] };
+    this.forgetLoad(threadId);
     if (!isLoopConfig(config)) {
-      // If a wrapper hides the loops, a subgraph's load looks like an edit from inside another edit.
-      const hidden = isNested(ambientConfig()) && config.configurable?.checkpoint_ns ? this.#edit(threadId) : undefined;
-      const edit = this.#start(threadId, { outer: this.#enclosingLoop(threadId) ?? hidden });
+      const edit = this.#editForLoad(config, threadId);
       scopes.enterWith({ loops: scope.loops, edit });
       return edit;
     }
@@ -62,7 +64,24 @@ export class Runs {
   /** A save that follows no load has no revision to expect, and is unconditional. */
   forSave(config: RunnableConfig, threadId: string): Run {
     const loop = isLoopConfig(config) ? this.#knownLoop(config, threadId, true) : undefined;
-    return loop ?? this.#edit(threadId) ?? this.#start(threadId, { outer: this.#enclosingLoop(threadId) });
+    const known = loop ?? this.#edit(threadId) ?? this.#expecting(config, threadId);
+    return known ?? this.#start(threadId, { outer: this.#enclosingLoop(threadId) });
+  }
+
+  /** Returns what a load expects. A node that lends its config to `getState` does not expect what its run has met. */
+  expectationOf(config: RunnableConfig, threadId: string): Expected | undefined {
+    const expected = expectedOf(config, threadId);
+    return expected && isNested(config) && this.#byExpectation.has(expected) ? undefined : expected;
+  }
+
+  noteMet(expected: Expected, run: Run): void {
+    this.#byExpectation.set(expected, run);
+  }
+
+  /** An edit ends with its checkpoint. A second one with the same expectation must not be taken for a part of it. */
+  noteCheckpoint(config: RunnableConfig, run: Run): void {
+    const expected = expectedOf(config, run.threadId);
+    if (expected && !run.isLoop && !run.mayBeLoop) this.#byExpectation.delete(expected);
   }
 
   /** Returns this saver's recent loops on the thread, whether or not they have ended. */
@@ -70,15 +89,10 @@ export class Runs {
     return this.#loops.get(threadId)?.flatMap((loop) => loop.deref() ?? []) ?? [];
   }
 
-  /** Whether the calling code is inside this loop. It is not if a wrapper has paused before the loop's load. */
-  isInside(run: Run): boolean {
-    return scopes.getStore()?.loops.includes(run) === true;
-  }
-
   /** The calling code has deleted the thread or read it afresh, so its next save does not follow from its last load. */
   forgetLoad(threadId: string): void {
     const scope = scopes.getStore();
-    if (scope && this.#edit(threadId) && !ambientConfig()) scope.edit = undefined;
+    if (scope && this.#edit(threadId)?.loadedRevision !== undefined) scope.edit = undefined;
   }
 
   /** Returns why the loop that is calling has to stop, if it has to. */
@@ -92,6 +106,21 @@ export class Runs {
   #edit(threadId: string): Run | undefined {
     const edit = scopes.getStore()?.edit;
     return edit?.threadId === threadId && this.#own.has(edit) ? edit : undefined;
+  }
+
+  #expecting(config: RunnableConfig, threadId: string): Run | undefined {
+    const expected = expectedOf(config, threadId);
+    const run = expected && this.#byExpectation.get(expected);
+    return run?.threadId === threadId && !run.isLoop ? run : undefined;
+  }
+
+  #editForLoad(config: RunnableConfig, threadId: string): Run {
+    const hiddenParent = isNested(config) && this.#expecting(config, threadId);
+    if (hiddenParent) return hiddenParent;
+    // This may be the loop of a subgraph that a wrapper hides. Its parent's saves must not look like a rival's.
+    const mayBeSubgraph = !!config.configurable?.checkpoint_ns && !isPassedToSubgraph(config);
+    const isConditional = this.refusesOverlaps && !mayBeSubgraph;
+    return this.#start(threadId, { isConditional, outer: this.#enclosingLoop(threadId) });
   }
 
   #enclosingLoop(threadId: string): Run | undefined {

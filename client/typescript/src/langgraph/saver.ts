@@ -24,10 +24,10 @@ import { inline } from "../session/sharing.js";
 import { CHANGES, type ForkOptions, fork, type ThreadChanges, type ThreadId, wireChanges } from "../threads.js";
 import { warnOnce } from "../warnings.js";
 import { expecting, revisionOf, snapshotConfig } from "./expect.js";
-import { ambientConfig, isNested } from "./internals.js";
+import { isNested } from "./internals.js";
 import { configFor, Loader } from "./load.js";
 import type { Run } from "./run.js";
-import { Runs } from "./runs.js";
+import { currentLoop, Runs } from "./runs.js";
 import { type Destination, encodeCheckpoint, encodeMetadata, encodeTask, nextNodes } from "./save.js";
 import { Starter } from "./start.js";
 import { Values } from "./values.js";
@@ -56,6 +56,8 @@ export class RemoteSaver extends BaseCheckpointSaver {
   readonly #loader: Loader;
   readonly #runs: Runs;
   readonly #starter: Starter;
+  /** The last version that was asked for outside any loop that the saver knows. */
+  #strayVersion?: string;
 
   /** @param address `HOST:PORT` or `tls://HOST:PORT`. Default: `CHECKPOINTD_ADDRESS`, or `127.0.0.1:7733`. */
   constructor(address?: string, options: RemoteSaverOptions = {}) {
@@ -109,9 +111,7 @@ export class RemoteSaver extends BaseCheckpointSaver {
       );
     }
     // LangGraph.js drops the input of a run whose id the checkpoint has. With its own savers, none has.
-    const [metadata, ambient] = [tuple.metadata as { run_id?: string }, ambientConfig()];
-    const mayBeHiddenLoop = !isNested(ambient) && ambient?.metadata?.run_id === metadata.run_id;
-    if (run.isLoop || mayBeHiddenLoop) delete metadata.run_id;
+    if (run.isLoop) delete (tuple.metadata as { run_id?: string }).run_id;
     run.positions.set(namespace, { values: tuple.checkpoint.channel_values, next: nextNodes(tuple.checkpoint) });
     return tuple;
   }
@@ -148,7 +148,8 @@ export class RemoteSaver extends BaseCheckpointSaver {
   ): Promise<RunnableConfig> {
     const to = this.#destination(config);
     const changes = this.#changes(config);
-    if (metadata?.source === "loop") this.#warnIfHidden(to.run);
+    this.#runs.noteCheckpoint(config, to.run);
+    this.#warnIfHidden(metadata, newVersions);
     const encoding = encodeCheckpoint(this.#values, to, getCheckpointId(config), checkpoint, metadata, newVersions);
     const save = encoding.then((checkpoint) => ({ checkpoint, changes }));
     await this.#save(to.run, save).catch((error) => {
@@ -191,7 +192,9 @@ export class RemoteSaver extends BaseCheckpointSaver {
     if (failure) throw failure;
     if (typeof current === "number") return current + 1;
     const counter = BigInt(current?.split(".")[0] ?? 0) + 1n;
-    return `${String(counter).padStart(32, "0")}.${String(randomInt(2 ** 47)).padStart(16, "0")}` as unknown as number;
+    const version = `${String(counter).padStart(32, "0")}.${String(randomInt(2 ** 47)).padStart(16, "0")}`;
+    if (!currentLoop()) this.#strayVersion = version;
+    return version as unknown as number;
   }
 
   /** Makes an independent thread from the config's checkpoint, or from the head, and returns its config. */
@@ -285,13 +288,16 @@ export class RemoteSaver extends BaseCheckpointSaver {
     }
   }
 
-  /** Call it for a checkpoint that a graph's loop has made. */
-  #warnIfHidden(run: Run): void {
-    if (run.isLoop ? this.#runs.isInside(run) : !ambientConfig()) return;
+  /** A stray version in a loop's checkpoint shows that the saver does not know that loop. */
+  #warnIfHidden(metadata: CheckpointMetadata, newVersions: ChannelVersions = {}): void {
+    if (!this.#strayVersion || !Object.values(newVersions).includes(this.#strayVersion)) return;
+    this.#strayVersion = undefined;
+    if (metadata.source !== "loop") return;
     warnOnce(
       "wrapper",
       "A wrapper around the saver hides the run from it. Overlapping runs or edits may go unnoticed, a cancelled run " +
-        "may write late, a refused run may go on to its end, and Cleanup and run ids may be off. expect still holds. " +
+        "may write late, a refused run may go on to its end, and Cleanup and run ids may be off. expect needs all of " +
+        "configurable, and without the rest of the config its claim lasts at most 8 seconds. " +
         "Have the wrapper pass the whole config on, and call getTuple before its first await.",
     );
   }

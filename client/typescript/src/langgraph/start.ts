@@ -1,21 +1,14 @@
 /** What happens before a run has its first checkpoint: earlier runs give way, and its expectation is checked. */
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { RunnableConfig } from "@langchain/core/runnables";
-import { getCheckpointId } from "@langchain/langgraph-checkpoint";
 import { InvalidArgumentError } from "../errors.js";
 import type { Session } from "../session/session.js";
-import { checkExpected, expectedOf, RunClaim } from "./expect.js";
-import { ambientConfig, isNested, Progress } from "./internals.js";
+import { checkExpected, expectedOf, isReadOrEdit, RunClaim } from "./expect.js";
+import { isNested, Progress } from "./internals.js";
 import type { Run } from "./run.js";
 import type { Runs } from "./runs.js";
 
 type Answer = Awaited<ReturnType<Session["get"]>>;
-
-/** Returns the config of a root graph with `expect`, if the caller is its loop and a wrapper has hidden that. */
-function hiddenExpectation(run: Run): RunnableConfig | undefined {
-  const ambient = run.isLoop ? undefined : ambientConfig();
-  return ambient?.signal && !isNested(ambient) && expectedOf(ambient, run.threadId) ? ambient : undefined;
-}
 
 export class Starter {
   /** These runs took a thread from a run that had saved nothing. */
@@ -28,9 +21,7 @@ export class Starter {
 
   /** Makes a run's first load, with `get`. */
   async start(run: Run, config: RunnableConfig, get: () => Promise<Answer>): Promise<Answer> {
-    const hidden = getCheckpointId(config) ? undefined : hiddenExpectation(run);
-    const progress = run.progress ?? (hidden && new Progress(hidden.signal));
-    const expected = expectedOf(hidden ?? config, run.threadId);
+    const expected = this.runs.expectationOf(config, run.threadId);
     const earlier = this.runs.loopsOn(run.threadId).filter((other) => other !== run);
     // A run that is still loading has started together with this one. Of those two, the first to save wins.
     const loaded = earlier.filter((other) => other.loadedRevision !== undefined);
@@ -50,19 +41,21 @@ export class Starter {
     if (!expected) return answer;
 
     checkExpected(expected, answer.revision, answer.headId);
-    // The saves of a hidden loop may not be known as its own, so only its claim protects it.
-    [run.isConditional, run.respectsClaims] = [!hidden, !hidden];
-    if (progress) run.claim = await RunClaim.acquire(this.session, run, progress, answer.headId);
+    [run.isConditional, run.respectsClaims] = [true, true];
+    run.mayBeLoop = !run.isLoop && !isReadOrEdit(config);
+    if (run.isLoop || run.mayBeLoop) {
+      run.claim = await RunClaim.acquire(this.session, run, run.progress ?? new Progress(undefined), answer.headId);
+    }
+    this.runs.noteMet(expected, run);
     return answer;
   }
 
   /** Call it before each save that is not a loop's. */
   beforeEdit(run: Run, config: RunnableConfig): void {
-    const isChecked = run.loadedRevision !== undefined || isNested(config) || hiddenExpectation(run);
-    if (!isChecked && expectedOf(config, run.threadId)) {
+    if (run.loadedRevision === undefined && !isNested(config) && expectedOf(config, run.threadId)) {
       throw new InvalidArgumentError(
-        "expect cannot hold for this write, because the saver has not seen the read before it. Nothing was stored. " +
-          "If the saver has a wrapper, have that call getTuple before its first await.",
+        "expect cannot hold for this write, because the saver cannot tell which read it follows. It was not stored. " +
+          "Call getTuple with the same config first, and before the first await of any wrapper around the saver.",
       );
     }
     this.#supersedeCancelled(this.runs.loopsOn(run.threadId));
