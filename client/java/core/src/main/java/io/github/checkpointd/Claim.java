@@ -1,5 +1,6 @@
 package io.github.checkpointd;
 
+import io.github.checkpointd.internal.Warnings;
 import io.github.checkpointd.internal.transport.Connection;
 import io.github.checkpointd.internal.transport.Statuses;
 import io.github.checkpointd.v1.AcquireClaimRequest;
@@ -82,8 +83,8 @@ final class Claim {
           () -> client.connection.write(stub -> stub.acquireClaim(request)));
     } catch (ConflictException refusal) {
       throw new ConflictException(
-          "Another caller is acting on this state, or has done so. No node has run. Show the latest state and ask again. (%s)"
-              .formatted(refusal.getMessage()),
+          "Another caller is acting on this state of the thread %s, or has done so. No node has run. Show the latest state and ask again. A stream that failed or was left can keep its claim for two minutes, unless it ran under a lease."
+              .formatted(Warnings.quote(request.getThreadId())),
           refusal.revision(),
           refusal.headId(),
           false);

@@ -37,7 +37,7 @@ public abstract class GraphSaver<C> implements AutoCloseable {
   static final String ENTRY = "__start__";
   private static final String LEASE = "checkpointd.lease.";
   private static final String HIDDEN_RUN =
-      "A checkpoint was saved outside any run that the saver can see, by a direct put or through a wrapper that calls it on another Java thread. It is stored, and expect and leases still hold. But overlapping and cancelled runs are not refused, lost writes are not noticed, subgraphs become threads of their own, and clearOnFinish is off. Call the saver on the runtime's Java thread, and limit its time with the client's timeout.";
+      "The saver was called outside any run that it can see, directly or through a wrapper that calls it on another Java thread. Checkpoints are stored, and expect and leases still hold. But overlapping and cancelled runs are not refused, lost writes are not noticed, subgraphs become threads of their own, and clearOnFinish is off. Call the saver on the runtime's Java thread, and limit its time with the client's timeout.";
   private static final String NO_THREAD_ID =
       "A run has no thread id, so it shares the thread $default and its state with every other such run. Give each conversation its own id. An agent that is used as a tool may get none: build it without this saver.";
 
@@ -189,6 +189,9 @@ public abstract class GraphSaver<C> implements AutoCloseable {
 
   private Optional<GraphCheckpoint> loadForRun(
       C config, Caller caller, Optional<Expectation> expected) {
+    if (caller == Caller.UNKNOWN) {
+      client.warnings.once(HIDDEN_RUN);
+    }
     boolean claims = expected.isPresent() && caller != Caller.UPDATE;
     Begun begun = begin(config, caller, claims);
     Run run = begun.run();

@@ -146,7 +146,7 @@ final class Writer {
     String remedy =
         peers.threadId.equals(Place.DEFAULT)
             ? "All runs without a thread id share this thread. Give each its own id."
-            : "If a node has started a graph with this thread id on another Java thread, give that graph its own id.";
+            : "Another run or an update has overlapped this one. Load the thread again, or take a lease to make callers wait. If a node runs a graph on another Java thread or with another saver, give that graph its own thread id.";
     return new ConflictException(
         "A save to the thread %s was refused: %s. %s %s"
             .formatted(

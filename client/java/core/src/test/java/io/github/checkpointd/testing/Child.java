@@ -1,5 +1,6 @@
 package io.github.checkpointd.testing;
 
+import java.nio.charset.StandardCharsets;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -29,12 +30,21 @@ public final class Child implements AutoCloseable {
     return new Child(command);
   }
 
+  public void tell(String line) throws IOException {
+    process.getOutputStream().write((line + "\n").getBytes(StandardCharsets.UTF_8));
+    process.getOutputStream().flush();
+  }
+
+  public String output() throws IOException {
+    return Files.readString(log);
+  }
+
   /** The first group of the pattern, once the output has it. */
   public String await(String pattern) throws IOException {
     Instant deadline = Instant.now().plusSeconds(120);
     while (true) {
       boolean over = !process.isAlive() || Instant.now().isAfter(deadline);
-      String output = Files.readString(log);
+      String output = output();
       var match = Pattern.compile(pattern).matcher(output);
       if (match.find()) {
         return match.group(1);

@@ -1,5 +1,8 @@
 package io.github.checkpointd.testing;
 
+import java.util.concurrent.ExecutionException;
+import java.lang.reflect.InvocationHandler;
+import java.util.concurrent.FutureTask;
 import io.github.checkpointd.Client;
 import io.github.checkpointd.GraphSaver;
 import io.github.checkpointd.Options;
@@ -45,17 +48,32 @@ public abstract class Graphs<C> {
     List<Snapshot<C>> history(C config);
 
     C update(C config, Map<String, Object> values) throws Exception;
+
+    /**
+     * Streams a run to a reader on the executor, who is told the name of each node. Without an input it resumes.
+     */
+    Streaming stream(Map<String, Object> input, C config, Executor executor, Consumer<String> reader);
   }
+
+  /** The stream's end, and the runtime's own way to cancel it. */
+  public record Streaming(CompletableFuture<?> end, Runnable cancel) {}
+
+  /** Nodes that run side by side. */
+  public record Parallel(List<String> names) {}
 
   /** A chain of nodes. Each notes that it ran, and appends its name to {@code log}. */
   public final class Chain {
-    /** Each is a Node or a Chain. */
+    /** Each is a Node, a Parallel or a Chain. */
     public final Map<String, Object> nodes = new LinkedHashMap<>();
 
     public final List<String> pauseBefore = new ArrayList<>();
     public final List<String> pauseBeforeEdgeOf = new ArrayList<>();
     public boolean releases;
     public boolean stockSerializer;
+
+    /** What it is compiled with. Null is no saver. */
+    public Object checkpointer = Graphs.this.checkpointer;
+
     private Executor executor = Runnable::run;
 
     public Chain then(String... names) {
@@ -77,6 +95,17 @@ public abstract class Graphs<C> {
 
     public Chain subgraph(String name, Chain inner) {
       nodes.put(name, inner);
+      return this;
+    }
+
+    /** They need a node before them and one after them. */
+    public Chain parallel(String... names) {
+      nodes.put(String.join("+", names), new Parallel(List.of(names)));
+      return this;
+    }
+
+    public Chain savedBy(Object saver) {
+      checkpointer = saver;
       return this;
     }
 
@@ -120,6 +149,9 @@ public abstract class Graphs<C> {
 
   public final List<String> ran = new CopyOnWriteArrayList<>();
 
+  /** The runtime's BaseCheckpointSaver for the chains that are made from now on. */
+  public Object checkpointer;
+
   public static <T> T unchecked(Callable<T> call) {
     try {
       return call.call();
@@ -154,6 +186,29 @@ public abstract class Graphs<C> {
   }
 
   public abstract GraphSaver<C> saver();
+
+  /** A new saver of the runtime's own, in memory. */
+  public abstract Object stockSaver();
+
+  /** Puts a decorator around the checkpointer, which makes each call on the executor. */
+  public void wrap(Executor executor) {
+    Object inner = checkpointer;
+    Class<?> type = saver().getClass().getInterfaces()[0];
+    InvocationHandler handler =
+        (proxy, method, arguments) -> {
+          var call = new FutureTask<>(() -> method.invoke(inner, arguments));
+          executor.execute(call);
+          try {
+            return call.get();
+          } catch (ExecutionException e) {
+            throw e.getCause().getCause();
+          }
+        };
+    checkpointer = java.lang.reflect.Proxy.newProxyInstance(type.getClassLoader(), new Class<?>[] {type}, handler);
+  }
+
+  /** Calls the checkpointer as an application would, with no graph. */
+  public abstract void put(C config, Map<String, Object> state, String node, String next) throws Exception;
 
   public abstract boolean stockSerializerTakesMessages();
 

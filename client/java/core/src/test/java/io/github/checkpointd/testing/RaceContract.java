@@ -1,5 +1,9 @@
 package io.github.checkpointd.testing;
 
+import java.util.function.Consumer;
+import java.util.stream.IntStream;
+import io.github.checkpointd.CheckpointdException;
+import io.github.checkpointd.GraphSaver;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.github.checkpointd.Checkpoint;
@@ -25,7 +29,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 /** Runs that overlap. They share one saver, which is the hard case for telling them apart. */
 public abstract class RaceContract<C> extends SaverTestBase<C> {
-  private final ExecutorService pool = Executors.newCachedThreadPool();
+  
   private final BlockingQueue<CompletableFuture<String>> arrivals = new LinkedBlockingQueue<>();
 
   /** Waits until the test gives it a value for {@code data}. */
@@ -47,10 +51,7 @@ public abstract class RaceContract<C> extends SaverTestBase<C> {
     super(graphs);
   }
 
-  @AfterEach
-  void stopThreads() {
-    pool.shutdownNow();
-  }
+  
 
   private Waiting untilGate(Callable<?> run) throws InterruptedException {
     return new Waiting(pool.submit(run), arrivals.take());
@@ -187,4 +188,78 @@ public abstract class RaceContract<C> extends SaverTestBase<C> {
     failure(LeaseLostException.class, () -> graph.start(Map.of(), spent));
     assertThat(graphs.takeRan()).isEmpty();
   }
+
+
+  @Test
+  void aChildOnAnotherJavaThreadWithItsParentsThreadIdIsNamedAsTheCause() {
+    var child = graphs.chain().then("child").compile();
+    Graphs.Node<C> delegate =
+        (state, own) -> {
+          pool.submit(() -> child.start(Map.of(), graphs.config(threadId))).get();
+          return Map.of();
+        };
+    var parent = graphs.chain().then("delegate", delegate).compile();
+    assertThat(failure(ConflictException.class, () -> parent.start(Map.of(), config)))
+        .hasMessageContainingAll(threadId, "another Java thread", "its own thread id");
+  }
+
+  @Test
+  void aSubgraphWithASecondSaverOnTheSameServerIsNamedAsTheCause() {
+    var inner = graphs.chain().then("a");
+    var graph = graphs.connect(client).chain().subgraph("inner", inner).compile();
+    assertThat(failure(ConflictException.class, () -> graph.start(Map.of(), config)))
+        .hasMessageContainingAll(threadId, "another saver");
+  }
+
+  @Test
+  void anUpdateThatARunningStreamWouldWriteOverStopsThatStream() {
+    var graph = graphs.chain().then("a", "b").compile();
+    Consumer<String> reader =
+        node -> {
+          if (node.equals("a")) {
+            Graphs.unchecked(() -> graph.update(config, Map.of("data", "edited")));
+          }
+        };
+    failure(ConflictException.class, graph.stream(Map.of(), config, pool, reader).end()::join);
+    assertThat(graph.resume(config)).containsEntry("data", "edited");
+  }
+
+  @Test
+  void runsWithoutAThreadIdAreWarnedOnceAndTheirConflictSaysWhy() throws Exception {
+    var graph = graphs.chain().then("a", gate).compile();
+    try (var logs = new Logs()) {
+      var first = untilGate(() -> graph.start(Map.of(), graphs.config(null)));
+      untilGate(() -> graph.start(Map.of(), graphs.config(null))).finish("second");
+      assertThat(failure(ConflictException.class, () -> first.finish("first")))
+          .hasMessageContainingAll("$default", "without a thread id");
+      assertThat(logs.lines).singleElement().asString().contains("no thread id", "tool");
+    } finally {
+      client.delete("$default");
+    }
+  }
+
+  @Test
+  void aRunWhoseSaveFailedStoresNothingMore() throws Exception {
+    var inner = graphs.chain().then("a", (state, own) -> Map.of("data", "\ud800"));
+    var graph = graphs.chain().subgraph("inner", inner).then("after").compile();
+    failure(CheckpointdException.class, () -> graph.start(Map.of(), config));
+    assertThat(client.list(threadId, list -> list.allNamespaces()).map(Checkpoint::nodes))
+        .containsExactly(List.of("__start__"), List.of("__start__"));
+  }
+
+  @Test
+  void aThreadThatIsBeingWrittenIsErasedByItsLabel() throws Exception {
+    Map<String, String> labels = Map.of("user", threadId);
+    String[] nodes = IntStream.range(0, 20).mapToObj(i -> "node" + i).toArray(String[]::new);
+    var graph = graphs.chain().then("first", gate).then(nodes).then("last", gate).compile();
+    C labelled = graphs.config(threadId, null, Map.of(GraphSaver.LABELS, labels));
+    var run = untilGate(() -> graph.start(Map.of(), labelled));
+    run.gate().complete("go");
+
+    assertThat(client.deleteThreads(threads -> threads.labels(labels))).isEqualTo(1);
+    pool.submit(() -> arrivals.take().complete("go"));
+    failure(ConflictException.class, run.run()::get);
+    assertThat(client.getThread(threadId)).isEmpty();
+  }
+
 }

@@ -33,4 +33,21 @@ public abstract class SaverContract<C> {
       super(graphs());
     }
   }
+
+
+  @Nested
+  class Approvals extends ExpectContract<C> {
+    Approvals() { super(graphs()); }
+  }
+
+  @Nested
+  class Stops extends StopContract<C> {
+    Stops() { super(graphs()); }
+  }
+
+  @Nested
+  class AsOnTheStockSaver extends StockContract<C> {
+    AsOnTheStockSaver() { super(graphs()); }
+  }
+
 }

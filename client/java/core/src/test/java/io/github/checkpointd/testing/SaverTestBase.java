@@ -1,5 +1,7 @@
 package io.github.checkpointd.testing;
 
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.catchThrowable;
 
@@ -18,6 +20,7 @@ abstract class SaverTestBase<C> {
 
   final Client client = Client.connect(Server.shared().address());
   final String threadId = Server.newThreadId();
+  final ExecutorService pool = Executors.newCachedThreadPool();
   final Graphs<C> graphs;
   final C config;
 
@@ -27,8 +30,7 @@ abstract class SaverTestBase<C> {
   }
 
   @AfterEach
-  void closeClient() {
-    client.close();
+  void close() { pool.shutdownNow(); client.close();
   }
 
   /** The runtimes wrap what a saver throws. */

@@ -1,5 +1,10 @@
 package io.github.checkpointd.langgraph4j;
 
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
+import org.bsc.langgraph4j.checkpoint.BaseCheckpointSaver;
+import org.bsc.langgraph4j.checkpoint.Checkpoint;
+import org.bsc.langgraph4j.checkpoint.MemorySaver;
 import dev.langchain4j.agent.tool.ToolExecutionRequest;
 import dev.langchain4j.data.message.AiMessage;
 import dev.langchain4j.data.message.ToolExecutionResultMessage;
@@ -32,6 +37,7 @@ public final class LangGraph4jGraphs extends Graphs<RunnableConfig> {
   @Override
   public Graphs<RunnableConfig> connect(Client client, Consumer<Options.Saver> options) {
     saver = new RemoteSaver(client, options);
+checkpointer = saver;
     return this;
   }
 
@@ -41,8 +47,15 @@ public final class LangGraph4jGraphs extends Graphs<RunnableConfig> {
   }
 
   @Override
-  public RemoteSaver saver() {
-    return saver;
+  public RemoteSaver saver() { return saver; }
+
+  @Override
+  public Object stockSaver() { return new MemorySaver(); }
+
+  @Override
+  public void put(RunnableConfig config, Map<String, Object> state, String node, String next) throws Exception {
+    var checkpoint = Checkpoint.builder().state(state).nodeId(node).nextNodeId(next).build();
+    ((BaseCheckpointSaver) checkpointer).put(config, checkpoint);
   }
 
   @SuppressWarnings("unchecked")
@@ -53,24 +66,31 @@ public final class LangGraph4jGraphs extends Graphs<RunnableConfig> {
         chain.stockSerializer
             ? new StateGraph<>(channels, AgentState::new)
             : new StateGraph<>(channels, saver.serializer(AgentState::new));
-    String previous = StateGraph.START;
+    List<String> previous = List.of(StateGraph.START);
     for (var node : chain.nodes.entrySet()) {
       String name = node.getKey();
-      if (node.getValue() instanceof Node) {
+      List<String> names = List.of(name);
+      if (node.getValue() instanceof Parallel parallel) {
+        names = parallel.names();
+        for (String each : names) {
+          AsyncNodeActionWithConfig<AgentState> action = (state, config) -> CompletableFuture.completedFuture(Map.of("log", List.of(each)));
+          graph.addNode(each, action);
+        }
+      } else if (node.getValue() instanceof Node) {
         AsyncNodeActionWithConfig<AgentState> action =
             (state, config) -> chain.run(name, state.data(), config);
         graph.addNode(name, action);
       } else {
         graph.addNode(name, build((Chain) node.getValue()));
       }
-      graph.addEdge(previous, name);
-      previous = name;
+      for (String from : previous) { for (String to : names) { graph.addEdge(from, to); } }
+      previous = names;
     }
     return graph
-        .addEdge(previous, StateGraph.END)
+        .addEdge(previous.get(0), StateGraph.END)
         .compile(
             CompileConfig.builder()
-                .checkpointSaver(saver)
+                .checkpointSaver((BaseCheckpointSaver) chain.checkpointer)
                 .interruptsBefore(chain.pauseBefore)
                 .interruptsAfter(chain.pauseBeforeEdgeOf)
                 .interruptBeforeEdge(!chain.pauseBeforeEdgeOf.isEmpty())
@@ -90,6 +110,13 @@ public final class LangGraph4jGraphs extends Graphs<RunnableConfig> {
       @Override
       public Map<String, Object> resume(RunnableConfig config) {
         return graph.invoke(GraphInput.resume(), config).orElseThrow().data();
+      }
+
+      @Override
+      public Streaming stream(Map<String, Object> input, RunnableConfig config, Executor executor, Consumer<String> reader) {
+        var outputs = graph.stream(input, config);
+        Runnable read = () -> outputs.forEach(output -> reader.accept(output.node()));
+        return new Streaming(CompletableFuture.runAsync(read, executor), () -> outputs.cancel(true));
       }
 
       @Override

@@ -1,5 +1,13 @@
 package io.github.checkpointd.alibaba;
 
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executor;
+import reactor.core.scheduler.Scheduler;
+import reactor.core.scheduler.Schedulers;
+import com.alibaba.cloud.ai.graph.checkpoint.BaseCheckpointSaver;
+import com.alibaba.cloud.ai.graph.checkpoint.Checkpoint;
+import com.alibaba.cloud.ai.graph.checkpoint.savers.MemorySaver;
 import com.alibaba.cloud.ai.graph.CompileConfig;
 import com.alibaba.cloud.ai.graph.CompiledGraph;
 import com.alibaba.cloud.ai.graph.KeyStrategy;
@@ -33,6 +41,7 @@ public final class AlibabaGraphs extends Graphs<RunnableConfig> {
   @Override
   public Graphs<RunnableConfig> connect(Client client, Consumer<Options.Saver> options) {
     saver = new RemoteSaver(client, options);
+checkpointer = saver;
     return this;
   }
 
@@ -42,8 +51,15 @@ public final class AlibabaGraphs extends Graphs<RunnableConfig> {
   }
 
   @Override
-  public RemoteSaver saver() {
-    return saver;
+  public RemoteSaver saver() { return saver; }
+
+  @Override
+  public Object stockSaver() { return new MemorySaver(); }
+
+  @Override
+  public void put(RunnableConfig config, Map<String, Object> state, String node, String next) throws Exception {
+    var checkpoint = Checkpoint.builder().state(state).nodeId(node).nextNodeId(next).build();
+    ((BaseCheckpointSaver) checkpointer).put(config, checkpoint);
   }
 
   private static Map<String, KeyStrategy> keys() {
@@ -55,28 +71,38 @@ public final class AlibabaGraphs extends Graphs<RunnableConfig> {
 
   // The constructor that is deprecated now is the only one that M4 has.
   @SuppressWarnings({"unchecked", "deprecation", "removal"})
-  private CompiledGraph build(Chain chain) throws Exception {
+  CompiledGraph build(Chain chain) throws Exception {
     StateGraph graph =
         chain.stockSerializer
             ? new StateGraph(AlibabaGraphs::keys)
             : new StateGraph(AlibabaGraphs::keys, saver.serializer());
-    String previous = StateGraph.START;
+    List<String> previous = List.of(StateGraph.START);
     for (var node : chain.nodes.entrySet()) {
       String name = node.getKey();
-      if (node.getValue() instanceof Node) {
+      List<String> names = List.of(name);
+      if (node.getValue() instanceof Parallel parallel) {
+        names = parallel.names();
+        for (String each : names) {
+          AsyncNodeActionWithConfig action = (state, config) -> CompletableFuture.completedFuture(Map.of("log", List.of(each)));
+          graph.addNode(each, action);
+        }
+      } else if (node.getValue() instanceof Node) {
         AsyncNodeActionWithConfig action = (state, config) -> chain.run(name, state.data(), config);
         graph.addNode(name, action);
       } else {
         graph.addNode(name, build((Chain) node.getValue()));
       }
-      graph.addEdge(previous, name);
-      previous = name;
+      for (String from : previous) { for (String to : names) { graph.addEdge(from, to); } }
+      previous = names;
     }
-    return graph
-        .addEdge(previous, StateGraph.END)
+    var savers = SaverConfig.builder();
+    if (chain.checkpointer != null) {
+      savers.register((BaseCheckpointSaver) chain.checkpointer);
+    }
+    return graph.addEdge(previous.get(0), StateGraph.END)
         .compile(
             CompileConfig.builder()
-                .saverConfig(SaverConfig.builder().register(saver).build())
+                .saverConfig(savers.build())
                 .interruptsBefore(chain.pauseBefore)
                 .interruptsAfter(chain.pauseBeforeEdgeOf)
                 .interruptBeforeEdge(!chain.pauseBeforeEdgeOf.isEmpty())
@@ -95,8 +121,17 @@ public final class AlibabaGraphs extends Graphs<RunnableConfig> {
 
       @Override
       public Map<String, Object> resume(RunnableConfig config) {
-        var feedback = InterruptionMetadata.builder().build();
-        return start(Map.of(), RunnableConfig.builder(config).addHumanFeedback(feedback).build());
+        return start(Map.of(), resuming(config));
+      }
+
+      @Override
+      public Streaming stream(Map<String, Object> input, RunnableConfig config, Executor executor, Consumer<String> reader) {
+        var end = new CompletableFuture<Void>();
+        Scheduler scheduler = executor instanceof ExecutorService pool ? Schedulers.fromExecutorService(pool) : Schedulers.fromExecutor(executor);
+        var outputs = input == null ? graph.stream(Map.of(), resuming(config)) : graph.stream(input, config);
+        var subscription = outputs.subscribeOn(scheduler).doOnCancel(() -> end.complete(null))
+            .subscribe(output -> reader.accept(output.node()), end::completeExceptionally, () -> end.complete(null));
+        return new Streaming(end, subscription::dispose);
       }
 
       @Override
@@ -115,6 +150,11 @@ public final class AlibabaGraphs extends Graphs<RunnableConfig> {
         return graph.updateState(config, values);
       }
     };
+  }
+
+  static RunnableConfig resuming(RunnableConfig config) {
+    var feedback = InterruptionMetadata.builder().build();
+    return RunnableConfig.builder(config).addHumanFeedback(feedback).build();
   }
 
   private static Snapshot<RunnableConfig> snapshot(StateSnapshot shown) {
