@@ -5,6 +5,7 @@ import sys
 
 from checkpointd._cli import main
 from checkpointd_server.engine import sweeper
+from checkpointd_server.engine.calls import put
 from checkpointd_server.engine.history import conditions, staging
 from checkpointd_server.engine.txn.runner import Runner
 from checkpointd_server.engine.values import write
@@ -69,6 +70,30 @@ def half_fork():
     staging.StagedThread.flush = lossy
 
 
+def _ignore_in_conditions(field):
+    check = conditions.check_condition
+
+    async def without(txn, condition):
+        condition.ClearField(field)
+        await check(txn, condition)
+
+    conditions.check_condition = without
+
+
+def lost_writes_unnoticed():
+    async def passes(txn, generation, new):
+        pass
+
+    _ignore_in_conditions("min_revision")
+    put._check_history = passes
+
+
+def claims_ignored():
+    _ignore_in_conditions("respect_claim")
+
+
+RUN_BUGS = {bug.__name__: bug for bug in (lost_writes_unnoticed, claims_ignored)}
+"""Only a saver's runs meet these, so tests/runs must catch them."""
 BUGS = {
     bug.__name__: bug
     for bug in (
@@ -85,5 +110,5 @@ if __name__ == "__main__":
     # Small commits, so that small forks and values are staged in several, as large ones are in production.
     staging.COMMIT_RECORDS, write.COMMIT_BYTES = 12, 64 << 10
     if (name := sys.argv.pop(1)) != "none":
-        BUGS[name]()
+        (BUGS | RUN_BUGS)[name]()
     main()

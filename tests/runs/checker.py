@@ -34,7 +34,9 @@ def check(history, rollbacks):
     forks = {call.request["target"]: call for call in history if call.kind == "fork" and call.outcome == "OK"}
 
     def may_be_lost(call):
-        return any(one.backed_up < call.ended < one.restored for one in rollbacks)
+        """An approval returns once it has released its claim, which can be long after its last save."""
+        last_save = call.started if call.kind == "approve" else call.ended
+        return _rolled_back_between(last_save, call.ended, rollbacks)
 
     def returned(thread):
         """The runs that returned on this thread, or on its source before the fork."""

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from checkpointd import Client
 from tests.robustness.deployment import REPLICAS, deploy, faults_of
+from tests.robustness.launcher import RUN_BUGS
 from tests.runs import checker
 from tests.runs.rollback import roll_back
 from tests.runs.users import MIX, User
@@ -36,13 +37,17 @@ class Report:
             for call in self.history
         )
 
+    @property
+    def payments(self):
+        return Counter(one["event"] for call in self.history for one in call.events)
+
     def __str__(self):
         lines = [f"{self.seconds:.0f} s, {self.faults.total()} faults: {dict(self.faults)}"]
         for kind in ("turn", "resume", "approve", "fork", "show"):
             lines.append(f"{kind}: {dict(Counter(call.outcome for call in self.history if call.kind == kind))}")
         returned = (call for call in self.history if (call.kind, call.outcome) == ("turn", "OK"))
         lines.append(f"turns that returned: {dict(Counter(call.process.partition('/')[0] for call in returned))}")
-        lines.append(f"paying node: {dict(Counter(one['event'] for call in self.history for one in call.events))}")
+        lines.append(f"paying node: {dict(self.payments)}")
         return "\n".join([*lines, f"returned and rolled back: {self.rolled_back}"])
 
 
@@ -55,13 +60,13 @@ def plan(store, runtimes, chance):
         yield from chance.sample(deck, len(deck))
 
 
-async def run(store, folder, *, seed, runtimes, turns, faults, only=None, mix=MIX, bug="none", server_bug="none"):
+async def run(store, folder, *, seed, runtimes, turns, faults, only=None, mix=MIX, bug="none"):
     """Goes on until so many turns have returned, with the faults spread among them. `only` is the one kind to use.
 
     The seed fixes the users' choices and the faults. Their timing is the machine's.
     """
     history, rollbacks, struck, chance = [], [], Counter(), random.Random(seed)
-    async with deploy(store, server_bug) as deployment, AsyncExitStack() as stack:
+    async with deploy(store, bug if bug in RUN_BUGS else "none") as deployment, AsyncExitStack() as stack:
         workers = [
             Worker(runtime, replica, deployment.addresses[replica], TIMEOUTS[replica], bug, folder)
             for runtime in runtimes
@@ -97,8 +102,11 @@ async def run(store, folder, *, seed, runtimes, turns, faults, only=None, mix=MI
         async def strike(kind):
             replica = chance.randrange(REPLICAS)
             lasts = TIMEOUTS[0] + 0.5 if chance.random() < 0.1 else chance.uniform(0.1, 0.5)
-            victims = [one for one in workers if one.replica == replica and kind in (one.runtime, *kinds - {*runtimes})]
-            await until(lambda: any(one.running for one in victims), 0.005)
+            victims = [
+                one for one in workers if one.replica == replica and (kind == one.runtime or kind not in runtimes)
+            ]
+            at_payment = kind in runtimes and chance.random() < 0.5
+            await until(lambda: any(call.events or not at_payment for one in victims for call in one.running), 0.005)
             if kind in runtimes:
                 await asyncio.sleep(chance.uniform(0, 0.02))
                 await victims[0].kill()
@@ -111,7 +119,6 @@ async def run(store, folder, *, seed, runtimes, turns, faults, only=None, mix=MI
             struck[f"kill {kind}" if kind in runtimes else kind] += 1
 
         planned = [only] * faults if only else list(itertools.islice(plan(store, runtimes, chance), faults))
-        kinds = set(planned)
         await until(lambda: all(map(returned, runtimes)))
         for number, kind in enumerate(planned, 1):
             await progress(turns * number // (faults + 1))

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import cache
 from typing import Annotated, TypedDict
+from unittest import mock
 
 import anyio
 from langchain_core.runnables import RunnableLambda
@@ -148,9 +149,18 @@ async def serve():
             tasks.create_task(reply(json.loads(line)))
 
 
-BUGS = {}
+def leave_older_runs_alone():
+    """A planted bug: a new run neither waits for the saves of a stopped one nor ends its writing."""
+
+    def nothing(*_):
+        yield from ()
+        return 0
+
+    mock.patch("checkpointd.langgraph._load._supersede", nothing).start()
+    mock.patch("checkpointd.langgraph._runs.Runs.await_run_saves", nothing).start()
+
 
 if __name__ == "__main__":
-    if sys.argv[1] in BUGS:
-        BUGS[sys.argv[1]]()
+    if sys.argv[1] == "older_runs_left_alone":
+        leave_older_runs_alone()
     asyncio.run(serve())
