@@ -4,6 +4,8 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 import static org.assertj.core.api.Assertions.assertThatIOException;
 
+import io.github.checkpointd.testing.Logs;
+import io.github.checkpointd.testing.Proxy;
 import io.github.checkpointd.testing.Server;
 import java.io.IOException;
 import java.time.Duration;
@@ -11,10 +13,14 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.TimeUnit;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
 
+@Timeout(120)
 class LeaseAndReceiptTest {
   record Refund(String order, long cents) {}
 
@@ -49,6 +55,28 @@ class LeaseAndReceiptTest {
     assertThatExceptionOfType(LeaseLostException.class)
         .isThrownBy(() -> lease.once("refund", 1, this::refund));
     assertThat(calls).isEmpty();
+  }
+
+  @Test
+  void aLeaseSurvivesARenewalThatHangsAndALostOneIsSignalled() throws Exception {
+    var lost = new CountDownLatch(1);
+    try (var logs = new Logs();
+        var proxy = new Proxy(Server.shared().address());
+        Client holder = Client.connect(proxy.address());
+        Lease lease =
+            holder.lease(id, hold -> hold.ttl(Duration.ofSeconds(6)).onLost(lost::countDown))) {
+      proxy.deaf = true;
+      while (logs.lines.stream().noneMatch(line -> line.contains("not renewed"))) {
+        Thread.sleep(10);
+      }
+      proxy.deaf = false;
+      assertThat(lost.await(4, TimeUnit.SECONDS)).isFalse();
+      holder.put(id, Map.of(), put -> put.lease(lease));
+
+      proxy.deaf = true;
+      assertThat(lost.await(60, TimeUnit.SECONDS)).isTrue();
+      proxy.deaf = false;
+    }
   }
 
   @Test

@@ -1,14 +1,16 @@
 package io.github.checkpointd.testing;
 
-import java.util.Map;
-import java.io.IOException;
-import java.io.BufferedReader;
-import java.io.InputStreamReader;
-import java.nio.charset.StandardCharsets;
 import io.github.checkpointd.Client;
 import io.github.checkpointd.ConflictException;
+import java.io.BufferedReader;
+import java.io.IOException;
+import java.io.InputStreamReader;
+import java.nio.charset.StandardCharsets;
+import java.util.Map;
+
 /**
- * A process that approves each page that it is sent as {@code THREAD CHECKPOINT MILLISECONDS}, where the last is the time that the payment takes.
+ * A process that approves each page that it is sent as {@code THREAD CHECKPOINT MILLISECONDS},
+ * where the last is the time that the payment takes.
  */
 final class Approver {
   private Approver() {}

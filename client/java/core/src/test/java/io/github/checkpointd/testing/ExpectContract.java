@@ -1,21 +1,23 @@
 package io.github.checkpointd.testing;
 
-import java.util.Map;
-import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.Future;
-import java.util.concurrent.TimeUnit;
-import java.util.concurrent.LinkedBlockingQueue;
-import java.util.concurrent.BlockingQueue;
-import java.util.concurrent.atomic.AtomicInteger;
-import java.io.IOException;
-import org.junit.jupiter.api.Test;
-import org.junit.jupiter.params.ParameterizedTest;
-import org.junit.jupiter.params.provider.ValueSource;
-import org.junit.jupiter.params.provider.CsvSource;
+import static org.assertj.core.api.Assertions.assertThat;
+
 import io.github.checkpointd.Client;
 import io.github.checkpointd.ConflictException;
 import io.github.checkpointd.LeaseHeldException;
-import static org.assertj.core.api.Assertions.assertThat;
+import java.io.IOException;
+import java.util.Map;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Future;
+import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicInteger;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
+
 /** Several callers approve one page. Each has a saver of its own, unless a test says otherwise. */
 public abstract class ExpectContract<C> extends SaverTestBase<C> {
   private final BlockingQueue<CompletableFuture<String>> payments = new LinkedBlockingQueue<>();
@@ -33,7 +35,13 @@ public abstract class ExpectContract<C> extends SaverTestBase<C> {
   }
 
   private Graphs.Graph<C> order(Graphs.Node<C> payment) {
-    return graphs.chain().then("quote").then("pay", payment).then("ship").pauseBefore("pay").compile();
+    return graphs
+        .chain()
+        .then("quote")
+        .then("pay", payment)
+        .then("ship")
+        .pauseBefore("pay")
+        .compile();
   }
 
   private Graphs.Graph<C> order() {
@@ -57,12 +65,15 @@ public abstract class ExpectContract<C> extends SaverTestBase<C> {
   }
 
   private Future<?> resume(Graphs.Graph<C> graph, C approval, boolean streams) {
-    return streams ? graph.stream(null, approval, pool, node -> {}).end() : pool.submit(() -> graph.resume(approval));
+    return streams
+        ? graph.stream(null, approval, pool, node -> {}).end()
+        : pool.submit(() -> graph.resume(approval));
   }
 
   @ParameterizedTest
   @CsvSource({"false,false", "true,false", "true,true"})
-  void whoComesWhileTheFirstIsPayingRunsNoNode(boolean streams, boolean sameSaver) throws Exception {
+  void whoComesWhileTheFirstIsPayingRunsNoNode(boolean streams, boolean sameSaver)
+      throws Exception {
     var graph = order(pay);
     Future<?> first = resume(graph, approval(graph), streams);
     var payment = payments.take();
@@ -138,7 +149,11 @@ public abstract class ExpectContract<C> extends SaverTestBase<C> {
 
   @Test
   void aStreamThatFailedGivesUpItsClaimOnceItIsGarbage() throws Exception {
-    var graph = order((state, own) -> { throw new IOException("The bank is down."); });
+    var graph =
+        order(
+            (state, own) -> {
+              throw new IOException("The bank is down.");
+            });
     C approval = approval(graph);
     failure(IOException.class, () -> resume(graph, approval, true).get());
     System.gc();

@@ -1,11 +1,9 @@
 package io.github.checkpointd.testing;
 
-import java.util.concurrent.ExecutionException;
-import java.lang.reflect.InvocationHandler;
-import java.util.concurrent.FutureTask;
 import io.github.checkpointd.Client;
 import io.github.checkpointd.GraphSaver;
 import io.github.checkpointd.Options;
+import java.lang.reflect.InvocationHandler;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -15,7 +13,9 @@ import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Executor;
+import java.util.concurrent.FutureTask;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
 
@@ -50,9 +50,11 @@ public abstract class Graphs<C> {
     C update(C config, Map<String, Object> values) throws Exception;
 
     /**
-     * Streams a run to a reader on the executor, who is told the name of each node. Without an input it resumes.
+     * Streams a run to a reader on the executor, who is told the name of each node. Without an
+     * input it resumes.
      */
-    Streaming stream(Map<String, Object> input, C config, Executor executor, Consumer<String> reader);
+    Streaming stream(
+        Map<String, Object> input, C config, Executor executor, Consumer<String> reader);
   }
 
   /** The stream's end, and the runtime's own way to cancel it. */
@@ -204,11 +206,14 @@ public abstract class Graphs<C> {
             throw e.getCause().getCause();
           }
         };
-    checkpointer = java.lang.reflect.Proxy.newProxyInstance(type.getClassLoader(), new Class<?>[] {type}, handler);
+    checkpointer =
+        java.lang.reflect.Proxy.newProxyInstance(
+            type.getClassLoader(), new Class<?>[] {type}, handler);
   }
 
   /** Calls the checkpointer as an application would, with no graph. */
-  public abstract void put(C config, Map<String, Object> state, String node, String next) throws Exception;
+  public abstract void put(C config, Map<String, Object> state, String node, String next)
+      throws Exception;
 
   public abstract boolean stockSerializerTakesMessages();
 

@@ -105,6 +105,30 @@ public abstract class HistoryContract<C> extends SaverTestBase<C> {
   }
 
   @Test
+  void aForkTakesItsOptionsAndGoesOnFromItsCheckpoint() {
+    var graph = graphs.approval().compile();
+    graph.start(TICKET, config);
+    graphs.takeRan();
+    String target = Server.newThreadId();
+
+    C fork = graphs.saver().fork(config, target, it -> it.minimal().labels(Map.of("user", "u7")));
+
+    assertThat(graph.history(fork)).hasSize(1);
+    assertThat(client.getThread(target).orElseThrow().labels()).containsEntry("user", "u7");
+    graph.resume(graph.state(fork).config());
+    assertThat(graphs.takeRan()).containsExactly("review", "write");
+  }
+
+  @Test
+  void clearOnFinishKeepsAPausedThreadAndDeletesAFinishedOne() {
+    var graph = graphs.connect(client, saver -> saver.clearOnFinish(true)).approval().compile();
+    graph.start(TICKET, config);
+    assertThat(client.getThread(threadId)).isPresent();
+    assertThat(log(graph.resume(config))).containsExactly("prepare", "review", "write");
+    assertThat(client.getThread(threadId)).isEmpty();
+  }
+
+  @Test
   void aPageIsStaleOnceItsSubgraphHasMovedToTheNextPause() {
     var graph =
         nested(graphs.chain().then("a", "b", "c").pauseBefore("b").pauseBefore("c")).compile();

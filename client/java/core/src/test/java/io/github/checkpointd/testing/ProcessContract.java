@@ -1,20 +1,22 @@
 package io.github.checkpointd.testing;
 
-import java.util.List;
-import java.util.Map;
-import java.util.ArrayList;
-import java.util.Random;
-import java.util.Collections;
-import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.Future;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.github.checkpointd.ConflictException;
+import java.io.IOException;
 import java.time.Duration;
 import java.time.Instant;
-import java.io.IOException;
-import org.junit.jupiter.api.Test;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import java.util.Map;
+import java.util.Random;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Future;
 import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
-import io.github.checkpointd.ConflictException;
-import static org.assertj.core.api.Assertions.assertThat;
+
 /** Callers in processes of their own approve one page. */
 public abstract class ProcessContract<C> extends SaverTestBase<C> {
   private static final int PROCESSES = Integer.getInteger("expect.processes", 2);
@@ -33,7 +35,8 @@ public abstract class ProcessContract<C> extends SaverTestBase<C> {
 
   private void launch(int count) throws IOException {
     while (approvers.size() < count) {
-      approvers.add(Child.jvm(Approver.class, graphs.getClass().getName(), Server.shared().address()));
+      approvers.add(
+          Child.jvm(Approver.class, graphs.getClass().getName(), Server.shared().address()));
     }
     for (Child approver : approvers) {
       approver.await("(ready)");
@@ -81,7 +84,13 @@ public abstract class ProcessContract<C> extends SaverTestBase<C> {
     C slowPage = graphs.saver().expect(graphs.config(slowThread, pause(slowThread), Map.of()));
     var entered = new CompletableFuture<Void>();
     var paid = new CompletableFuture<Map<String, Object>>();
-    var slow = Approver.order(graphs, (state, own) -> { entered.complete(null); return paid.get(); });
+    var slow =
+        Approver.order(
+            graphs,
+            (state, own) -> {
+              entered.complete(null);
+              return paid.get();
+            });
     Future<?> slowRun = pool.submit(() -> slow.resume(slowPage));
     entered.get();
 
@@ -102,7 +111,8 @@ public abstract class ProcessContract<C> extends SaverTestBase<C> {
         refusals++;
       }
     }
-    System.out.printf("Approved %d ms after the kill%n", Duration.between(killedAt, Instant.now()).toMillis());
+    System.out.printf(
+        "Approved %d ms after the kill%n", Duration.between(killedAt, Instant.now()).toMillis());
     assertThat(refusals).isPositive();
 
     failure(ConflictException.class, () -> order().resume(slowPage));

@@ -1,13 +1,11 @@
 package io.github.checkpointd.testing;
 
-import java.util.function.Consumer;
-import java.util.stream.IntStream;
-import io.github.checkpointd.CheckpointdException;
-import io.github.checkpointd.GraphSaver;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.github.checkpointd.Checkpoint;
+import io.github.checkpointd.CheckpointdException;
 import io.github.checkpointd.ConflictException;
+import io.github.checkpointd.GraphSaver;
 import io.github.checkpointd.LeaseHeldException;
 import io.github.checkpointd.LeaseLostException;
 import io.github.checkpointd.OnConflict;
@@ -21,7 +19,8 @@ import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.TimeUnit;
-import org.junit.jupiter.api.AfterEach;
+import java.util.function.Consumer;
+import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -29,7 +28,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 /** Runs that overlap. They share one saver, which is the hard case for telling them apart. */
 public abstract class RaceContract<C> extends SaverTestBase<C> {
-  
+
   private final BlockingQueue<CompletableFuture<String>> arrivals = new LinkedBlockingQueue<>();
 
   /** Waits until the test gives it a value for {@code data}. */
@@ -50,8 +49,6 @@ public abstract class RaceContract<C> extends SaverTestBase<C> {
   protected RaceContract(Graphs<C> graphs) {
     super(graphs);
   }
-
-  
 
   private Waiting untilGate(Callable<?> run) throws InterruptedException {
     return new Waiting(pool.submit(run), arrivals.take());
@@ -189,7 +186,6 @@ public abstract class RaceContract<C> extends SaverTestBase<C> {
     assertThat(graphs.takeRan()).isEmpty();
   }
 
-
   @Test
   void aChildOnAnotherJavaThreadWithItsParentsThreadIdIsNamedAsTheCause() {
     var child = graphs.chain().then("child").compile();
@@ -261,5 +257,4 @@ public abstract class RaceContract<C> extends SaverTestBase<C> {
     failure(ConflictException.class, run.run()::get);
     assertThat(client.getThread(threadId)).isEmpty();
   }
-
 }

@@ -34,20 +34,24 @@ public abstract class SaverContract<C> {
     }
   }
 
-
   @Nested
   class Approvals extends ExpectContract<C> {
-    Approvals() { super(graphs()); }
+    Approvals() {
+      super(graphs());
+    }
   }
 
   @Nested
   class Stops extends StopContract<C> {
-    Stops() { super(graphs()); }
+    Stops() {
+      super(graphs());
+    }
   }
 
   @Nested
   class AsOnTheStockSaver extends StockContract<C> {
-    AsOnTheStockSaver() { super(graphs()); }
+    AsOnTheStockSaver() {
+      super(graphs());
+    }
   }
-
 }

@@ -1,7 +1,5 @@
 package io.github.checkpointd.testing;
 
-import java.util.concurrent.ExecutorService;
-import java.util.concurrent.Executors;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.catchThrowable;
 
@@ -9,6 +7,8 @@ import com.google.common.base.Throwables;
 import io.github.checkpointd.Client;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
 import org.assertj.core.api.ThrowableAssert.ThrowingCallable;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Timeout;
@@ -30,7 +30,9 @@ abstract class SaverTestBase<C> {
   }
 
   @AfterEach
-  void close() { pool.shutdownNow(); client.close();
+  void close() {
+    pool.shutdownNow();
+    client.close();
   }
 
   /** The runtimes wrap what a saver throws. */

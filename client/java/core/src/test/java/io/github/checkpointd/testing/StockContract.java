@@ -1,18 +1,20 @@
 package io.github.checkpointd.testing;
 
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
-import java.util.HashMap;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Consumer;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
-import org.junit.jupiter.params.provider.ValueSource;
 import org.junit.jupiter.params.provider.CsvSource;
-import static org.assertj.core.api.Assertions.assertThat;
+import org.junit.jupiter.params.provider.ValueSource;
+
 /** Each program runs on the runtime's own saver and on ours, and must see the same on both. */
 public abstract class StockContract<C> extends SaverTestBase<C> {
   private final List<Object> seen = new CopyOnWriteArrayList<>();
@@ -62,7 +64,12 @@ public abstract class StockContract<C> extends SaverTestBase<C> {
   @ParameterizedTest
   @CsvSource({"false,false", "false,true", "true,false", "true,true"})
   void turnsPausesAndEdits(boolean async, boolean stockSerializer) throws Exception {
-    compare(() -> converse((async ? graphs.chain().on(pool) : graphs.chain()).withStockSerializer(stockSerializer).then("a", "b")));
+    compare(
+        () ->
+            converse(
+                (async ? graphs.chain().on(pool) : graphs.chain())
+                    .withStockSerializer(stockSerializer)
+                    .then("a", "b")));
   }
 
   @Test
@@ -77,7 +84,8 @@ public abstract class StockContract<C> extends SaverTestBase<C> {
         () -> {
           var inner = graphs.chain().then("x").subgraph("deep", graphs.chain().then("y"));
           if (!which.equals("the same")) {
-            inner = graphs.chain().then("x").savedBy(which.equals("none") ? null : graphs.stockSaver());
+            inner =
+                graphs.chain().then("x").savedBy(which.equals("none") ? null : graphs.stockSaver());
           }
           converse(graphs.chain().then("a").subgraph("inner", inner));
         });
@@ -104,7 +112,8 @@ public abstract class StockContract<C> extends SaverTestBase<C> {
           var child = graphs.chain().then("child").compile();
           Graphs.Node<C> delegate =
               (state, own) -> {
-                C given = graphs.config(which.equals("its own id") ? threadId + "-child" : threadId);
+                C given =
+                    graphs.config(which.equals("its own id") ? threadId + "-child" : threadId);
                 see(child.start(Map.of(), which.equals("the node's config") ? own : given));
                 return Map.of();
               };
@@ -180,7 +189,12 @@ public abstract class StockContract<C> extends SaverTestBase<C> {
     compare(
         () -> {
           var attempts = new AtomicInteger();
-          var graph = graphs.chain().then("a").then("b", (state, own) -> Map.of("data", 1 / attempts.getAndIncrement())).compile();
+          var graph =
+              graphs
+                  .chain()
+                  .then("a")
+                  .then("b", (state, own) -> Map.of("data", 1 / attempts.getAndIncrement()))
+                  .compile();
           failure(ArithmeticException.class, () -> graph.start(Map.of(), config));
           seeState(graph);
           see(resumes ? graph.resume(config) : graph.start(Map.of(), config));

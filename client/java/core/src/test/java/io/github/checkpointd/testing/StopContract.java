@@ -1,9 +1,12 @@
 package io.github.checkpointd.testing;
 
-import java.util.List;
-import java.util.Map;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.github.checkpointd.ConflictException;
 import java.util.ArrayList;
 import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
 import java.util.Random;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
@@ -13,8 +16,7 @@ import java.util.function.Supplier;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
-import io.github.checkpointd.ConflictException;
-import static org.assertj.core.api.Assertions.assertThat;
+
 /** A user stops an answer and at once sends another message. */
 public abstract class StopContract<C> extends SaverTestBase<C> {
   private static final int ROUNDS = Integer.getInteger("stop.rounds", 40);
@@ -59,7 +61,8 @@ public abstract class StopContract<C> extends SaverTestBase<C> {
       LockSupport.parkNanos((long) (random.nextDouble() * turnNanos[kind]));
       stop.run();
       long start = System.nanoTime();
-      var result = (List<?>) chat.start(Map.of("ticket", second), graphs.config(thread)).get("data");
+      var result =
+          (List<?>) chat.start(Map.of("ticket", second), graphs.config(thread)).get("data");
       turnNanos[kind] = System.nanoTime() - start;
 
       assertThat(result).last().isEqualTo(second);
@@ -94,7 +97,8 @@ public abstract class StopContract<C> extends SaverTestBase<C> {
   void aRunThatWasLeftInANodeNeverWritesOverWhatCameNext(String next) throws Exception {
     var entered = new CompletableFuture<Void>();
     var late = new CompletableFuture<String>();
-    Graphs.Node<C> slowAtFirst = (state, own) -> Map.of("data", entered.complete(null) ? late.get() : "new");
+    Graphs.Node<C> slowAtFirst =
+        (state, own) -> Map.of("data", entered.complete(null) ? late.get() : "new");
     var graph = graphs.chain().then("a", slowAtFirst).compile();
     var left = graph.stream(Map.of(), graphs.config(threadId), pool, node -> {});
     entered.get();

@@ -1,10 +1,5 @@
 package io.github.checkpointd.langgraph4j;
 
-import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.Executor;
-import org.bsc.langgraph4j.checkpoint.BaseCheckpointSaver;
-import org.bsc.langgraph4j.checkpoint.Checkpoint;
-import org.bsc.langgraph4j.checkpoint.MemorySaver;
 import dev.langchain4j.agent.tool.ToolExecutionRequest;
 import dev.langchain4j.data.message.AiMessage;
 import dev.langchain4j.data.message.ToolExecutionResultMessage;
@@ -17,6 +12,8 @@ import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
 import java.util.function.Consumer;
 import org.bsc.langgraph4j.CompileConfig;
 import org.bsc.langgraph4j.CompiledGraph;
@@ -24,6 +21,9 @@ import org.bsc.langgraph4j.GraphInput;
 import org.bsc.langgraph4j.RunnableConfig;
 import org.bsc.langgraph4j.StateGraph;
 import org.bsc.langgraph4j.action.AsyncNodeActionWithConfig;
+import org.bsc.langgraph4j.checkpoint.BaseCheckpointSaver;
+import org.bsc.langgraph4j.checkpoint.Checkpoint;
+import org.bsc.langgraph4j.checkpoint.MemorySaver;
 import org.bsc.langgraph4j.state.AgentState;
 import org.bsc.langgraph4j.state.Channel;
 import org.bsc.langgraph4j.state.Channels;
@@ -37,7 +37,7 @@ public final class LangGraph4jGraphs extends Graphs<RunnableConfig> {
   @Override
   public Graphs<RunnableConfig> connect(Client client, Consumer<Options.Saver> options) {
     saver = new RemoteSaver(client, options);
-checkpointer = saver;
+    checkpointer = saver;
     return this;
   }
 
@@ -47,13 +47,18 @@ checkpointer = saver;
   }
 
   @Override
-  public RemoteSaver saver() { return saver; }
+  public RemoteSaver saver() {
+    return saver;
+  }
 
   @Override
-  public Object stockSaver() { return new MemorySaver(); }
+  public Object stockSaver() {
+    return new MemorySaver();
+  }
 
   @Override
-  public void put(RunnableConfig config, Map<String, Object> state, String node, String next) throws Exception {
+  public void put(RunnableConfig config, Map<String, Object> state, String node, String next)
+      throws Exception {
     var checkpoint = Checkpoint.builder().state(state).nodeId(node).nextNodeId(next).build();
     ((BaseCheckpointSaver) checkpointer).put(config, checkpoint);
   }
@@ -73,7 +78,8 @@ checkpointer = saver;
       if (node.getValue() instanceof Parallel parallel) {
         names = parallel.names();
         for (String each : names) {
-          AsyncNodeActionWithConfig<AgentState> action = (state, config) -> CompletableFuture.completedFuture(Map.of("log", List.of(each)));
+          AsyncNodeActionWithConfig<AgentState> action =
+              (state, config) -> CompletableFuture.completedFuture(Map.of("log", List.of(each)));
           graph.addNode(each, action);
         }
       } else if (node.getValue() instanceof Node) {
@@ -83,7 +89,11 @@ checkpointer = saver;
       } else {
         graph.addNode(name, build((Chain) node.getValue()));
       }
-      for (String from : previous) { for (String to : names) { graph.addEdge(from, to); } }
+      for (String from : previous) {
+        for (String to : names) {
+          graph.addEdge(from, to);
+        }
+      }
       previous = names;
     }
     return graph
@@ -113,10 +123,15 @@ checkpointer = saver;
       }
 
       @Override
-      public Streaming stream(Map<String, Object> input, RunnableConfig config, Executor executor, Consumer<String> reader) {
+      public Streaming stream(
+          Map<String, Object> input,
+          RunnableConfig config,
+          Executor executor,
+          Consumer<String> reader) {
         var outputs = graph.stream(input, config);
         Runnable read = () -> outputs.forEach(output -> reader.accept(output.node()));
-        return new Streaming(CompletableFuture.runAsync(read, executor), () -> outputs.cancel(true));
+        return new Streaming(
+            CompletableFuture.runAsync(read, executor), () -> outputs.cancel(true));
       }
 
       @Override

@@ -1,6 +1,10 @@
 package io.github.checkpointd.langgraph4j;
 
-import org.bsc.langgraph4j.RunnableConfig;
 import io.github.checkpointd.testing.ProcessContract;
+import org.bsc.langgraph4j.RunnableConfig;
 
-class ProcessTest extends ProcessContract<RunnableConfig> { ProcessTest() { super(new LangGraph4jGraphs()); } }
+class ProcessTest extends ProcessContract<RunnableConfig> {
+  ProcessTest() {
+    super(new LangGraph4jGraphs());
+  }
+}

@@ -1,13 +1,5 @@
 package io.github.checkpointd.alibaba;
 
-import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.ExecutorService;
-import java.util.concurrent.Executor;
-import reactor.core.scheduler.Scheduler;
-import reactor.core.scheduler.Schedulers;
-import com.alibaba.cloud.ai.graph.checkpoint.BaseCheckpointSaver;
-import com.alibaba.cloud.ai.graph.checkpoint.Checkpoint;
-import com.alibaba.cloud.ai.graph.checkpoint.savers.MemorySaver;
 import com.alibaba.cloud.ai.graph.CompileConfig;
 import com.alibaba.cloud.ai.graph.CompiledGraph;
 import com.alibaba.cloud.ai.graph.KeyStrategy;
@@ -15,7 +7,10 @@ import com.alibaba.cloud.ai.graph.RunnableConfig;
 import com.alibaba.cloud.ai.graph.StateGraph;
 import com.alibaba.cloud.ai.graph.action.AsyncNodeActionWithConfig;
 import com.alibaba.cloud.ai.graph.action.InterruptionMetadata;
+import com.alibaba.cloud.ai.graph.checkpoint.BaseCheckpointSaver;
+import com.alibaba.cloud.ai.graph.checkpoint.Checkpoint;
 import com.alibaba.cloud.ai.graph.checkpoint.config.SaverConfig;
+import com.alibaba.cloud.ai.graph.checkpoint.savers.MemorySaver;
 import com.alibaba.cloud.ai.graph.state.StateSnapshot;
 import com.alibaba.cloud.ai.graph.state.strategy.AppendStrategy;
 import com.alibaba.cloud.ai.graph.state.strategy.ReplaceStrategy;
@@ -26,11 +21,16 @@ import io.github.checkpointd.testing.Graphs;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
+import java.util.concurrent.ExecutorService;
 import java.util.function.Consumer;
 import org.springframework.ai.chat.messages.AssistantMessage;
 import org.springframework.ai.chat.messages.Message;
 import org.springframework.ai.chat.messages.ToolResponseMessage;
 import org.springframework.ai.chat.messages.UserMessage;
+import reactor.core.scheduler.Scheduler;
+import reactor.core.scheduler.Schedulers;
 
 /** Uses only what 1.1.0.0-M4 has too. */
 public final class AlibabaGraphs extends Graphs<RunnableConfig> {
@@ -41,7 +41,7 @@ public final class AlibabaGraphs extends Graphs<RunnableConfig> {
   @Override
   public Graphs<RunnableConfig> connect(Client client, Consumer<Options.Saver> options) {
     saver = new RemoteSaver(client, options);
-checkpointer = saver;
+    checkpointer = saver;
     return this;
   }
 
@@ -51,13 +51,18 @@ checkpointer = saver;
   }
 
   @Override
-  public RemoteSaver saver() { return saver; }
+  public RemoteSaver saver() {
+    return saver;
+  }
 
   @Override
-  public Object stockSaver() { return new MemorySaver(); }
+  public Object stockSaver() {
+    return new MemorySaver();
+  }
 
   @Override
-  public void put(RunnableConfig config, Map<String, Object> state, String node, String next) throws Exception {
+  public void put(RunnableConfig config, Map<String, Object> state, String node, String next)
+      throws Exception {
     var checkpoint = Checkpoint.builder().state(state).nodeId(node).nextNodeId(next).build();
     ((BaseCheckpointSaver) checkpointer).put(config, checkpoint);
   }
@@ -83,7 +88,8 @@ checkpointer = saver;
       if (node.getValue() instanceof Parallel parallel) {
         names = parallel.names();
         for (String each : names) {
-          AsyncNodeActionWithConfig action = (state, config) -> CompletableFuture.completedFuture(Map.of("log", List.of(each)));
+          AsyncNodeActionWithConfig action =
+              (state, config) -> CompletableFuture.completedFuture(Map.of("log", List.of(each)));
           graph.addNode(each, action);
         }
       } else if (node.getValue() instanceof Node) {
@@ -92,14 +98,19 @@ checkpointer = saver;
       } else {
         graph.addNode(name, build((Chain) node.getValue()));
       }
-      for (String from : previous) { for (String to : names) { graph.addEdge(from, to); } }
+      for (String from : previous) {
+        for (String to : names) {
+          graph.addEdge(from, to);
+        }
+      }
       previous = names;
     }
     var savers = SaverConfig.builder();
     if (chain.checkpointer != null) {
       savers.register((BaseCheckpointSaver) chain.checkpointer);
     }
-    return graph.addEdge(previous.get(0), StateGraph.END)
+    return graph
+        .addEdge(previous.get(0), StateGraph.END)
         .compile(
             CompileConfig.builder()
                 .saverConfig(savers.build())
@@ -125,12 +136,26 @@ checkpointer = saver;
       }
 
       @Override
-      public Streaming stream(Map<String, Object> input, RunnableConfig config, Executor executor, Consumer<String> reader) {
+      public Streaming stream(
+          Map<String, Object> input,
+          RunnableConfig config,
+          Executor executor,
+          Consumer<String> reader) {
         var end = new CompletableFuture<Void>();
-        Scheduler scheduler = executor instanceof ExecutorService pool ? Schedulers.fromExecutorService(pool) : Schedulers.fromExecutor(executor);
-        var outputs = input == null ? graph.stream(Map.of(), resuming(config)) : graph.stream(input, config);
-        var subscription = outputs.subscribeOn(scheduler).doOnCancel(() -> end.complete(null))
-            .subscribe(output -> reader.accept(output.node()), end::completeExceptionally, () -> end.complete(null));
+        Scheduler scheduler =
+            executor instanceof ExecutorService pool
+                ? Schedulers.fromExecutorService(pool)
+                : Schedulers.fromExecutor(executor);
+        var outputs =
+            input == null ? graph.stream(Map.of(), resuming(config)) : graph.stream(input, config);
+        var subscription =
+            outputs
+                .subscribeOn(scheduler)
+                .doOnCancel(() -> end.complete(null))
+                .subscribe(
+                    output -> reader.accept(output.node()),
+                    end::completeExceptionally,
+                    () -> end.complete(null));
         return new Streaming(end, subscription::dispose);
       }
 

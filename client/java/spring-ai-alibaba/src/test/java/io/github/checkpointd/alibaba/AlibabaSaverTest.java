@@ -1,16 +1,29 @@
 package io.github.checkpointd.alibaba;
 
+import static com.alibaba.cloud.ai.graph.action.AsyncNodeAction.node_async;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import com.alibaba.cloud.ai.graph.CompileConfig;
+import com.alibaba.cloud.ai.graph.KeyStrategyFactory;
 import com.alibaba.cloud.ai.graph.RunnableConfig;
+import com.alibaba.cloud.ai.graph.StateGraph;
+import com.alibaba.cloud.ai.graph.checkpoint.config.SaverConfig;
+import com.alibaba.cloud.ai.graph.state.strategy.ReplaceStrategy;
 import io.github.checkpointd.Client;
 import io.github.checkpointd.testing.Graphs;
 import io.github.checkpointd.testing.SaverContract;
 import io.github.checkpointd.testing.Server;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Supplier;
 import org.junit.jupiter.api.Test;
 import org.springframework.ai.chat.messages.AssistantMessage;
+import org.springframework.ai.chat.metadata.ChatResponseMetadata;
+import org.springframework.ai.chat.metadata.DefaultUsage;
+import org.springframework.ai.chat.model.ChatResponse;
+import org.springframework.ai.chat.model.Generation;
+import reactor.core.publisher.Flux;
 
 class AlibabaSaverTest extends SaverContract<RunnableConfig> {
   /** As model providers have them: no public constructor, and a field of its own. */
@@ -46,6 +59,65 @@ class AlibabaSaverTest extends SaverContract<RunnableConfig> {
       assertThat(read).usingRecursiveComparison().withStrictTypeChecking().isEqualTo(message);
       assertThat(saver.clear(config)).isTrue();
       assertThat(saver.get(config)).isEmpty();
+    }
+  }
+
+  /**
+   * Runs two parallel nodes that give these values, and returns the state that the run ends with.
+   */
+  @SuppressWarnings("deprecation")
+  private static Map<String, Object> runSideBySide(
+      RemoteSaver saver, boolean ownSerializer, RunnableConfig config, Supplier<Object> value)
+      throws Exception {
+    KeyStrategyFactory keys =
+        () -> Map.of("left", new ReplaceStrategy(), "right", new ReplaceStrategy());
+    var graph = ownSerializer ? new StateGraph(keys, saver.serializer()) : new StateGraph(keys);
+    graph.addNode("join", node_async(state -> Map.of())).addEdge("join", StateGraph.END);
+    for (String side : List.of("left", "right")) {
+      graph.addNode(side, node_async(state -> Map.of(side, value.get())));
+      graph.addEdge(StateGraph.START, side).addEdge(side, "join");
+    }
+    var savers = SaverConfig.builder().register(saver).build();
+    return graph
+        .compile(CompileConfig.builder().saverConfig(savers).build())
+        .invoke(Map.of(), config)
+        .orElseThrow()
+        .data();
+  }
+
+  private static ChatResponse response(String text) {
+    var metadata = ChatResponseMetadata.builder().model("m").usage(new DefaultUsage(3, 4)).build();
+    return new ChatResponse(List.of(new Generation(new AssistantMessage(text))), metadata);
+  }
+
+  @Test
+  void parallelNodesCanStreamAsWithoutOurSerializer() throws Exception {
+    Supplier<Object> stream = () -> Flux.just(response("Hel"), response("lo"));
+    List<String> results = new ArrayList<>();
+    try (var saver = new RemoteSaver(Server.shared().address())) {
+      for (boolean ownSerializer : List.of(false, true)) {
+        var config = RunnableConfig.builder().threadId(Server.newThreadId()).build();
+        results.add(
+            runSideBySide(saver, ownSerializer, config, stream).keySet().stream()
+                .sorted()
+                .toList()
+                .toString());
+        assertThat(saver.get(config).orElseThrow().getState()).containsKeys("left", "right");
+      }
+    }
+    assertThat(results.get(1)).isEqualTo(results.get(0));
+  }
+
+  @Test
+  void aChatResponseInTheStateComesBackWhole() throws Exception {
+    var config = RunnableConfig.builder().threadId(Server.newThreadId()).build();
+    try (var saver = new RemoteSaver(Server.shared().address());
+        var reader = new RemoteSaver(Server.shared().address())) {
+      runSideBySide(saver, true, config, () -> response("Hello"));
+      var read = (ChatResponse) reader.get(config).orElseThrow().getState().get("left");
+      assertThat(read.getResult().getOutput().getText()).isEqualTo("Hello");
+      assertThat(read.getMetadata().getUsage().getTotalTokens()).isEqualTo(7);
+      assertThat(read.getMetadata().getPromptMetadata()).isEmpty();
     }
   }
 

@@ -3,4 +3,8 @@ package io.github.checkpointd.alibaba;
 import com.alibaba.cloud.ai.graph.RunnableConfig;
 import io.github.checkpointd.testing.ProcessContract;
 
-class ProcessTest extends ProcessContract<RunnableConfig> { ProcessTest() { super(new AlibabaGraphs()); } }
+class ProcessTest extends ProcessContract<RunnableConfig> {
+  ProcessTest() {
+    super(new AlibabaGraphs());
+  }
+}
