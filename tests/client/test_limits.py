@@ -40,7 +40,7 @@ def chunk(size):
 LIMITS = [
     ("thread id", 1024, lambda client, n: client.put("é" * (n // 2) + "x" * (n % 2), {})),
     ("checkpoint id", 1024, lambda client, n: client.get("t1", "x" * n)),
-    ("key", 1024, lambda client, n: client.put("t2", {"x" * n: 1})),
+    ("key", 1 << 20, lambda client, n: client.put("t2", {"x" * n: 1})),
     ("node name", 1024, lambda client, n: client.put("t3", {}, next=["x" * n])),
     ("label name", 1024, lambda client, n: client.put("t4", {}, labels={"x" * n: ""})),
     ("label value", 1024, lambda client, n: client.put("t5", {}, labels={"x": "x" * n})),

@@ -156,9 +156,17 @@ public abstract class ExpectContract<C> extends SaverTestBase<C> {
             });
     C approval = approval(graph);
     failure(IOException.class, () -> resume(graph, approval, true).get());
-    System.gc();
     var second = orderElsewhere();
-    assertThat(second.resume(page(second))).containsEntry("data", "paid");
+    // The thread that reported the failure can hold the run for a moment longer.
+    for (int collections = 1; ; collections++) {
+      System.gc();
+      try {
+        assertThat(second.resume(page(second))).containsEntry("data", "paid");
+        return;
+      } catch (ConflictException stillClaimed) {
+        assertThat(collections).isLessThan(20);
+      }
+    }
   }
 
   @Test

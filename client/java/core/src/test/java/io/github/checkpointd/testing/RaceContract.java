@@ -235,8 +235,8 @@ public abstract class RaceContract<C> extends SaverTestBase<C> {
   }
 
   @Test
-  void aRunWhoseSaveFailedStoresNothingMore() throws Exception {
-    var inner = graphs.chain().then("a", (state, own) -> Map.of("data", "\ud800"));
+  void aSaveThatFailsInASubgraphEndsTheWholeRun() throws Exception {
+    var inner = graphs.chain().then("a", (state, own) -> Map.of("not Unicode: \ud800", 1));
     var graph = graphs.chain().subgraph("inner", inner).then("after").compile();
     failure(CheckpointdException.class, () -> graph.start(Map.of(), config));
     assertThat(client.list(threadId, list -> list.allNamespaces()).map(Checkpoint::nodes))

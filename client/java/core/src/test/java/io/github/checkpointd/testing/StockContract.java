@@ -114,7 +114,12 @@ public abstract class StockContract<C> extends SaverTestBase<C> {
               (state, own) -> {
                 C given =
                     graphs.config(which.equals("its own id") ? threadId + "-child" : threadId);
-                see(child.start(Map.of(), which.equals("the node's config") ? own : given));
+                try {
+                  see(child.start(Map.of(), which.equals("the node's config") ? own : given));
+                } catch (RuntimeException refusal) {
+                  // Spring AI Alibaba takes the config of a resumed run for a resume of the child.
+                  seen.add(refusal.getMessage());
+                }
                 return Map.of();
               };
           converse(graphs.chain().then("a").then("delegate", delegate).then("b"));

@@ -2,6 +2,7 @@ package io.github.checkpointd.alibaba;
 
 import static com.alibaba.cloud.ai.graph.action.AsyncNodeAction.node_async;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 
 import com.alibaba.cloud.ai.graph.CompileConfig;
 import com.alibaba.cloud.ai.graph.KeyStrategyFactory;
@@ -10,10 +11,11 @@ import com.alibaba.cloud.ai.graph.StateGraph;
 import com.alibaba.cloud.ai.graph.checkpoint.config.SaverConfig;
 import com.alibaba.cloud.ai.graph.state.strategy.ReplaceStrategy;
 import io.github.checkpointd.Client;
+import io.github.checkpointd.GraphSaver;
+import io.github.checkpointd.LeaseHeldException;
 import io.github.checkpointd.testing.Graphs;
 import io.github.checkpointd.testing.SaverContract;
 import io.github.checkpointd.testing.Server;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.function.Supplier;
@@ -67,11 +69,11 @@ class AlibabaSaverTest extends SaverContract<RunnableConfig> {
    */
   @SuppressWarnings("deprecation")
   private static Map<String, Object> runSideBySide(
-      RemoteSaver saver, boolean ownSerializer, RunnableConfig config, Supplier<Object> value)
+      RemoteSaver saver, RunnableConfig config, Supplier<Object> value)
       throws Exception {
     KeyStrategyFactory keys =
         () -> Map.of("left", new ReplaceStrategy(), "right", new ReplaceStrategy());
-    var graph = ownSerializer ? new StateGraph(keys, saver.serializer()) : new StateGraph(keys);
+    var graph = new StateGraph(keys, saver.serializer());
     graph.addNode("join", node_async(state -> Map.of())).addEdge("join", StateGraph.END);
     for (String side : List.of("left", "right")) {
       graph.addNode(side, node_async(state -> Map.of(side, value.get())));
@@ -91,21 +93,35 @@ class AlibabaSaverTest extends SaverContract<RunnableConfig> {
   }
 
   @Test
-  void parallelNodesCanStreamAsWithoutOurSerializer() throws Exception {
-    Supplier<Object> stream = () -> Flux.just(response("Hel"), response("lo"));
-    List<String> results = new ArrayList<>();
+  void parallelNodesCanStreamWithOurSerializer() throws Exception {
+    var config = RunnableConfig.builder().threadId(Server.newThreadId()).build();
     try (var saver = new RemoteSaver(Server.shared().address())) {
-      for (boolean ownSerializer : List.of(false, true)) {
-        var config = RunnableConfig.builder().threadId(Server.newThreadId()).build();
-        results.add(
-            runSideBySide(saver, ownSerializer, config, stream).keySet().stream()
-                .sorted()
-                .toList()
-                .toString());
-        assertThat(saver.get(config).orElseThrow().getState()).containsKeys("left", "right");
-      }
+      var result = runSideBySide(saver, config, () -> Flux.just(response("Hel"), response("lo")));
+      assertThat(result).containsKeys("left", "right");
+      assertThat(saver.get(config).orElseThrow().getState()).containsKeys("left", "right");
     }
-    assertThat(results.get(1)).isEqualTo(results.get(0));
+  }
+
+  @Test
+  @SuppressWarnings("deprecation")
+  void aLeaseFromFluxUsingLastsAsLongAsTheStream() throws Exception {
+    var config = RunnableConfig.builder().threadId(Server.newThreadId()).build();
+    try (var saver = new RemoteSaver(Server.shared().address())) {
+      var savers = SaverConfig.builder().register(saver).build();
+      var graph =
+          new StateGraph(() -> Map.of("data", new ReplaceStrategy()), saver.serializer())
+              .addNode("a", node_async(state -> Map.of("data", "done")))
+              .addEdge(StateGraph.START, "a")
+              .addEdge("a", StateGraph.END)
+              .compile(CompileConfig.builder().saverConfig(savers).build());
+      var outputs =
+          Flux.using(() -> saver.lease(config), lease -> graph.stream(Map.of(), lease.config()), GraphSaver.Leased::close);
+
+      outputs.doOnNext(output -> assertThatExceptionOfType(LeaseHeldException.class).isThrownBy(() -> saver.lease(config))).blockLast();
+
+      assertThat(saver.get(config).orElseThrow().getState()).containsEntry("data", "done");
+      saver.lease(config).close();
+    }
   }
 
   @Test
@@ -113,7 +129,7 @@ class AlibabaSaverTest extends SaverContract<RunnableConfig> {
     var config = RunnableConfig.builder().threadId(Server.newThreadId()).build();
     try (var saver = new RemoteSaver(Server.shared().address());
         var reader = new RemoteSaver(Server.shared().address())) {
-      runSideBySide(saver, true, config, () -> response("Hello"));
+      runSideBySide(saver, config, () -> response("Hello"));
       var read = (ChatResponse) reader.get(config).orElseThrow().getState().get("left");
       assertThat(read.getResult().getOutput().getText()).isEqualTo("Hello");
       assertThat(read.getMetadata().getUsage().getTotalTokens()).isEqualTo(7);
