@@ -69,8 +69,7 @@ class AlibabaSaverTest extends SaverContract<RunnableConfig> {
    */
   @SuppressWarnings("deprecation")
   private static Map<String, Object> runSideBySide(
-      RemoteSaver saver, RunnableConfig config, Supplier<Object> value)
-      throws Exception {
+      RemoteSaver saver, RunnableConfig config, Supplier<Object> value) throws Exception {
     KeyStrategyFactory keys =
         () -> Map.of("left", new ReplaceStrategy(), "right", new ReplaceStrategy());
     var graph = new StateGraph(keys, saver.serializer());
@@ -115,9 +114,17 @@ class AlibabaSaverTest extends SaverContract<RunnableConfig> {
               .addEdge("a", StateGraph.END)
               .compile(CompileConfig.builder().saverConfig(savers).build());
       var outputs =
-          Flux.using(() -> saver.lease(config), lease -> graph.stream(Map.of(), lease.config()), GraphSaver.Leased::close);
+          Flux.using(
+              () -> saver.lease(config),
+              lease -> graph.stream(Map.of(), lease.config()),
+              GraphSaver.Leased::close);
 
-      outputs.doOnNext(output -> assertThatExceptionOfType(LeaseHeldException.class).isThrownBy(() -> saver.lease(config))).blockLast();
+      outputs
+          .doOnNext(
+              output ->
+                  assertThatExceptionOfType(LeaseHeldException.class)
+                      .isThrownBy(() -> saver.lease(config)))
+          .blockLast();
 
       assertThat(saver.get(config).orElseThrow().getState()).containsEntry("data", "done");
       saver.lease(config).close();
