@@ -69,6 +69,7 @@ COMPILE := $(UV) pip compile --quiet --universal --python-version 3.11 --no-head
 pins: $(UV)
 	$(COMPILE) --extra all pyproject.toml requirements-dev.in -o requirements-dev.txt
 	$(COMPILE) --extra all --resolution lowest-direct --no-deps pyproject.toml -o .tools/lowest.txt
+	echo "langgraph-prebuilt==1.0.0" >> .tools/lowest.txt  # later ones declare that they run on LangGraph 1.0.0, but do not
 	$(COMPILE) .tools/lowest.txt requirements-dev.in -o requirements-lowest.txt
 
 $(UV):

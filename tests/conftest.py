@@ -8,10 +8,20 @@ from functools import cache
 import pytest
 
 from tests.support.databases import kinds_under_test, open_database
+from tests.support.newer import IS_OLD
 from tests.support.programs import MissingProgramError
 from tests.support.servers import ServerProcess
 
-pytest.register_assert_rewrite("tests.stores.contract", "tests.stores.replicas")
+pytest.register_assert_rewrite("tests.stores.contract", "tests.stores.replicas", "tests.saver.graphs")
+
+if IS_OLD:  # These need delta channels, transcripts or the serializer's allow-list throughout.
+    collect_ignore = [
+        "cli/test_import_keys.py",
+        "compatibility/test_rolling_deploy.py",
+        "migration/test_stock_savers.py",
+        "runs/test_runs.py",
+        "saver/test_transcripts.py",
+    ]
 
 
 @pytest.hookimpl(wrapper=True)

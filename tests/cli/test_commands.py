@@ -19,6 +19,7 @@ from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd.langgraph import RemoteSaver
 from tests.cli.command import ask, run
 from tests.migration.application import config, echo, heard, say, shop
+from tests.support.newer import needs_newer
 from tests.support.servers import CHECKPOINTD, ServerProcess, free_port
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -111,6 +112,7 @@ def test_history_draws_checkpoints_that_name_each_other_as_their_owner(address, 
     assert re.findall(r"\* (\w)", run(address, "history", "T").stdout) == ["x", "y"]
 
 
+@needs_newer
 def test_show_and_diff_tell_what_a_graph_holds_and_what_a_step_changed(address):
     with RemoteSaver(address) as saver:
         say(shop(saver), "T", "tea")

@@ -32,7 +32,7 @@ def raw_put(client, **fields):
 
 def chunk(size):
     return {
-        "checkpoint": {"values": {"x": {"id": b"1"}}},
+        "checkpoint": {"values": {"x": pb.Value(id=b"1")}},
         "definitions": [{"id": b"1", "parts": [{"chunks": [bytes(size)]}]}],
     }
 

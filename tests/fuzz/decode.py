@@ -19,6 +19,7 @@ from checkpointd._encoding.dialect import Dialect
 from checkpointd._session.blob import Blob
 from checkpointd.langgraph._values import ValueMemo, Values
 from tests.fuzz.mutations import SCALE, SEED, mutate
+from tests.support.newer import IS_OLD
 
 
 class Inert(JsonPlusSerializer):
@@ -56,7 +57,7 @@ def main():
     logging.disable()
     vectors = json.loads((Path(__file__).parents[1] / "vectors/values.json").read_text())
     corpus = [bytes.fromhex(vector["hex"]) for vector in vectors["values"]]
-    values = Values(Inert(allowed_msgpack_modules=None), ValueMemo())
+    values = Values(Inert() if IS_OLD else Inert(allowed_msgpack_modules=None), ValueMemo())
     decoders = [Decoder(Dialect()).decode, lambda data: values.decode(Blob([data]))]
     cap = psutil.Process().memory_info().data + (256 << 20)
     resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Annotated, TypedDict
 
 import pytest
-from langgraph.channels import DeltaChannel
 from langgraph.graph import START, StateGraph
 from langgraph.types import Send, interrupt
 
 from checkpointd import Client
 from checkpointd.langgraph import RemoteSaver
+from tests.support.newer import DeltaChannel, needs_newer
 
 ROOT = Path(__file__).parents[2]
 JVM_GRAPHS = {"spring-ai-alibaba": "alibaba.AlibabaGraphs", "langgraph4j": "langgraph4j.LangGraph4jGraphs"}
@@ -140,6 +140,7 @@ class LateRootSaver(RemoteSaver):
 
 
 @pytest.mark.parametrize("runtime", JVM_GRAPHS)
+@needs_newer
 def test_what_a_jvm_cannot_continue_stays_readable_and_says_why(sqlite_server, thread_id, runtime):
     threads = {}
 

@@ -13,6 +13,7 @@ import pytest
 from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage, ToolMessage
 
 from tests.handoff.twins import GRAPHS, JavaScript, Python
+from tests.support.newer import needs_newer
 
 CONTINUED = [name for name in GRAPHS if name not in ("functional", "timed", "carry")]
 
@@ -47,6 +48,7 @@ def play(name, turns, **options):
 
 
 @pytest.mark.parametrize("name", CONTINUED)
+@needs_newer
 def test_the_same_nodes_run_and_the_same_state_results_as_in_one_language(runtimes, name):
     py, js = runtimes["py"], runtimes["js"]
     alone = play(name, [py])
@@ -56,6 +58,7 @@ def test_the_same_nodes_run_and_the_same_state_results_as_in_one_language(runtim
 
 
 @pytest.mark.parametrize("name", ["sends", "nested subgraphs", "delta"])
+@needs_newer
 def test_runs_that_save_only_on_exit_are_handed_off_too(runtimes, name):
     py, js = runtimes["py"], runtimes["js"]
     alone = play(name, [py], durability="exit")
@@ -82,7 +85,7 @@ def test_a_finished_functional_task_is_readable_but_only_its_own_language_contin
     assert (finished["ran"], finished["log"]) == (["ask"], ["start", "ask", "yes"])
 
 
-@pytest.mark.parametrize(("first", "second"), [("async py", "js"), ("js", "async py")])
+@pytest.mark.parametrize(("first", "second"), [pytest.param("async py", "js", marks=needs_newer), ("js", "async py")])
 def test_a_send_with_a_timeout_is_continued(runtimes, first, second):
     thread = str(uuid.uuid4())
     runtimes[first]("timed", thread, input={"log": []})

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Annotated, TypedDict
 
 from langchain_core.messages import AIMessage
-from langgraph.channels import DeltaChannel
 from langgraph.func import task
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, Send, interrupt
 
 from checkpointd.langgraph import RemoteSaver
+from tests.support.newer import DeltaChannel
 
 ran = []
 

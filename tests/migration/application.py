@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Annotated, TypedDict
 
 from langchain_core.messages import AIMessage, HumanMessage
-from langgraph.channels.delta import DeltaChannel
 from langgraph.graph import START, StateGraph, add_messages
 from langgraph.types import Send, interrupt
 from pydantic import BaseModel
+
+from tests.support.newer import DeltaChannel
 
 
 class Urgency(enum.Enum):

@@ -15,6 +15,7 @@ from checkpointd import AlreadyExistsError, Client
 from checkpointd.langgraph import Cleanup, RemoteSaver
 from tests.cli.command import ask, run
 from tests.migration.application import config, echo, heard, say, shop, stored
+from tests.support.newer import needs_newer
 
 
 @pytest.fixture
@@ -45,6 +46,7 @@ def test_a_thread_with_integer_versions_can_be_updated_and_continued(stock_sqlit
         assert [say(echo(saver), name, "2").get("verdict") for name in "AB"] == ["no", None]
 
 
+@needs_newer
 def test_a_move_under_live_traffic_loses_no_turn(stock, address):
     """Each conversation moves at another turn, while imports run over and over."""
     turns, finished = [str(turn) for turn in range(8)], threading.Event()

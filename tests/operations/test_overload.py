@@ -78,7 +78,7 @@ async def test_bytes_in_flight_are_bounded_for_requests_and_for_answers(slow_ser
         waiting = asyncio.create_task(client.put("waiting", {"data": os.urandom(600_000)}))
         await arrived.get()
 
-        large = pb.PutRequest(thread_id="large", checkpoint={"values": {"text": {"json": f'"{"x" * 600_000}"'}}})
+        large = pb.PutRequest(thread_id="large", checkpoint={"values": {"text": pb.Value(json=f'"{"x" * 600_000}"')}})
         calls = [("Put", large), ("Get", pb.GetRequest(thread_id="stored")), ("Get", pb.GetRequest(thread_id="none"))]
         answers = [await asyncio.to_thread(answer, address, *call) for call in calls]
         assert ["1,000,000 bytes in flight" in one for one in answers] == [True, True, False]

@@ -5,8 +5,6 @@ import pytest
 from checkpointd import Client
 from checkpointd.langgraph import RemoteSaver
 
-pytest.register_assert_rewrite("tests.saver.graphs")
-
 
 @pytest.fixture
 def address(request):

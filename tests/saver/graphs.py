@@ -5,10 +5,11 @@ import operator
 from typing import Annotated, TypedDict
 
 import pytest
-from langgraph.channels.delta import DeltaChannel
 from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import interrupt
+
+from tests.support.newer import DeltaChannel
 
 every_store = pytest.mark.usefixtures("server")
 every_durability = pytest.mark.parametrize("durability", ["sync", "async", "exit"])

@@ -4,21 +4,23 @@ import random
 from typing import Annotated, TypedDict
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, RemoveMessage
-from langgraph.channels.delta import DeltaChannel
-from langgraph.channels.transcript import TranscriptChannel
 from langgraph.errors import EmptyInputError, InvalidUpdateError
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, StateGraph
-from langgraph.graph.message import _messages_delta_reducer, add_messages
+from langgraph.graph.message import add_messages
 from langgraph.types import Command, Interrupt, Send, StateSnapshot, interrupt
 
 from tests.saver.graphs import call, thread
+from tests.support.newer import IS_OLD
 
-CHANNELS = {
-    "reducer": lambda: add_messages,
-    "delta": lambda: DeltaChannel(_messages_delta_reducer, snapshot_frequency=4),
-    "transcript": lambda: TranscriptChannel,
-}
+CHANNELS = {"reducer": lambda: add_messages}
+if not IS_OLD:
+    from langgraph.channels.delta import DeltaChannel
+    from langgraph.channels.transcript import TranscriptChannel
+    from langgraph.graph.message import _messages_delta_reducer
+
+    CHANNELS["delta"] = lambda: DeltaChannel(_messages_delta_reducer, snapshot_frequency=4)
+    CHANNELS["transcript"] = lambda: TranscriptChannel
 KINDS = [*CHANNELS, "functional"]
 STAGES = ["say", "edit", "ask", "ask_twice", "fail", "parallel", "sends", "subgraph", "remembering", "breakpoint"]
 

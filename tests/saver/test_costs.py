@@ -16,6 +16,7 @@ from checkpointd.langgraph import RemoteSaver
 from tests.saver.graphs import chain, delta_log, every_store, thread
 from tests.saver.programs import ScriptedModel
 from tests.saver.random_graphs import CHANNELS, state_with
+from tests.support.newer import needs_newer
 from tests.support.servers import ServerProcess
 
 MB = 1_000_000
@@ -146,6 +147,7 @@ async def test_keeping_the_last_checkpoint_stays_flat_for_1000_steps(new_saver, 
     assert late <= 2 * early
 
 
+@needs_newer
 async def test_an_early_checkpoint_of_1500_reads_its_delta_list_in_one_more_call(new_saver, config, calls):
     async def append(state):
         return {"log": [len(state["log"])]}
@@ -162,6 +164,7 @@ async def test_an_early_checkpoint_of_1500_reads_its_delta_list_in_one_more_call
     assert graph.get_state(config).values["log"] == list(range(1498))
 
 
+@needs_newer
 def test_reading_or_editing_a_transcript_searches_no_history(saver, config, calls):
     def edit(state):
         return {"messages": [HumanMessage(f"edit {len(state['messages'])}", id=state["messages"][0].id)]}

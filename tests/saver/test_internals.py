@@ -13,6 +13,7 @@ from langgraph.types import Command
 from checkpointd.langgraph import _internals as internals
 from tests.saver.graphs import asks, blocking_and_async, call, chain, delta_log, says, thread
 from tests.saver.random_graphs import state_with
+from tests.support.newer import needs_newer
 
 CONFIG = thread("watched")
 
@@ -43,6 +44,7 @@ class Watcher(InMemorySaver):
         return super().put(config, *rest)
 
 
+@needs_newer
 def test_the_private_names_are_there():
     assert [name for name, value in vars(internals).items() if value is internals._Absent] == ["_Absent"]
     assert internals.TranscriptConflictError is not ValueError
@@ -54,6 +56,7 @@ def test_the_private_names_are_there():
     )
 
 
+@needs_newer
 def test_the_serializer_shows_its_allow_list_and_its_hook():
     strict = JsonPlusSerializer(allowed_msgpack_modules=[("shop", "Order")])
 
@@ -63,6 +66,7 @@ def test_the_serializer_shows_its_allow_list_and_its_hook():
 
 
 @blocking_and_async
+@needs_newer
 def test_a_run_is_known_by_its_loop_and_its_mark_reaches_saves_nodes_and_subgraphs(is_async):
     def inside(_):
         return {"log": [internals.enclosing_configurable()[internals.RUN_KEY]]}
@@ -93,6 +97,7 @@ def test_a_read_and_an_update_are_told_from_a_run(is_async):
 
 
 @blocking_and_async
+@needs_newer
 def test_a_transcript_for_a_snapshot_is_told_from_one_for_a_writer(is_async):
     class Reader(InMemorySaver):
         def get_transcript(self, **arguments):
@@ -109,6 +114,7 @@ def test_a_transcript_for_a_snapshot_is_told_from_one_for_a_writer(is_async):
 
 
 @blocking_and_async
+@needs_newer
 def test_a_loop_tells_how_it_ended_after_its_last_save(is_async):
     graph = chain(watcher := Watcher(), delta_log(), a=says("a"), b=says("b"), ask=asks)
 

@@ -38,6 +38,7 @@ from tests.saver.graphs import (
     says,
     thread,
 )
+from tests.support.newer import needs_newer
 from tests.support.servers import ServerProcess
 
 
@@ -87,6 +88,7 @@ def test_runs_and_writers_whose_saves_have_vanished_are_refused_and_no_list_has_
 
 
 @every_store
+@needs_newer
 def test_a_slow_branch_whose_ancestors_were_pruned_is_refused(new_saver, client, config, thread_id):
     def slow(_):
         for _ in range(4):

@@ -7,8 +7,10 @@ import random
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
+from checkpointd.langgraph._internals import NULL_TASK, RESUME
 from tests.saver.graphs import every_store
 from tests.saver.random_graphs import KINDS, World
+from tests.support.newer import IS_OLD
 
 pytestmark = [every_store, pytest.mark.parametrize("kind", KINDS)]
 
@@ -40,6 +42,16 @@ def forget_later_memories(stock, place):
         del memories[later]
 
 
+def forget_all_later(stock, place):
+    """On LangGraph 1.0 a replay takes the abandoned branch's answers, and leaves its head as the latest."""
+    for checkpoints in stock.storage[place["thread_id"]].values():
+        for later in [one for one in checkpoints if one > place["checkpoint_id"]]:
+            del checkpoints[later]
+    writes = stock.writes[place["thread_id"], "", place["checkpoint_id"]]
+    for key in [key for key, (task_id, channel, *_) in writes.items() if task_id != NULL_TASK or channel == RESUME]:
+        del writes[key]
+
+
 def test_a_fork_of_any_checkpoint_goes_on_as_the_source_would(saver, thread_id, kind, seed):
     rng = random.Random(seed)
     stock, ours = World(kind, seed, InMemorySaver(), thread_id), World(kind, seed, saver, thread_id)
@@ -54,7 +66,8 @@ def test_a_fork_of_any_checkpoint_goes_on_as_the_source_would(saver, thread_id, 
         assert saver.fork(pairs[at][0].config, f"{thread_id}-{at}", scope=scope) == fork.config
         source = World(kind, seed, copy.deepcopy(stock.graph.checkpointer), thread_id)
         if at:
-            forget_later_memories(source.graph.checkpointer, pairs[at][1].config["configurable"])
+            forget = forget_all_later if IS_OLD else forget_later_memories
+            forget(source.graph.checkpointer, pairs[at][1].config["configurable"])
         assert fork.finish(fork.config) == source.finish(pairs[at][1].config if at else source.config), (at, scope)
 
     assert ours.story() == before

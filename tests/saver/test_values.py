@@ -21,11 +21,12 @@ from langchain_core import messages as m
 from langchain_core.documents import Document
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
-from langgraph.types import Command, Interrupt, Overwrite, Send
+from langgraph.types import Command, Interrupt, Send
 
 from checkpointd import LimitExceededError
 from checkpointd.langgraph._values import ValueMemo, Values
 from tests.saver.graphs import every_store, put, values_at
+from tests.support.newer import needs_newer, newer_values
 
 STOCK = JsonPlusSerializer()
 
@@ -102,7 +103,7 @@ def exactly(value):
     elif dataclasses.is_dataclass(value):
         inside = [exactly(getattr(value, field.name)) for field in dataclasses.fields(value)]
     elif isinstance(value, Send):
-        inside = value.node, exactly(value.arg), value.timeout
+        inside = value.node, exactly(value.arg), getattr(value, "timeout", None)
     elif isinstance(value, Plain):
         inside = exactly(value.content)
     elif isinstance(value, pydantic.SecretStr):
@@ -133,7 +134,7 @@ SAMPLES = [
     *(Colour.RED, Level.LOW, Access.READ | Access.WRITE, Corner.ORIGIN, Point(1, [Colour.RED]), Box({"a": Box(1)})),
     *(Order(lines=[Line(product="tea")], note=dt.date(2026, 3, 1)), Aliased(type="a"), Tags(["a"])),
     *(Page(items=list(range(3000))), Document("text", metadata={"page": 1}), Box(["x" * 200] * 30)),
-    *(Send("node", {"a": [1]}), Send("node", None, timeout=3), Interrupt({"a": 1}, "i1"), Overwrite([1])),
+    *(Send("node", {"a": [1]}), Interrupt({"a": 1}, "i1"), *newer_values([1])),
     Command(update={"a": 1}, goto=[Send("node", 1)], resume="yes"),
     *(m.HumanMessage("hi"), m.HumanMessage("hi", id=None), m.ToolMessage("", tool_call_id="c", artifact=np.ones(1))),
     m.HumanMessage([{"type": "text", "text": "hi"}, "there"], id="h", name="ada", unheard_of=1),
@@ -157,7 +158,7 @@ def test_each_kind_of_value_comes_back_as_from_the_stock_serializer(new_saver, c
     serde = EncryptedSerializer.from_pycryptodome_aes(key=b"k" * 16) if own_serde else None
     writer, wrong = new_saver(serde=serde), []
     storable = [sample for sample in SAMPLES if is_storable(sample)]
-    assert len(storable) >= len(SAMPLES) - 2
+    assert len(storable) >= len(SAMPLES) - 3
     saved = put(writer, config, {str(n): sample for n, sample in enumerate(storable)} | {"all": storable})
     writer.put_writes(saved, [("key", sample) for sample in storable], "task")
 
@@ -247,6 +248,7 @@ def test_an_old_message_that_is_changed_in_place_is_stored_as_changed(new_saver,
         assert exactly(values_at(reader, second)["messages"]) == exactly(read) != original
 
 
+@needs_newer
 def test_only_the_classes_on_the_serializers_allow_list_are_built(new_saver, config):
     values = {"box": Box(1), "line": Line(product="tea"), "colour": Colour.RED, "message": Greeting("hi", mood="glad")}
     put(new_saver(), config, values | {"safe": [m.HumanMessage("hi"), Document("text"), dt.timedelta(1)]})
@@ -294,16 +296,17 @@ def test_pickle_is_used_only_by_a_serializer_that_asks_for_it(new_saver, config)
 
 
 @every_store
+@needs_newer
 def test_nul_and_lone_surrogates_in_state_and_metadata_do_no_harm(saver, config):
     odd = {"nul": "a\0b", "lone": "a\ud800b"}
     saved = put(saver, {"configurable": config["configurable"] | {"user": "a\ud800\0b"}}, odd, metadata=dict(odd))
     saver.put_writes(saved, list(odd.items()), "task")
 
-    found = saver.get_tuple(config)
+    found, replaced = saver.get_tuple(config), through(STOCK, odd)
 
-    assert found.checkpoint["channel_values"] == through(STOCK, odd)
-    assert {key: value for _, key, value in found.pending_writes} == through(STOCK, odd)
-    assert (found.metadata["nul"], found.metadata["lone"]) == ("ab", through(STOCK, odd)["lone"])
+    assert found.checkpoint["channel_values"] == replaced
+    assert {key: value for _, key, value in found.pending_writes} == replaced
+    assert (found.metadata["nul"], found.metadata["lone"]) == ("ab", replaced["lone"])
     assert len(list(saver.list(config, filter={"lone": odd["lone"]}))) == 1
 
 

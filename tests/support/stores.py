@@ -79,7 +79,7 @@ class Calls:
     """Threads of one value. Nothing here retries."""
 
     async def put(self, thread_id, value=b"", **fields):
-        checkpoint = {"id": uuid.uuid4().hex, "values": {"value": {"data": msgpack.packb(value)}}}
+        checkpoint = {"id": uuid.uuid4().hex, "values": {"value": pb.Value(data=msgpack.packb(value))}}
         request = {"thread_id": thread_id, "request_id": uuid.uuid4().hex, "checkpoint": checkpoint, **fields}
         return await self.call("Put", follow_head=True, **request)
 

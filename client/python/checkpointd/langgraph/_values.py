@@ -75,7 +75,9 @@ class _GraphDialect(Dialect):
     def build_record(self, language: str, name: str, value: Any) -> Any:
         if language == _LANGGRAPH:
             if name == "Send":
-                if isinstance(value.get("timeout"), dict):  # as JavaScript writes it
+                if not hasattr(Send, "timeout"):  # This LangGraph cannot limit a task's time.
+                    value.pop("timeout", None)
+                elif isinstance(value.get("timeout"), dict):  # as JavaScript writes it
                     value["timeout"] = internals.TimeoutPolicy(**value["timeout"])
                 return Send(value.pop("node"), value.pop("arg", None), **value)
             if name == "Interrupt":

@@ -67,8 +67,9 @@ class Source:
             self.steps.append(self._step(saved))
             for key in rules.label_keys:
                 value = saved.metadata.get(key)  # `langgraph dev` sets an empty `user_id` where it knows of none.
-                if not self.steps[-1].message.namespace and isinstance(value, str | int) and value != "":
-                    self.row.labels.setdefault(key, str(value))
+                is_label = not self.steps[-1].message.namespace and isinstance(value, str | int) and value != ""
+                if is_label and key not in self.row.labels:  # On protobuf 5, a map's `setdefault` stores "".
+                    self.row.labels[key] = str(value)
         # The stock savers have no commit order. To them, the latest checkpoint is the one with the highest id.
         self.steps.sort(key=lambda step: (step.message.id, step.message.namespace))
         self._link()

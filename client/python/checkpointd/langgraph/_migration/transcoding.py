@@ -34,7 +34,13 @@ class Transcoder:
     """
 
     def __init__(self) -> None:
-        self.stock = jsonplus.JsonPlusSerializer(allowed_msgpack_modules=None)
+        try:
+            self.stock = jsonplus.JsonPlusSerializer(allowed_msgpack_modules=None)
+        except TypeError:
+            raise InvalidArgumentError(
+                "this LangGraph's serializer has no allow-list, so it would load any class that the source names."
+                " Run the import in an environment with the latest LangGraph: your application can keep its own."
+            ) from None
         """It loads only the types that LangGraph lists as safe."""
         self._messages: dict[bytes, Any] = {}
         self._memo_bytes = self._depth = 0
