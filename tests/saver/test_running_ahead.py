@@ -88,6 +88,18 @@ async def test_a_run_that_is_ahead_of_its_saves_waits_for_the_last(saver, config
     assert await story(graph, config) == await story(stock, config)
 
 
+async def test_writes_that_wait_behind_a_checkpoint_share_the_commit_of_the_next(saver, config, monkeypatch):
+    gate = Gate(monkeypatch)
+    _, running = await ahead(saver, config, ["one"])
+    carried = []
+    for _ in range(3):
+        connection, request, answer = await gate.next()
+        carried.append(len(request.writes))
+        gate.let_through(connection, request, answer)
+    await running
+    assert carried == [0, 2, 0]
+
+
 async def test_no_checkpoint_is_stored_after_its_parent_has_failed(saver, config, monkeypatch):
     gate = Gate(monkeypatch)
     graph, running = await ahead(saver, config, ["a", "b"])

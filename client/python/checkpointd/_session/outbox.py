@@ -34,6 +34,8 @@ from checkpointd._v1 import checkpointd_pb2 as pb
 
 _BATCH_BYTES = 16 << 20
 _BATCH_SAVES = 500
+_LOOP_TURNS = 4
+"""So many turns of its event loop after a checkpoint has landed, a run that is ahead has handed over the next."""
 
 
 @dataclass(eq=False, slots=True)
@@ -56,6 +58,8 @@ class Save:
 class _Queue:
     saves: list[Save] = field(default_factory=list)
     """A save stays here until it has landed or failed."""
+    due: int = 0
+    """How many of the first saves are to be sent. Those behind them only travel along."""
     is_draining: bool = False
 
 
@@ -80,10 +84,28 @@ class Outbox:
 
     def send(self, thread_id: str) -> None:
         with self._lock:
-            if not (queue := self._queues.get(thread_id)) or queue.is_draining:
+            if not (queue := self._queues.get(thread_id)):
+                return
+            queue.due = len(queue.saves)
+            if queue.is_draining:
                 return
             queue.is_draining = True
         spawn(self._drain(thread_id, queue))
+
+    def send_soon(self, thread_id: str) -> Operation[None]:
+        """Sends a task's writes, but first lets parallel tasks and the next checkpoint join them in one commit."""
+        try:
+            yield 0
+            with self._lock:
+                queue = self._queues.get(thread_id)
+                ahead = queue.saves[queue.due - 1] if queue and 0 < queue.due < len(queue.saves) else None
+            if ahead and isinstance(ahead.message, pb.Checkpoint):
+                with suppress(Exception):
+                    yield ahead.done
+                for _ in range(_LOOP_TURNS):
+                    yield 0
+        finally:
+            self.send(thread_id)
 
     def flush(self, thread_id: str) -> Operation[None]:
         """Waits for the writes that are under way now, whatever becomes of them."""
@@ -104,6 +126,8 @@ class Outbox:
             with self._lock:
                 if not queue.saves:
                     del self._queues[thread_id]
+                if not queue.due:
+                    queue.is_draining = False
                     return
                 batch = _next_batch(queue.saves)
             try:
@@ -182,6 +206,7 @@ class Outbox:
     def _finish(self, queue: _Queue, batch: list[Save], outcome: Any) -> None:
         with self._lock:
             del queue.saves[: len(batch)]
+            queue.due = max(0, queue.due - len(batch))
         for save in batch:
             save.done.set_exception(outcome) if isinstance(outcome, Exception) else save.done.set_result(outcome)
 

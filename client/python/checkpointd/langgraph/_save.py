@@ -104,10 +104,7 @@ def put_writes(
             run.hand_over([(task_id, channel, value) for channel, value in writes])
     if run and not namespace and internals.INTERRUPT in dict(writes):
         run.interrupts.add((checkpoint_id, task_id))
-    try:
-        yield 0  # On an event loop, the writes of parallel tasks can then share a request.
-    finally:
-        outbox.send(thread_id)
+    yield from outbox.send_soon(thread_id)
     yield save.done
 
 
