@@ -13,6 +13,7 @@ serve: .venv/.installed
 	$(BIN)/checkpointd serve $(ARGS)
 
 test: lint test-python
+	$(MAKE) --jobs 2 --output-sync test-typescript test-java
 
 test-python: .venv/.installed
 	$(BIN)/pytest -n 2 -m "not (full or robustness or soak)"
@@ -85,7 +86,6 @@ $(UV):
 
 TS := client/typescript
 .PHONY: test-typescript build-typescript stubs-typescript
-test: test-typescript
 
 test-typescript: .venv/.installed build-typescript
 	cd $(TS) && npx biome ci --error-on-warnings
@@ -110,7 +110,6 @@ $(TS)/node_modules/.package-lock.json: $(TS)/package-lock.json
 MVN := mvn --batch-mode --no-transfer-progress --file client/java/pom.xml
 JAVA_BUILT := client/java/target/.installed
 .PHONY: test-java build-java build-java-benchmark format-java
-test: test-java
 
 # The compiler's warnings are errors, and Spotless checks the format.
 test-java: .venv/.installed

@@ -105,8 +105,12 @@ async def run(store, folder, *, seed, runtimes, turns, faults, only=None, mix=MI
             victims = [
                 one for one in workers if one.replica == replica and (kind == one.runtime or kind not in runtimes)
             ]
-            at_payment = kind in runtimes and chance.random() < 0.5
-            await until(lambda: any(call.events or not at_payment for one in victims for call in one.running), 0.005)
+            # Half of the kills aim at a payment. On a busy machine, a worker can go long without winning one.
+            aims_until = time.monotonic() + (20 if kind in runtimes and chance.random() < 0.5 else 0)
+            await until(
+                lambda: any(call.events or time.monotonic() > aims_until for one in victims for call in one.running),
+                0.005,
+            )
             if kind in runtimes:
                 await asyncio.sleep(chance.uniform(0, 0.02))
                 await victims[0].kill()

@@ -162,6 +162,25 @@ test("a graph that is streamed in a sequence is claimed too, and a warning says 
   expect(warnings).toEqual([expect.stringContaining("at most 8 seconds")]);
 });
 
+test("behind a wrapper, an edit that has begun to save is not mixed up with the next of its page", async () => {
+  const [saver, hasWritten, goOn] = [newSaver(), gate(), gate()];
+  const { config, shown } = await waiting(saver, "breakpoint");
+  const hidden = () => WRAPPERS["waits for a rate limiter"](saver);
+  const [slow, page] = [hidden(), saver.expect({ ...shown })];
+  slow.put = async (...given) => {
+    hasWritten.open();
+    await goOn;
+    return saver.put(...given);
+  };
+  const first = payment(slow, "breakpoint").graph.updateState(page, { ticket: "first" });
+  await hasWritten;
+  const { graph } = payment(hidden(), "breakpoint");
+  await expect(graph.updateState(page, { ticket: "second" })).rejects.toThrow(ConflictError);
+  goOn.open();
+  await first;
+  expect((await graph.getState(config)).values.ticket).toBe("first");
+});
+
 describe.for(Object.entries(WRAPPERS).filter(([name]) => name !== "passes only the ids"))(
   "behind a wrapper that %s",
   ([, wrap]) => {
@@ -186,7 +205,7 @@ describe.for(Object.entries(WRAPPERS).filter(([name]) => name !== "passes only t
       expect(new Set(result.messages)).toEqual(new Set(["1", "2", "3"]));
     });
 
-    test("one of two edits of a page is stored", async () => {
+    test("one of two edits of a page is stored", { repeats: 10 }, async () => {
       const saver = newSaver();
       const { config, shown } = await waiting(saver, "breakpoint");
       const [{ graph }, page] = [payment(wrap(saver), "breakpoint"), saver.expect(shown)];

@@ -51,6 +51,10 @@ export class Run implements Writer {
   respectsClaims = false;
   /** Whether it has an expectation, and cannot be told from a loop that a wrapper hides. */
   mayBeLoop = false;
+  /** Whether it is an edit that has handed over a save, and none has failed. */
+  isEditing = false;
+  /** The checkpoint of which this edit has made a child. */
+  editedId?: string;
   claim?: RunClaim;
   /** The thread's revision when the run loaded it. */
   loadedRevision?: number;
@@ -104,6 +108,7 @@ export class Run implements Writer {
     if (this.failure) return this.failure;
     const error = cause instanceof ConflictError ? this.#conflict(cause) : cause;
     if (this.isLoop) this.failure = error;
+    this.isEditing = false;
     return error;
   }
 

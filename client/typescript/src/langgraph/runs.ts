@@ -7,6 +7,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { RunnableConfig } from "@langchain/core/runnables";
 import { LRUCache } from "lru-cache";
+import { ConflictError } from "../errors.js";
 import { type Expected, expectedOf } from "./expect.js";
 import { controlOf, isLoopConfig, isNested, isPassedToSubgraph, Progress } from "./internals.js";
 import { Run, type RunOptions } from "./run.js";
@@ -24,6 +25,11 @@ const MOST_REMEMBERED = 32;
 const scopes = new AsyncLocalStorage<Scope>();
 // Before Node.js 24, promises carry no context until a storage is first used. The first run's scope would be global.
 scopes.run({ loops: [] }, () => {});
+
+function secondEdit(run: Run, expected: Expected): ConflictError {
+  const message = "Another edit of this state has come first. Show the thread again.";
+  return new ConflictError(message, run.loadedRevision ?? 0, expected.headId);
+}
 
 /** Returns the innermost loop around the calling code. */
 export function currentLoop(): Run | undefined {
@@ -74,14 +80,22 @@ export class Runs {
     return expected && isNested(config) && this.#byExpectation.has(expected) ? undefined : expected;
   }
 
+  /** Behind a wrapper, the rest of an edit that has begun to save would be taken for the newer run's. */
   noteMet(expected: Expected, run: Run): void {
+    const earlier = this.#byExpectation.get(expected);
+    if (earlier?.isEditing && earlier !== run && !run.claim) throw secondEdit(run, expected);
     this.#byExpectation.set(expected, run);
   }
 
   /** An edit ends with its checkpoint. A second one with the same expectation must not be taken for a part of it. */
   noteCheckpoint(config: RunnableConfig, run: Run): void {
     const expected = expectedOf(config, run.threadId);
-    if (expected && !run.isLoop && !run.mayBeLoop) this.#byExpectation.delete(expected);
+    if (!expected || run.isLoop || run.mayBeLoop) return;
+    this.#byExpectation.delete(expected);
+    // A wrapper's pool can give two edits one async context, and so one run.
+    const parentId = config.configurable?.checkpoint_id ?? "";
+    if (run.editedId === parentId) throw secondEdit(run, expected);
+    run.editedId = parentId;
   }
 
   /** Returns this saver's recent loops on the thread, whether or not they have ended. */

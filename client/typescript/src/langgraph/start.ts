@@ -58,6 +58,7 @@ export class Starter {
           "Call getTuple with the same config first, and before the first await of any wrapper around the saver.",
       );
     }
+    run.isEditing = !run.mayBeLoop;
     this.#supersedeCancelled(this.runs.loopsOn(run.threadId));
   }
 
