@@ -108,8 +108,9 @@ def _has_cause(refused, calls, rollbacks):
     return any(other.started < refused.ended and not is_over(other) for other in runs)
 
 
-def _order(approval):
-    return approval.shown.reply["log"][-1].partition(":")[0]
+def _order(call):
+    """A plain resume pays too, if the approval was stored and its run was cut short."""
+    return call.shown.reply["log"][-1].partition(":")[0]
 
 
 def _double_payments(calls, rollbacks):

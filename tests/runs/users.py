@@ -62,8 +62,8 @@ class User:
 
     async def recover(self, worker=None):
         """The JVM runtimes cannot go on in a subgraph that has failed."""
-        if self.workers[0].runtime not in JVM_GRAPHS and (await self.look()).reply.get("next"):
-            await self.call("resume", worker)
+        if self.workers[0].runtime not in JVM_GRAPHS and (shown := await self.look()).reply.get("next"):
+            await self.call("resume", worker, shown)
 
     async def stop_and_send(self):
         worker = self.any_worker()
