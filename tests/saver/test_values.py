@@ -26,7 +26,7 @@ from langgraph.types import Command, Interrupt, Send
 from checkpointd import LimitExceededError
 from checkpointd.langgraph._values import ValueMemo, Values
 from tests.saver.graphs import every_store, put, values_at
-from tests.support.newer import needs_newer, newer_values
+from tests.support.newer import IS_OLD, needs_newer, newer_values
 
 STOCK = JsonPlusSerializer()
 
@@ -158,7 +158,7 @@ def test_each_kind_of_value_comes_back_as_from_the_stock_serializer(new_saver, c
     serde = EncryptedSerializer.from_pycryptodome_aes(key=b"k" * 16) if own_serde else None
     writer, wrong = new_saver(serde=serde), []
     storable = [sample for sample in SAMPLES if is_storable(sample)]
-    assert len(storable) >= len(SAMPLES) - 3
+    assert len(storable) >= len(SAMPLES) - (3 if IS_OLD else 2)
     saved = put(writer, config, {str(n): sample for n, sample in enumerate(storable)} | {"all": storable})
     writer.put_writes(saved, [("key", sample) for sample in storable], "task")
 
