@@ -5,11 +5,11 @@ import importlib
 import click
 
 from checkpointd._cli.delete import delete, prune
-from checkpointd._cli.export import export
 from checkpointd._cli.history import history
-from checkpointd._cli.import_ import import_
 from checkpointd._cli.state import diff, show
 from checkpointd._cli.threads import fork, stats, threads
+from checkpointd._cli.transfer.export import export
+from checkpointd._cli.transfer.import_ import import_
 
 _SERVER_COMMANDS = ("serve", "token", "upgrade")
 

@@ -175,7 +175,7 @@ def _from_archive(stack: ExitStack, connection: Connection, name: str) -> _Work:
 
 def _from_saver(stack: ExitStack, client: Client, url: str, keys: _MetadataKeys) -> tuple[_Work, int | None]:
     try:
-        from checkpointd._cli.sources import open_saver
+        from checkpointd._cli.transfer.sources import open_saver
         from checkpointd.langgraph._migration.copy import Rules, Source, copy_thread
         from checkpointd.langgraph._migration.transcoding import Transcoder
     except ImportError:

@@ -1,0 +1,1 @@
+"""The commands `export` and `import`, and the stock savers that they write and read."""
