@@ -89,6 +89,7 @@ async def serving(options: Options) -> AsyncIterator[str]:
         monitor, sweeper = Health(runner), Sweeper(runner)
         recorder.expose(*readings(runner, sweeper, admission, monitor, files))
         await monitor.report(True)
+        await monitor.probe()
         service = Service(runner, Access(tokens), admission, recorder)
         pipelines = Pipelines(service)
         server = _grpc_server(options, service, pipelines, monitor)

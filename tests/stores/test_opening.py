@@ -37,7 +37,7 @@ async def test_a_wrong_password_is_not_repeated(store_url, caplog):
 
 
 @pytest.mark.parametrize("scheme", ["redis", "mongodb", "postgresql", "mysql"])
-@pytest.mark.parametrize("password", ["tr0ub/dor", "tr0ub@d0r", "12/tr0ub", "tr0ub#dor", "1?tr0ub"])
+@pytest.mark.parametrize("password", ["tr0ub/dor", "tr0ub@d0r", "12/tr0ub", "1/?tr0ub", "1?tr0ub/d0r"])
 async def test_a_password_that_breaks_its_url_is_not_repeated(scheme, password):
     shown = await refusal(f"{scheme}://me:{password}@127.0.0.1:{free_port()}/0")
     assert "--store must" in shown
@@ -46,10 +46,11 @@ async def test_a_password_that_breaks_its_url_is_not_repeated(scheme, password):
 
 
 @pytest.mark.parametrize("scheme", ["redis", "mongodb", "postgresql"])
-async def test_a_database_that_is_not_there_is_named_without_its_password(scheme):
-    port, password = free_port(), "tr0ub%zz"
+@pytest.mark.parametrize("password", ["tr0ub%zz", pytest.param("[tr0ub]#?:", marks=pytest.mark.full)])
+async def test_a_database_that_is_not_there_is_named_without_its_password(scheme, password):
+    port = free_port()
     shown = await refusal(f"{scheme}://me:{password}@127.0.0.1:{port}/0")
-    assert "check --store" in shown
+    assert f"127.0.0.1:{port}" in shown and "check --store" in shown
     assert "tr0ub" not in shown
 
 

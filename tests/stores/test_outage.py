@@ -1,10 +1,11 @@
 import asyncio
+from contextlib import contextmanager
 
 import grpc
 import pytest
 
-from tests.support.databases import KINDS, ask_mongo, ask_postgres
-from tests.support.servers import ServerProcess
+from tests.support.databases import KINDS, ask_mongo, ask_postgres, ask_redis, with_option
+from tests.support.servers import ServerProcess, free_port
 from tests.support.stores import Remote, only
 
 PASSWORD = "tr0ub4dor"
@@ -47,3 +48,49 @@ async def test_the_server_says_that_its_database_is_away_and_recovers_by_itself(
         assert server.stop() == 0
         assert "Traceback" not in server.log
         assert PASSWORD not in server.log + str(errors)
+
+
+@contextmanager
+def read_only_postgres(database):
+    def switch(value):
+        off = with_option(database.url, "options=-cdefault_transaction_read_only%3Doff")
+        ask_postgres(off, f"ALTER SYSTEM SET default_transaction_read_only = {value}")
+        ask_postgres(off, "SELECT pg_reload_conf()")
+
+    switch("on")
+    yield
+    switch("off")
+
+
+@contextmanager
+def demoted_redis(database):
+    ask_redis(database.daemons[0], "REPLICAOF", "127.0.0.1", free_port())
+    yield
+    ask_redis(database.daemons[0], "REPLICAOF", "NO", "ONE")
+
+
+@contextmanager
+def demoted_mongo(database):
+    ask_mongo(database.daemons[0], "replSetStepDown", 600, force=True)
+    yield
+    ask_mongo(database.daemons[0], "replSetFreeze", 0)
+
+
+@pytest.mark.parametrize(
+    ("kind", "demoted", "option"),
+    [
+        pytest.param("postgres", read_only_postgres, "", marks=only("postgres")),
+        pytest.param("redis", demoted_redis, "", marks=only("redis")),
+        pytest.param("mongo", demoted_mongo, "&directConnection=true", marks=[only("mongo"), pytest.mark.full]),
+    ],
+)
+async def test_a_database_that_takes_no_writes_is_not_healthy_until_it_takes_them_again(kind, demoted, option):
+    with KINDS[kind]() as database, ServerProcess(database.new_url() + option) as server:
+        async with Remote(server) as client:
+            await client.put("thread", b"before")
+            with demoted(database):
+                await client.wait_for_health("NOT_SERVING")
+                assert "the database takes no writes" in server.log or kind == "mongo"
+            await client.wait_for_health("SERVING")
+            await client.put("thread", b"after")
+            assert await client.get("thread") == b"after"

@@ -36,18 +36,24 @@ class Health:
     async def watch(self) -> None:
         while True:
             await asyncio.sleep(_PROBE_EVERY)
-            try:
-                async with asyncio.timeout(_PROBE_TIMEOUT):
-                    await self._runner.follow_format()
-                    await self._runner.now()
-            except (ServiceError, TimeoutError) as error:
-                if self.database_answers:
-                    problem = "is too new" if isinstance(error, NewerFormatError) else "does not answer"
-                    log.error("the database %s: %s", problem, str(error) or "timed out")
-                    self.database_answers = False
-                    await self.report(False)
-            else:
-                if not self.database_answers:
-                    log.info("the database answers again")
-                    self.database_answers = True
-                    await self.report(True)
+            await self.probe()
+
+    async def probe(self) -> None:
+        problem = "does not answer"
+        try:
+            async with asyncio.timeout(_PROBE_TIMEOUT):
+                await self._runner.follow_format()
+                await self._runner.now()
+                problem = "takes no writes"
+                await self._runner.store.check_writable()
+        except (ServiceError, TimeoutError) as error:
+            if self.database_answers:
+                problem = "is too new" if isinstance(error, NewerFormatError) else problem
+                log.error("the database %s: %s", problem, str(error) or "timed out")
+                self.database_answers = False
+                await self.report(False)
+        else:
+            if not self.database_answers:
+                log.info("the database answers again")
+                self.database_answers = True
+                await self.report(True)

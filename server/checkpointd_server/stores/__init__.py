@@ -1,9 +1,11 @@
 """Opens the store that a URL names, and upgrades its format."""
 
 import importlib
+import os
 
 from checkpointd_server.errors import ServiceError, StartupError
 from checkpointd_server.stores.base import FORMAT, Store
+from checkpointd_server.stores.urls import StoreUrl
 
 # URL scheme -> the module here, and the extra that installs its driver.
 _SCHEMES = {
@@ -16,14 +18,36 @@ _SCHEMES = {
     "postgresql": ("postgres", "postgres"),
     "postgres": ("postgres", "postgres"),
 }
+# What SQLAlchemy and hosted services call them. A suffix is never just cut off, since it may ask for TLS.
+_ALIASES = {
+    **{f"postgresql+{driver}": "postgresql" for driver in ("asyncpg", "psycopg", "psycopg2", "psycopg_async")},
+    **{f"sqlite+{driver}": "sqlite" for driver in ("aiosqlite", "pysqlite")},
+    "valkey": "redis",
+    "valkeys": "rediss",
+}
 
 
-async def open_store(url: str, *, create: bool = True) -> Store:
-    scheme, separator, _ = url.partition("://")
+def _split(url: str) -> tuple[str, str]:
+    """The scheme under our name for it, and the URL with that name. A secret's file often ends with a line break."""
+    scheme, separator, rest = url.strip().partition("://")
+    scheme = _ALIASES.get(scheme.lower(), scheme.lower())
     if not separator or scheme not in _SCHEMES:
         # The URL is not repeated: in a malformed one, a password could be anywhere.
         schemes = ", ".join(f"{name}://" for name in _SCHEMES)
         raise StartupError(f"--store must be a URL that starts with one of {schemes}, such as sqlite:///checkpointd.db")
+    return scheme, f"{scheme}://{rest}"
+
+
+def place_of(url: str) -> str:
+    """Says where the store is, without any secret."""
+    scheme, url = _split(url)
+    if scheme == "sqlite":
+        return f"sqlite:///{os.path.abspath(url.removeprefix('sqlite:///'))}"
+    return StoreUrl(url).place
+
+
+async def open_store(url: str, *, create: bool = True) -> Store:
+    scheme, url = _split(url)
     name, extra = _SCHEMES[scheme]
     try:
         module = importlib.import_module(f"{__name__}.{name}")

@@ -135,6 +135,12 @@ class Store(ABC):
         It is safe to run several times at once, or to kill midway. It makes no pass over the threads.
         """
 
+    async def check_writable(self) -> None:  # noqa: B027 (a file does not turn into a replica)
+        """Raises `UnavailableError` if the database takes no writes, as after it was demoted. A full one passes.
+
+        It changes nothing, and is cheap: health calls it every second.
+        """
+
     async def compact(self) -> None:  # noqa: B027 (most databases see to this themselves)
         """Gives the space of deleted records back, and leaves no copy of them. Called after a sweep."""
 

@@ -21,7 +21,7 @@ from pymongo.errors import DuplicateKeyError, OperationFailure, PyMongoError
 from pymongo.errors import ServerSelectionTimeoutError as NoServerError
 from pymongo.read_concern import ReadConcern
 
-from checkpointd_server.errors import ServiceError, StartupError, StoreFullError
+from checkpointd_server.errors import ServiceError, StartupError, StoreFullError, UnavailableError
 from checkpointd_server.stores.base import (
     FORMAT,
     THREAD_BYTES,
@@ -127,6 +127,10 @@ class MongoStore(NetworkStore):
         # A majority read could miss the document that another server has only just inserted.
         stored = await self._records.with_options(read_concern=ReadConcern("local")).find_one(_FORMAT_DOCUMENT)
         return int(stored["n"]) if stored else 0
+
+    async def _check_writable(self) -> None:
+        if not (await self._admin.command("hello"))["isWritablePrimary"]:  # `directConnection` reads from any node
+            raise UnavailableError("this node is not the primary")
 
     async def _migrate(self, format: int) -> None:
         await self._records.update_one({**_FORMAT_DOCUMENT, "n": format - 1}, {"$set": {"n": format}})

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Self, TypeVar
 
-from checkpointd_server.errors import ServiceError, StartupError, UnavailableError
+from checkpointd_server.errors import ServiceError, StartupError, StoreFullError, UnavailableError
 from checkpointd_server.stores.base import Commit, Hit, Snapshot, Span, Store
 from checkpointd_server.stores.commit_queue import CommitQueue, Outcome
 from checkpointd_server.stores.urls import StoreUrl
@@ -41,7 +41,8 @@ class NetworkStore(Store):
             if isinstance(error, StartupError) or not isinstance(error, Exception):
                 raise
             raise StartupError(
-                f"cannot use {self.title} ({self._url.describe(error)}): check --store, and that the database is up"
+                f"cannot use {self.title} at {self._url.place} ({self._url.describe(error)}):"
+                " check --store, and that the database is up"
             ) from None
         return self
 
@@ -61,6 +62,10 @@ class NetworkStore(Store):
 
     async def migrate(self, format: int) -> None:
         await self._try_twice(self._migrate, format)
+
+    async def check_writable(self) -> None:
+        with suppress(StoreFullError):
+            await self._try_twice(self._check_writable)
 
     async def close(self) -> None:
         for queue in self._queues:
@@ -99,6 +104,9 @@ class NetworkStore(Store):
     @abstractmethod
     async def _prepare(self, create: bool) -> None:
         """Connects, checks the database, makes the schema, and sets `opened_format` and `_queues`."""
+
+    async def _check_writable(self) -> None:
+        """Raises if the database takes no writes. `_reconnect` follows, so that a new primary is found."""
 
     @abstractmethod
     async def _read_format(self) -> int: ...

@@ -42,6 +42,9 @@ class InstrumentedStore(Store):
     async def migrate(self, format: int) -> None:
         await self._store.migrate(format)
 
+    async def check_writable(self) -> None:
+        await self._store.check_writable()
+
     async def compact(self) -> None:
         await self._measure("compact", self._store.compact())
 

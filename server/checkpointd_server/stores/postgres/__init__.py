@@ -101,6 +101,10 @@ class PostgresStore(NetworkStore):
         format: int = (await self._query(self._format_query))[0][0]
         return format
 
+    async def _check_writable(self) -> None:
+        if (await self._query("SELECT current_setting('transaction_read_only')"))[0][0] == "on":
+            raise UnavailableError("it is read-only")
+
     async def _migrate(self, format: int) -> None:
         connection = await self._connect(cache=False)
         try:

@@ -119,6 +119,9 @@ class RedisStore(NetworkStore):
         stored = await self._client.get(self._format_key)
         return int(stored.split()[1]) if stored else 0
 
+    async def _check_writable(self) -> None:
+        await self._run(scripts.WRITE_NOTHING, [self._format_key], None)
+
     async def _migrate(self, format: int) -> None:
         await self._run(scripts.SET_FORMAT, [self._format_key], format)
 

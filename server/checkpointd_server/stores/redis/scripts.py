@@ -115,3 +115,6 @@ if tonumber(stored) == format - 1 then redis.call('SET', KEYS[1], 'checkpointd '
 return cmsgpack.pack(true)
 """,
 )
+
+# KEYS: the format. Since it does not declare `no-writes`, a Redis that takes no writes refuses to start it.
+WRITE_NOTHING = Script("allow-oom", "return cmsgpack.pack(true)")
