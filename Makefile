@@ -28,7 +28,7 @@ test-lowest: .venv/.installed build-typescript build-java
 	$(UV) pip install --quiet --python .tools/lowest/bin/python -r requirements-lowest.txt -e .
 	CHECKPOINTD_TEST_STORES=sqlite .tools/lowest/bin/pytest -n 2 -m "not (full or robustness or soak)"
 
-# What `make test` leaves out: database clusters, failovers, large stores, and races at their full size.
+# What `make test` leaves out: the clients' tests on the other stores, clusters, failovers, large stores and long races.
 test-full: .venv/.installed build-typescript build-java
 	$(BIN)/pytest -m full
 	cd $(TS) && CHECKPOINTD_TEST_FULL=1 npx vitest run cancel expect

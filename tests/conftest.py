@@ -23,6 +23,24 @@ if IS_OLD:  # These need delta channels, transcripts or the serializer's allow-l
         "saver/test_transcripts.py",
     ]
 
+# These prove a store or the engine. The others prove a client, which cannot tell one store from another.
+QUICK_ON_EVERY_STORE = (
+    "tests/stores/",
+    "tests/engine/",
+    "tests/compatibility/",
+    "tests/saver/test_conformance.py",
+    "tests/saver/test_threads.py",
+    "tests/saver/test_values.py",
+)
+
+
+def pytest_collection_modifyitems(items):
+    """Leaves the other tests' runs on any store but SQLite to `make test-full`."""
+    for item in items:
+        kind = item.callspec.params.get("database", "sqlite") if hasattr(item, "callspec") else "sqlite"
+        if kind != "sqlite" and not item.nodeid.startswith(QUICK_ON_EVERY_STORE):
+            item.add_marker(pytest.mark.full)
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_setup():
