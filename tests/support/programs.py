@@ -17,6 +17,7 @@ CONDA = {
     "helm": "kubernetes-helm",
     "mongod": "mongodb=8",
     "mongos": "mongodb=8",
+    "nginx": "nginx",
     "postgres": "postgresql=18",
     "prometheus": "prometheus",
     "redis-server": "redis-server=8",
