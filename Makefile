@@ -101,8 +101,8 @@ stubs: stubs-typescript
 stubs-typescript: .venv/.installed $(TS)/node_modules/.package-lock.json
 	cd $(TS) && ../../$(BIN)/buf generate
 
-$(TS)/dist/index.js: $(shell find $(TS)/src -name '*.ts') $(TS)/tsconfig.json $(TS)/node_modules/.package-lock.json
-	cd $(TS) && npx tsc --noEmitOnError
+$(TS)/dist/index.js: $(shell find $(TS)/src -name '*.ts') $(TS)/tsconfig.json $(TS)/build.js $(TS)/node_modules/.package-lock.json
+	cd $(TS) && npm run --silent build
 
 $(TS)/node_modules/.package-lock.json: $(TS)/package-lock.json
 	cd $(TS) && npm ci --ignore-scripts

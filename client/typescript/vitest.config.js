@@ -8,6 +8,8 @@ export default defineConfig({
     // Loading LangGraph costs more than most files' tests, so they share one process.
     isolate: false,
     fileParallelism: false,
+    // Node.js loads the built package itself, as it does for a user.
+    server: { deps: { external: [/\/dist\//] } },
     testTimeout: 180_000,
     hookTimeout: 120_000,
   },

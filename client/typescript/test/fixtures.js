@@ -30,8 +30,8 @@ export async function newGateway(intercept, target = inject("address")) {
   return gateway;
 }
 
-export async function newRelay(target = inject("address")) {
-  const relay = await new Relay().start(target);
+export async function newRelay(target = inject("address"), ...ownAddress) {
+  const relay = await new Relay().start(target, ...ownAddress);
   onTestFinished(() => relay.stop());
   return relay;
 }

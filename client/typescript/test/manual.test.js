@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -9,6 +9,7 @@ import { expect, inject, onTestFinished, test } from "vitest";
 const PACKAGE = fileURLToPath(new URL("..", import.meta.url));
 const page = readFileSync(join(PACKAGE, "../../docs/typescript.md"), "utf8");
 const { devDependencies } = JSON.parse(readFileSync(join(PACKAGE, "package.json")));
+const ESBUILD = "esbuild@0.28.2";
 
 const TYPED = `
 import { MessagesAnnotation, StateGraph } from "@langchain/langgraph";
@@ -23,7 +24,19 @@ export const refunded: number = await saver.once({}, "refund", async () => 20);
 await new Client().put("t", {}, { expectedRevision: "0" });
 `;
 
-test("a new project installs the packed package, runs the page's programs, and checks its types", async () => {
+const TYPED_COMMONJS = `
+import { MessagesAnnotation, StateGraph } from "@langchain/langgraph";
+import type { Client } from "checkpointd";
+import { RemoteSaver } from "checkpointd/langgraph";
+
+const saver = new RemoteSaver();
+export const client: Client = saver.client;
+new StateGraph(MessagesAnnotation).compile({ checkpointer: saver });
+// @ts-expect-error
+client.put("t", {}, { expectedRevision: "0" });
+`;
+
+test("a new project installs the packed package, runs the page's programs, also bundled, and checks its types", async () => {
   const cwd = mkdtempSync(join(tmpdir(), "checkpointd-"));
   onTestFinished(() => rmSync(cwd, { recursive: true }));
   const env = { ...process.env, CHECKPOINTD_ADDRESS: inject("address") };
@@ -41,16 +54,28 @@ test("a new project installs the packed package, runs the page's programs, and c
   // The plain client must not need LangGraph.
   await install(`./${(await run("npm", "pack", "--ignore-scripts", "--silent", PACKAGE)).trim()}`);
   await check(examples[1]);
-  await install(...["@langchain/langgraph", "@langchain/core"].map((name) => `${name}@${devDependencies[name]}`));
+  const peers = ["@langchain/langgraph", "@langchain/core"].map((name) => `${name}@${devDependencies[name]}`);
+  await install(...peers, ESBUILD);
   await check(examples[0]);
+
+  // The bundle runs where it can find no package, and on a thread of its own.
+  writeFileSync(join(cwd, "main.js"), examples[0][1].replace("ticket-3", "bundled"));
+  await run("sh", "-c", /```sh\n(npx esbuild.*?)```/s.exec(page)[1]);
+  renameSync(join(cwd, "node_modules"), join(cwd, "away"));
+  expect(await run(process.execPath, "bundle.mjs")).toBe(examples[0][2]);
+  renameSync(join(cwd, "away"), join(cwd, "node_modules"));
+
   writeFileSync(join(cwd, "typed.ts"), TYPED);
+  writeFileSync(join(cwd, "typed.cts"), TYPED_COMMONJS);
   await run(
     join(PACKAGE, "node_modules/.bin/tsc"),
     "--noEmit",
     "--strict",
     "--skipLibCheck",
     "--module",
-    "nodenext",
+    // Under this setting, CommonJS cannot import the types of an ES module.
+    "node16",
     "typed.ts",
+    "typed.cts",
   );
 }, 600_000);

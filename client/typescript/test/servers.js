@@ -69,7 +69,7 @@ export class Relay {
   #losing;
   #blocked;
 
-  async start(target) {
+  async start(target, ownHost = "127.0.0.1", ownPort = 0) {
     const [host, port] = target.split(":");
     this.server = createServer({ noDelay: true }, (client) => {
       const upstream = connect({ host, port, noDelay: true });
@@ -89,8 +89,8 @@ export class Relay {
         if (!this.#losing) client.write(data);
       });
     });
-    await once(this.server.listen(0, "127.0.0.1"), "listening");
-    this.address = `127.0.0.1:${this.server.address().port}`;
+    await once(this.server.listen(ownPort, ownHost), "listening");
+    this.address = `${ownHost}:${this.server.address().port}`;
     return this;
   }
 

@@ -3,6 +3,7 @@ import type { RunnableConfig } from "@langchain/core/runnables";
 import { count } from "../arguments.js";
 import { Status } from "../contract.js";
 import { ConflictError, InvalidArgumentError } from "../errors.js";
+import { revisions } from "../saver-state.js";
 import type { Claim } from "../session/claims.js";
 import type { Save } from "../session/outbox.js";
 import type { Session } from "../session/session.js";
@@ -20,9 +21,6 @@ export interface Expected {
   headId?: string;
   revision?: number;
 }
-
-/** The revision at which each SnapshotConfig was read. People compare and store configs, so it is kept outside. */
-const revisions = new WeakMap<object, number>();
 
 /** The config of a snapshot that this process has read, whose revision is therefore known. */
 type SnapshotConfig = RunnableConfig;

@@ -1,6 +1,7 @@
 /** LangChain's messages, to and from the one shape that all runtimes share. */
 import * as langchain from "@langchain/core/messages";
 import { isPlainObject, Message, setOwn, type ToolCall } from "../encoding/types.js";
+import { wasRead } from "../saver-state.js";
 
 type Fields = Record<string, unknown>;
 type MessageClass = new (fields: never) => langchain.BaseMessage;
@@ -26,8 +27,6 @@ const FIELDS: Record<string, string[]> = {
 
 /** Where a message keeps what LangChain.js has no field for. It is the place that Python uses. */
 const KEPT = "checkpointd";
-/** These are the objects that a read has put under that key. A user's input under that key must not pick its message's class or fields. */
-const wasRead = new WeakSet<object>();
 
 const fieldsOf = (type: string, isChunk: boolean) => (isChunk && FIELDS[`${type} chunk`]) || FIELDS[type] || COMMON;
 

@@ -4,10 +4,12 @@
  * A graph's loop loads its checkpoint before it does anything else, under a `metadata` object that comes back with
  * each save. Its subgraphs, and the saves of `updateState`, follow from a load in their async context.
  */
-import { AsyncLocalStorage } from "node:async_hooks";
+
+import type { AsyncLocalStorage } from "node:async_hooks";
 import type { RunnableConfig } from "@langchain/core/runnables";
 import { LRUCache } from "lru-cache";
 import { ConflictError } from "../errors.js";
+import { runScopes } from "../saver-state.js";
 import { type Expected, expectedOf } from "./expect.js";
 import { controlOf, isLoopConfig, isNested, isPassedToSubgraph, Progress } from "./internals.js";
 import { Run, type RunOptions } from "./run.js";
@@ -22,7 +24,7 @@ interface Scope {
 /** Runs that start one another without end, or that share a busy thread, must not keep an endless list. */
 const MOST_REMEMBERED = 32;
 
-const scopes = new AsyncLocalStorage<Scope>();
+const scopes = runScopes as AsyncLocalStorage<Scope>;
 // Before Node.js 24, promises carry no context until a storage is first used. The first run's scope would be global.
 scopes.run({ loops: [] }, () => {});
 

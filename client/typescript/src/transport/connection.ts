@@ -1,6 +1,5 @@
 /** One gRPC channel, with deadlines and retries. No gRPC type leaves this folder. */
 import { randomUUID } from "node:crypto";
-import { createRequire } from "node:module";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import {
   create,
@@ -14,7 +13,7 @@ import { type ChannelOptions, Client, Metadata } from "@grpc/grpc-js";
 import { CheckpointService } from "../contract.js";
 import { type Duration, milliseconds } from "../durations.js";
 import { CheckpointdError, InvalidArgumentError, OutcomeUnknownError, UnavailableError } from "../errors.js";
-import { type AccessOptions, resolveEndpoint } from "./endpoint.js";
+import { type AccessOptions, isLocal, resolveEndpoint } from "./endpoint.js";
 import { IDLE_MS, LARGEST_PIPELINED, type Outcome, Pipeline } from "./pipeline.js";
 import { classify } from "./statuses.js";
 
@@ -30,6 +29,8 @@ export type Response<M extends Unary> = MessageShape<Methods[M]["output"]>;
 
 /** The server remembers a request's answer for longer than this, so a retry within it stores nothing twice. */
 const LONGEST_TIMEOUT_MS = 600_000;
+/** A call that learns of its deadline this much too late was not running then: its host had frozen the process. */
+const FROZEN_MS = 500;
 const READS: Unary[] = ["get", "list", "listDeltas", "listThreads", "getServerInfo"];
 
 const CHANNEL: ChannelOptions = {
@@ -39,6 +40,7 @@ const CHANNEL: ChannelOptions = {
   "grpc.keepalive_timeout_ms": 10_000,
   "grpc.initial_reconnect_backoff_ms": 100,
   "grpc.max_reconnect_backoff_ms": 1_000,
+  "grpc.dns_min_time_between_resolutions_ms": 1_000,
   "grpc.use_local_subchannel_pool": 1,
   "grpc.service_config": JSON.stringify({ loadBalancingConfig: [{ round_robin: {} }] }),
   // The default of 64 KiB makes a large answer wait for a round trip at each window.
@@ -47,7 +49,8 @@ const CHANNEL: ChannelOptions = {
 
 const telemetry = (() => {
   try {
-    return createRequire(import.meta.url)("@opentelemetry/api") as typeof import("@opentelemetry/api");
+    // This file always runs as CommonJS: see build.js.
+    return require("@opentelemetry/api") as typeof import("@opentelemetry/api");
   } catch {
     return undefined;
   }
@@ -89,7 +92,7 @@ export class Connection {
     const { target, credentials, token } = resolveEndpoint(address, options);
     this.#target = target;
     this.#token = token;
-    this.#channel = new Client(target, credentials, CHANNEL);
+    this.#channel = new Client(target, credentials, { ...CHANNEL, "grpc.enable_http_proxy": isLocal(target) ? 0 : 1 });
   }
 
   /** Waits for the writes in flight, and for those that were begun in this turn of the event loop. */
@@ -112,7 +115,9 @@ export class Connection {
   async #callWithRetries<M extends Unary>(name: M, init: Request<M>, timeoutMs: number): Promise<Response<M>> {
     const method = CheckpointService.method[name as Unary];
     const bytes = serialize(method.input, init);
-    const deadline = performance.now() + timeoutMs;
+    // This is by the wall clock, because the other one stands still while a machine is suspended.
+    const safeUntil = Date.now() + LONGEST_TIMEOUT_MS;
+    let deadline = performance.now() + timeoutMs;
     let uncertain = false;
     for (let pause = 25, isFirst = true; ; pause = Math.min(2 * pause, 1_000), isFirst = false) {
       if (this.#closed && !uncertain) throw new CheckpointdError("The client is closed.");
@@ -133,8 +138,12 @@ export class Connection {
       uncertain ||= retry === "lost" && !READS.includes(name);
       const wait = pause * (0.5 + Math.random() / 2);
       // The last attempt gets time enough to fail for its own reason, which says more than "deadline exceeded".
-      if (performance.now() + wait + 50 >= deadline) throw this.#gaveUp(uncertain, error.message);
-      await sleep(wait);
+      const hasTime = performance.now() + wait + 50 < deadline;
+      if (hasTime) await sleep(wait);
+      const wasFrozen = performance.now() > deadline + FROZEN_MS;
+      if (wasFrozen) deadline = performance.now() + timeoutMs;
+      if (uncertain) deadline = Math.min(deadline, performance.now() + safeUntil - Date.now());
+      if (!(hasTime || wasFrozen) || performance.now() >= deadline) throw this.#gaveUp(uncertain, error.message);
     }
   }
 

@@ -1,5 +1,6 @@
 import { X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
+import { BlockList } from "node:net";
 import { type ChannelCredentials, credentials } from "@grpc/grpc-js";
 import { InvalidArgumentError } from "../errors.js";
 
@@ -28,6 +29,17 @@ function readPem(option: string, path: string | undefined): Buffer | null {
     // The path is left out: a key's text may have been given in its place.
     throw new InvalidArgumentError(`${option} must be the path of a PEM file, but reading it gave ${code}.`);
   }
+}
+
+const LOCAL = new BlockList();
+LOCAL.addSubnet("127.0.0.0", 8);
+LOCAL.addAddress("0.0.0.0");
+LOCAL.addSubnet("::", 127, "ipv6");
+
+/** Whether the target is on this machine. A proxy would take such an address for its own. */
+export function isLocal(target: string): boolean {
+  const host = target.replace(/^dns:(\/\/[^/]*\/)?|:\d+$|[[\]]/g, "");
+  return /^unix:|(^|\.)localhost\.?$/i.test(host) || LOCAL.check(host, host.includes(":") ? "ipv6" : "ipv4");
 }
 
 export function resolveEndpoint(address: string | undefined, options: AccessOptions): Endpoint {

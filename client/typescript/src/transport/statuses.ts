@@ -26,6 +26,8 @@ const BY_REASON: Record<string, new (message: string) => errors.CheckpointdError
 const BROKEN = [status.UNAVAILABLE, status.DEADLINE_EXCEEDED, status.CANCELLED, status.INTERNAL, status.UNKNOWN];
 /** These are the words of grpc-js for a call that it had no connection to send on. */
 const NEVER_SENT = /^(\w+: )?(No connection established|Name resolution failed)/;
+/** These are its words for a proxy's "Content Too Large", to which it gives the code of a broken connection. */
+const TOO_LARGE_FOR_PROXY = "Received HTTP status code 413";
 
 /** The values of one field of text, bytes or messages. */
 function field(message: Uint8Array | undefined, wanted: number): Uint8Array[] {
@@ -67,6 +69,12 @@ function refused(message: string): Failure {
 
 export function classify({ code, details, metadata }: ServiceError): Failure {
   if (code === status.UNAVAILABLE && NEVER_SENT.test(details)) return refused(details);
+  if (details === TOO_LARGE_FOR_PROXY) {
+    const message =
+      "A proxy in front of checkpointd refused the request as too large (HTTP 413), and nothing was stored." +
+      " Raise its limit: in nginx, set client_max_body_size to 0.";
+    return { error: new errors.LimitExceededError(message, "request size", 0) };
+  }
   return failureOf(code, details, metadata.get("grpc-status-details-bin")[0] as Buffer | undefined);
 }
 
