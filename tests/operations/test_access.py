@@ -49,6 +49,7 @@ REQUESTS = {
     "ReleaseLease": {"leaseId": "lease"},
     "AcquireClaim": {"writerId": "writer"},
     "ReleaseClaim": {"writerId": "writer"},
+    "Withdraw": {"requestIds": ["unanswered"]},
     "GetServerInfo": {},
     "RecordIntent": {"requestId": "r", "key": "charge", "arguments": VALUE},
     "RecordResult": {"key": "charge", "idempotencyKey": "unknown", "result": VALUE},

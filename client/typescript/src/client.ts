@@ -276,7 +276,7 @@ export class Client {
     checkOptions("release", options, ["expectedRevision"]);
     await this.#session.outbox.flushThread(id);
     const request = { threadId: id, condition: this.#condition(id, options) };
-    return (await this.#session.connection.call("release", request)).generation;
+    return (await this.#session.unanswered.call("release", request)).generation;
   }
 
   /** Holds the thread while `work` runs. Only writes that `work` makes through this client are accepted meanwhile. */

@@ -1,8 +1,8 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { ConflictError } from "../dist/index.js";
-import { collect, gate, idOf, newSaver, newThread, sized } from "./fixtures.js";
+import { ConflictError, OutcomeUnknownError } from "../dist/index.js";
+import { collect, gate, idOf, newGateway, newSaver, newThread, sized } from "./fixtures.js";
 import { chain, DeltaState, State } from "./graphs.js";
 
 /** Each starts a run, and returns a function that stops it. */
@@ -84,6 +84,32 @@ test("after a run is stopped at any moment, the next message is answered and sto
     expect((await build(reader, state).getState(config)).values, JSON.stringify(moment)).toEqual(answer);
   }
 });
+
+test.for(["error", "branch"])(
+  "a write that got no answer neither fails the next run nor writes over it, with onConflict %s",
+  async (onConflict) => {
+    let [isHolding, late] = [false, undefined];
+    const arrive = () => late?.().catch(() => {});
+    const gateway = await newGateway(async (method, deliver) => {
+      if (!method.startsWith("Put")) return;
+      if (isHolding) {
+        late = deliver;
+        return { code: "UNAVAILABLE", message: "held up" };
+      }
+      // A conditional save does harm before the next run's first, and an unconditional one after its last.
+      if (onConflict === "error") await arrive();
+    });
+    const [checkpointer, config] = [newSaver({ onConflict, timeout: 1_500 }, gateway.address), newThread()];
+    const { graph } = chain({ reply: null }, { checkpointer });
+    await graph.invoke({ log: ["first"] }, config);
+    isHolding = true;
+    await expect(graph.invoke({ log: ["lost"] }, config)).rejects.toThrow(OutcomeUnknownError);
+    isHolding = false;
+    await graph.invoke({ log: ["next"] }, config);
+    await arrive();
+    expect((await graph.getState(config)).values.log).toEqual(["first", "reply", "next", "reply"]);
+  },
+);
 
 describe.each(["async", "sync", "exit"])("with durability %s", (durability) => {
   function setUp() {

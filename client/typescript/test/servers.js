@@ -119,7 +119,10 @@ export class Relay {
   }
 }
 
-/** A proxy on loopback for unary calls. If `intercept(method)` gives a status, that is the answer. */
+/**
+ * A proxy on loopback for unary calls. If `intercept(method, deliver)` gives a status, that is the answer. `deliver`
+ * sends the request to the server all the same.
+ */
 export class Gateway {
   #server = new grpc.Server({ "grpc.max_receive_message_length": -1 });
   calls = [];
@@ -134,10 +137,11 @@ export class Gateway {
     for (const { name } of CheckpointService.methods.filter(({ methodKind }) => methodKind === "unary")) {
       const path = `/${CheckpointService.typeName}/${name}`;
       const handle = async ({ request }, answer) => {
+        const forward = (done) => this.upstream.makeUnaryRequest(path, same, same, request, done);
         this.calls.push(name);
-        const status = await this.intercept(name);
+        const status = await this.intercept(name, () => promisify(forward)());
         if (status) answer({ code: grpc.status[status.code], details: status.message });
-        else this.upstream.makeUnaryRequest(path, same, same, request, answer);
+        else forward(answer);
       };
       this.#server.register(path, handle, same, same, "unary");
     }

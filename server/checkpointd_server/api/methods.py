@@ -72,6 +72,7 @@ METHODS = {
         Method("ReleaseLease", leases.release_lease, leases.validate_lease),
         Method("AcquireClaim", leases.acquire_claim, leases.validate_claim),
         Method("ReleaseClaim", leases.release_claim, leases.validate_claim),
+        Method("Withdraw", put.withdraw, put.validate_withdrawal),
         Method("RecordIntent", receipts.record_intent, receipts.validate_intent),
         Method("RecordResult", receipts.record_result, receipts.validate_result),
         Method("Export", export.export_thread, validation.thread, reads=True, streams=True),

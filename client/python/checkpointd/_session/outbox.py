@@ -24,6 +24,7 @@ from checkpointd._errors import (
 from checkpointd._session.blob import Blob
 from checkpointd._session.sharing import Outgoing
 from checkpointd._session.size_limit import SizeLimit
+from checkpointd._session.unanswered import Unanswered
 from checkpointd._session.value_cache import ValueCache
 from checkpointd._session.writer import Writer, builds_on
 from checkpointd._transport.connection import Connection
@@ -64,10 +65,11 @@ class _Queue:
 
 
 class Outbox:
-    def __init__(self, connection: Connection, cache: ValueCache) -> None:
+    def __init__(self, connection: Connection, cache: ValueCache, unanswered: Unanswered) -> None:
         self.size_limit = SizeLimit(connection)
         self._connection = connection
         self._cache = cache
+        self._unanswered = unanswered
         self._lock = threading.Lock()
         self._queues: dict[str, _Queue] = {}
 
@@ -166,7 +168,7 @@ class Outbox:
             for save in batch:
                 _fill(request, save, outgoing)
         try:
-            response = yield self._connection.call("Put" if is_put else "PutWrites", request, span=batch[-1].span)
+            response = yield from self._unanswered.call("Put" if is_put else "PutWrites", request, span=batch[-1].span)
         except ValueNotHeldError:
             if not trusts_cache:
                 raise

@@ -12,6 +12,7 @@ from checkpointd._session.blob import Blob
 from checkpointd._session.leases import Leases
 from checkpointd._session.outbox import Outbox
 from checkpointd._session.sharing import Incoming
+from checkpointd._session.unanswered import Unanswered
 from checkpointd._session.value_cache import ValueCache
 from checkpointd._session.writer import random_id
 from checkpointd._transport.connection import Connection
@@ -56,7 +57,8 @@ class Session:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         self.connection = Connection(address, options)
         self.cache = ValueCache(arguments.number("cache_bytes", options.get("cache_bytes", 128 << 20), 0, 2**53))
-        self.outbox = Outbox(self.connection, self.cache)
+        self.unanswered = Unanswered(self.connection)
+        self.outbox = Outbox(self.connection, self.cache, self.unanswered)
         self.leases = Leases(self.connection, self.outbox)
 
     def close(self) -> None:
@@ -129,7 +131,7 @@ class Session:
         condition = self.condition(thread_id, expected_revision)
         yield from self.outbox.flush(thread_id)
         request = pb.DeleteRequest(thread_id=thread_id, request_id=random_id(), condition=condition)
-        response: pb.DeleteResponse = yield self.connection.call("Delete", request)
+        response: pb.DeleteResponse = yield from self.unanswered.call("Delete", request)
         self.cache.forget(thread_id)
         return response.deleted
 
@@ -138,7 +140,7 @@ class Session:
         condition = self.condition(thread_id, expected_revision)
         yield from self.outbox.flush(thread_id)
         request = pb.ReleaseRequest(thread_id=thread_id, request_id=random_id(), condition=condition)
-        response: pb.ReleaseResponse = yield self.connection.call("Release", request)
+        response: pb.ReleaseResponse = yield from self.unanswered.call("Release", request)
         self.cache.forget(thread_id)
         return response.generation
 

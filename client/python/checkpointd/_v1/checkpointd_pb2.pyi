@@ -613,6 +613,20 @@ class ReleaseClaimResponse(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
+class WithdrawRequest(_message.Message):
+    __slots__ = ("thread_id", "request_ids")
+    THREAD_ID_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_IDS_FIELD_NUMBER: _ClassVar[int]
+    thread_id: str
+    request_ids: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, thread_id: _Optional[str] = ..., request_ids: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class WithdrawResponse(_message.Message):
+    __slots__ = ("revision",)
+    REVISION_FIELD_NUMBER: _ClassVar[int]
+    revision: int
+    def __init__(self, revision: _Optional[int] = ...) -> None: ...
+
 class RecordIntentRequest(_message.Message):
     __slots__ = ("thread_id", "request_id", "lease_id", "key", "arguments")
     THREAD_ID_FIELD_NUMBER: _ClassVar[int]

@@ -89,7 +89,7 @@ def _start(
 
 
 def _supersede(context: Context, run: Run, must_stop: Callable[[Run], bool]) -> Operation[int]:
-    """Ends the writing of some older runs, and gives the highest revision that they have written."""
+    """Ends the writing of some older runs, and gives the highest revision that they may have written."""
     stopped = [
         older
         for older in context.runs.on_thread(run.thread_id)
@@ -97,17 +97,18 @@ def _supersede(context: Context, run: Run, must_stop: Callable[[Run], bool]) -> 
         if older.number < run.number and older.writer.lease_id in ("", run.writer.lease_id) and must_stop(older)
     ]
     if not stopped:
-        return 0
+        return (yield from context.session.unanswered.withdraw(run.thread_id))
     claims = [older.claim for older in stopped if older.claim and older.is_over()]
     for older in stopped:
         older.writer.is_superseded = True
     yield from context.session.outbox.flush(run.thread_id)
+    settled = yield from context.session.unanswered.withdraw(run.thread_id)
     for claim in claims:
         yield from claim.release()
     for older in stopped:
         if not older.claim or older.claim in claims:
             context.runs.forget(older)
-    return max(older.writer.revision or 0 for older in stopped)
+    return max(settled, *(older.writer.revision or 0 for older in stopped))
 
 
 def _note_load(context: Context, run: Run, revision: int) -> None:

@@ -30,6 +30,10 @@ export class Starter {
     await nextTurn();
     await this.session.outbox.flushThread(run.threadId);
     if (run.isLoop && this.#supersedeCancelled(earlier)) await this.session.outbox.flushThread(run.threadId);
+    await this.session.unanswered.withdraw(run.threadId).catch((error) => {
+      // Any other load may be a mere read, which must work while the database takes no writes.
+      if (run.isLoop || expected) throw error;
+    });
     if (expected) await Promise.all(earlier.map((other) => other.claim?.releaseIfEnded()));
 
     let answer = await get();
@@ -78,7 +82,8 @@ export class Starter {
     if (rivals.some((other) => !other.hasSaved && !other.progress?.hasEnded)) this.#displacing.add(run);
     for (const other of rivals) other.supersede(revision, headId || undefined);
     if (rivals.length) await this.session.outbox.flushThread(run.threadId);
+    const settled = await this.session.unanswered.withdraw(run.threadId);
     await Promise.all(rivals.map((other) => other.claim?.release()));
-    return rivals.some((other) => (other.savedRevision ?? 0) > revision);
+    return settled > revision || rivals.some((other) => (other.savedRevision ?? 0) > revision);
   }
 }

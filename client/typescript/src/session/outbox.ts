@@ -4,6 +4,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { DataLossError, LimitExceededError, UnimplementedError, ValueNotHeldError } from "../errors.js";
 import type { Connection, Request, Response } from "../transport/connection.js";
 import { inline, Outgoing } from "./sharing.js";
+import type { Unanswered } from "./unanswered.js";
 import type { ValueCache } from "./value-cache.js";
 
 type Put = Request<"put">;
@@ -88,6 +89,7 @@ export class Outbox {
   constructor(
     private readonly connection: Connection,
     private readonly cache: ValueCache,
+    private readonly unanswered: Unanswered,
   ) {}
 
   /** Queues a save at once, even if it is still being encoded. The answer is that of Put if the save has a checkpoint. */
@@ -194,8 +196,8 @@ export class Outbox {
     };
     const request = { threadId, condition, writes, changes, definitions: outgoing.definitions };
     const answer = await (shared
-      ? this.connection.call("put", { ...request, checkpoint: shared, followHead })
-      : this.connection.call("putWrites", request));
+      ? this.unanswered.call("put", { ...request, checkpoint: shared, followHead })
+      : this.unanswered.call("putWrites", request));
     outgoing.acknowledged(answer.valueIdPrefix);
     return answer;
   }

@@ -7,6 +7,7 @@ import { Claims } from "./claims.js";
 import { Leases } from "./leases.js";
 import { Outbox } from "./outbox.js";
 import { Incoming } from "./sharing.js";
+import { Unanswered } from "./unanswered.js";
 import { ValueCache } from "./value-cache.js";
 
 export interface ClientOptions extends ConnectionOptions {
@@ -36,6 +37,7 @@ function stateOf({ values, runtimeValues }: Checkpoint) {
 export class Session {
   readonly connection: Connection;
   readonly cacheBytes: number;
+  readonly unanswered: Unanswered;
   readonly outbox: Outbox;
   readonly leases: Leases;
   readonly claims: Claims;
@@ -48,7 +50,8 @@ export class Session {
     }
     this.connection = new Connection(address, options);
     this.#cache = new ValueCache(this.cacheBytes);
-    this.outbox = new Outbox(this.connection, this.#cache);
+    this.unanswered = new Unanswered(this.connection);
+    this.outbox = new Outbox(this.connection, this.#cache, this.unanswered);
     this.leases = new Leases(this.connection, (threadId) => this.outbox.flushThread(threadId));
     this.claims = new Claims(this.connection);
   }
@@ -142,7 +145,7 @@ export class Session {
   async delete(threadId: string, expectedRevision?: bigint): Promise<boolean> {
     await this.outbox.flushThread(threadId);
     const condition = { expectedRevision, leaseId: this.leases.idFor(threadId) };
-    const { deleted } = await this.connection.call("delete", { threadId, condition });
+    const { deleted } = await this.unanswered.call("delete", { threadId, condition });
     this.#cache.forget(threadId);
     return deleted;
   }

@@ -67,7 +67,7 @@ function hasSmallAnswer(name: Unary, init: object): boolean {
 function serialize(schema: DescMessage, init: object): Uint8Array {
   try {
     const request = create(schema, init as never);
-    if ("requestId" in request) request.requestId = randomUUID();
+    if ("requestId" in request) request.requestId ||= randomUUID();
     return toBinary(schema, request);
   } catch (cause) {
     throw new InvalidArgumentError(`An argument has the wrong type: ${(cause as Error).message}`, { cause });
@@ -111,7 +111,7 @@ export class Connection {
     return answer.finally(() => this.#writes.delete(answer));
   }
 
-  /** Gives the request an id, if it takes one, and sends those same bytes until there is an answer. */
+  /** Gives the request an id, if it lacks one, and sends those same bytes until there is an answer. */
   async #callWithRetries<M extends Unary>(name: M, init: Request<M>, timeoutMs: number): Promise<Response<M>> {
     const method = CheckpointService.method[name as Unary];
     const bytes = serialize(method.input, init);

@@ -1,4 +1,4 @@
-"""Put and PutWrites."""
+"""Put and PutWrites, and Withdraw for a write that got no answer."""
 
 import uuid
 from collections.abc import Sequence
@@ -10,7 +10,13 @@ import msgspec
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd_server.engine import settings, validation
 from checkpointd_server.engine.format import keys
-from checkpointd_server.engine.format.records import CheckpointRecord, Generation, StoredValue
+from checkpointd_server.engine.format.records import (
+    WITHDRAWN,
+    CheckpointRecord,
+    Generation,
+    IdempotencyRecord,
+    StoredValue,
+)
 from checkpointd_server.engine.history import checkpoints, conditions, retention
 from checkpointd_server.engine.history.append import PendingAppend, values_of
 from checkpointd_server.engine.txn.runner import CallContext, RequestKey
@@ -20,6 +26,7 @@ from checkpointd_server.errors import AlreadyExistsError, InvalidArgumentError, 
 
 Response = TypeVar("Response", pb.PutResponse, pb.PutWritesResponse)
 
+_WITHDRAWABLE = (pb.PutResponse, pb.PutWritesResponse, pb.DeleteResponse, pb.ReleaseResponse)
 _TRIM_EVERY = 32
 """Keep-last is applied after so many checkpoints, or by the sweeper soon after the last."""
 
@@ -64,6 +71,25 @@ async def put_writes(context: CallContext, request: pb.PutWritesRequest) -> pb.P
         return pb.PutWritesResponse(revision=txn.revision)
 
     return await context.runner.read(keys.thread(context.tenant, request.thread_id), nothing)
+
+
+def validate_withdrawal(request: pb.WithdrawRequest) -> None:
+    validation.text("thread id", request.thread_id, required=True)
+    validation.count("request ids", len(request.request_ids), settings.MAX_WITHDRAWN)
+    validation.text("request id", *request.request_ids, required=True)
+
+
+async def withdraw(context: CallContext, request: pb.WithdrawRequest) -> pb.WithdrawResponse:
+    """Takes the place of each answer. A commit that is already on its way then finds the thread changed, and fails."""
+    places = {keys.idempotency(response.__name__, one) for one in request.request_ids for response in _WITHDRAWABLE}
+
+    async def operation(txn: Transaction) -> pb.WithdrawResponse:
+        for key in places:
+            if not await txn.probe(key):
+                txn.put_expiring(key, IdempotencyRecord(txn.now, WITHDRAWN))
+        return pb.WithdrawResponse(revision=txn.revision)
+
+    return await context.runner.write(keys.thread(context.tenant, request.thread_id), operation, frees=True)
 
 
 class _Write(Generic[Response]):

@@ -160,6 +160,10 @@ class IdempotencyRecord(_Struct):
     response: bytes
 
 
+WITHDRAWN = b"\0"
+"""The response of a request that was withdrawn. It is no valid message, so release 0.1.0 fails that request too."""
+
+
 class ClaimRecord(_Struct):
     """It has the shape of an idempotency record and lies among them, so every release keeps it and then sweeps it."""
 

@@ -13,7 +13,7 @@ from google.protobuf.message import Message
 
 from checkpointd_server.engine.format import keys
 from checkpointd_server.engine.format.envelope import Codec
-from checkpointd_server.engine.format.records import Header, IdempotencyRecord
+from checkpointd_server.engine.format.records import WITHDRAWN, Header, IdempotencyRecord
 from checkpointd_server.engine.settings import SECOND, Settings
 from checkpointd_server.engine.txn.cache import LayoutCache, ThreadCache
 from checkpointd_server.engine.txn.transaction import (
@@ -24,7 +24,13 @@ from checkpointd_server.engine.txn.transaction import (
     is_expired,
     reserve_nothing,
 )
-from checkpointd_server.errors import NewerFormatError, ServiceError, StoreFullError, UnavailableError
+from checkpointd_server.errors import (
+    InvalidArgumentError,
+    NewerFormatError,
+    ServiceError,
+    StoreFullError,
+    UnavailableError,
+)
 from checkpointd_server.stores.base import FORMAT, Snapshot, Span, Store
 
 log = logging.getLogger("checkpointd")
@@ -189,7 +195,10 @@ async def earlier_response(txn: Transaction, request: RequestKey[M]) -> M | None
 
 
 def _recorded_response(txn: Transaction, request: RequestKey[M], key: bytes, sealed: bytes) -> M:
-    return request.response.FromString(txn.codec.load(key, sealed, IdempotencyRecord).response)
+    response = txn.codec.load(key, sealed, IdempotencyRecord).response
+    if response == WITHDRAWN:
+        raise InvalidArgumentError("this request was withdrawn and changed nothing: to repeat it, use a new request id")
+    return request.response.FromString(response)
 
 
 async def _do_nothing(_: Transaction) -> None:

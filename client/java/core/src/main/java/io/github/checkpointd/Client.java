@@ -143,7 +143,10 @@ public final class Client implements AutoCloseable {
     var request = DeleteRequest.newBuilder().setThreadId(threadId).setCondition(condition);
     request.setRequestId(Connection.randomId());
     session.forget(threadId);
-    return connection.write(stub -> stub.delete(request.build())).getDeleted();
+    return session
+        .unanswered
+        .write(threadId, request.getRequestId(), stub -> stub.delete(request.build()))
+        .getDeleted();
   }
 
   /**
@@ -164,7 +167,10 @@ public final class Client implements AutoCloseable {
     request.setRequestId(Connection.randomId());
     session.forget(threadId);
     try {
-      return connection.write(stub -> stub.release(request.build())).getGeneration();
+      return session
+          .unanswered
+          .write(threadId, request.getRequestId(), stub -> stub.release(request.build()))
+          .getGeneration();
     } catch (CheckpointdException e) {
       if (!Statuses.isUnimplemented(e)) {
         throw e;

@@ -327,6 +327,7 @@ public abstract class GraphSaver<C> implements AutoCloseable {
       Place place,
       Peers peers,
       Optional<BlockingCall> call) {
+    client.session.unanswered.withdraw(place.threadId());
     Stored stored = get(config, place);
     Stored latest = place.isRoot() ? null : latest(place);
     Optional<Expectation> expected = expectation(config);

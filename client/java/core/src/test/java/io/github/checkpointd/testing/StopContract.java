@@ -2,7 +2,10 @@ package io.github.checkpointd.testing;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.github.checkpointd.Client;
 import io.github.checkpointd.ConflictException;
+import io.github.checkpointd.OutcomeUnknownException;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
@@ -111,6 +114,23 @@ public abstract class StopContract<C> extends SaverTestBase<C> {
     late.complete("old");
     failure(ConflictException.class, left.end()::join);
     assertThat(graph.state(config).values()).containsEntry("data", "new");
+  }
+
+  @Test
+  void aWriteThatGotNoAnswerNeitherFailsTheNextRunNorWritesOverIt() throws Exception {
+    try (var gateway = new Gateway(Server.shared().address());
+        Client impatient =
+            Client.builder().address(gateway.address()).timeout(Duration.ofSeconds(2)).build()) {
+      Graphs.Node<C> answer = StopContract::answer;
+      var direct = graphs.chain().then("answer", answer).compile();
+      direct.start(Map.of("ticket", "first"), config);
+      var graph = graphs.connect(impatient).chain().then("answer", answer).compile();
+      gateway.isHolding = true;
+      failure(OutcomeUnknownException.class, () -> graph.start(Map.of("ticket", "lost"), config));
+      gateway.isHolding = false;
+      graph.start(Map.of("ticket", "next"), config);
+      assertThat(direct.state(config).values()).containsEntry("data", List.of("first", "next"));
+    }
   }
 
   @Test

@@ -29,6 +29,8 @@ public final class Session {
 
   private static final long LARGE = 1 << 20;
 
+  public final Unanswered unanswered;
+
   private final Connection connection;
   private final ValueCache cache;
   // Only a checkpoint above this size is worth a question to the server.
@@ -36,6 +38,7 @@ public final class Session {
 
   public Session(Connection connection, long cacheBytes) {
     this.connection = connection;
+    this.unanswered = new Unanswered(connection);
     this.cache = new ValueCache(cacheBytes);
   }
 
@@ -91,7 +94,8 @@ public final class Session {
             checkpoint.putValues(
                 key, outgoing.add(new Slot(checkpoint.getNamespace(), key), bytes)));
     PutRequest request = builder.addAllDefinitions(outgoing.definitions).build();
-    PutResponse response = connection.write(stub -> stub.put(request));
+    PutResponse response =
+        unanswered.write(request.getThreadId(), request.getRequestId(), stub -> stub.put(request));
     cache.remember(base.getThreadId(), outgoing.acknowledged(response.getValueIdPrefix()));
     return response;
   }
