@@ -5,7 +5,7 @@ COPY client/python client/python
 COPY server server
 # The constraints hold the image to the versions that the tests ran with.
 RUN python -m venv /opt/checkpointd \
- && /opt/checkpointd/bin/pip install --no-cache-dir --constraint requirements-dev.txt '.[redis,mongo,postgres]'
+ && /opt/checkpointd/bin/pip install --no-cache-dir --constraint requirements-dev.txt '.[redis,mongo,postgres,mysql]'
 
 FROM python:3.13-slim
 COPY --from=build /opt/checkpointd /opt/checkpointd

@@ -12,7 +12,13 @@ Medians = dict[str, dict[str, float]]
 DELTA = "stock with DeltaChannel"
 _COLOURS = {"floor": "#999999", "stock": "#d55e00", DELTA: "#e69f00", "ours": "#0072b2"}
 _FIGURES = ["late turn", "whole chat", "fleet", "history of 50", "early turn", "cold resume", "durable step"]
-_STORES = {"sqlite": "SQLite", "redis": "Redis (stock: PostgreSQL)", "postgres": "PostgreSQL", "mongo": "MongoDB"}
+_STORES = {
+    "sqlite": "SQLite",
+    "redis": "Redis (stock: PostgreSQL)",
+    "postgres": "PostgreSQL",
+    "mongo": "MongoDB",
+    "mysql": "MySQL",
+}
 _SMOOTHING = 5
 
 

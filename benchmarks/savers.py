@@ -4,8 +4,10 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from typing import Any
 
+import asyncmy
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.checkpoint.mongodb import MongoDBSaver
+from langgraph.checkpoint.mysql.asyncmy import AsyncMySaver
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from psycopg.rows import dict_row
@@ -55,6 +57,12 @@ def stock(url: str) -> Opener:
         elif url.startswith("mongodb"):
             with MongoDBSaver.from_conn_string(url) as on_mongo:
                 yield on_mongo
+        elif url.startswith("mysql"):
+            async with asyncmy.create_pool(10, autocommit=True, **AsyncMySaver.parse_conn_string(url)) as connections:
+                on_mysql = AsyncMySaver(connections)
+                on_mysql.lock = nullcontext()  # as for PostgreSQL below
+                await on_mysql.setup()
+                yield on_mysql
         else:
             connection = {"row_factory": dict_row, "autocommit": True, "prepare_threshold": 0}
             async with AsyncConnectionPool(url, open=False, min_size=10, kwargs=connection) as pool:

@@ -9,7 +9,7 @@ image:
 imagePullSecrets: []
 
 store:
-  # sqlite, redis, mongo or postgres.
+  # sqlite, redis, mongo, postgres or mysql.
   type: sqlite
   # For all but sqlite: the Secret that holds the database's URL, and its key.
   secret: ""

@@ -2,13 +2,14 @@
 
 import base64
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import pymongo
 import redis
 from bson import json_util
 
-from tests.support.databases import with_option
+from tests.support.databases import ask_mysql, with_option
 from tests.support.programs import unprivileged_program
 
 
@@ -88,6 +89,27 @@ class PostgresDump:
         subprocess.check_output(command, input=f"DROP SCHEMA IF EXISTS {self.name} CASCADE;\n{saved}", text=True)
 
 
+class MysqlDump:
+    def __init__(self, database, name):
+        self.database, self.name, self.url = database, name, with_option(database.url, f"prefix={name}")
+
+    def save(self):
+        def literal(value):
+            return f"X'{value.hex()}'" if isinstance(value, bytes) else str(value)
+
+        ask, statements = partial(ask_mysql, self.database.url), []
+        for (table,) in ask(f"SHOW TABLES LIKE '{self.name}\\_%'"):
+            statements += [f"DROP TABLE IF EXISTS {table}", ask(f"SHOW CREATE TABLE {table}")[0][1]]
+            rows = ", ".join(f"({', '.join(map(literal, row))})" for row in ask(f"SELECT * FROM {table}"))
+            statements.append(f"INSERT INTO {table} VALUES {rows}")
+        return statements
+
+    def restore(self, saved):
+        ask_mysql(self.database.url, *saved)
+
+
+DUMPS = {"sqlite": SqliteDump, "redis": RedisDump, "mongo": MongoDump, "postgres": PostgresDump, "mysql": MysqlDump}
+
+
 def dump_of(database, release):
-    kind = {"sqlite": SqliteDump, "redis": RedisDump, "mongo": MongoDump, "postgres": PostgresDump}[database.kind]
-    return kind(database, f"release_{release.replace('.', '_')}")
+    return DUMPS[database.kind](database, f"release_{release.replace('.', '_')}")

@@ -17,7 +17,7 @@ from checkpointd._transport.connection import SERVICE
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd.langgraph import RemoteSaver
 from tests.compatibility.dumps import dump_of
-from tests.support.databases import KINDS
+from tests.support.databases import KINDS, kinds_under_test
 from tests.support.servers import ServerProcess
 
 RELEASES = Path(__file__).with_name("releases")
@@ -77,8 +77,8 @@ def fill(address):
 def main():
     release = version("checkpointd")
     (RELEASES / release).mkdir(parents=True, exist_ok=True)
-    for kind, start in KINDS.items():
-        with start() as database:
+    for kind in kinds_under_test():
+        with KINDS[kind]() as database:
             dump = dump_of(database, release)
             with ServerProcess(dump.url) as server:
                 fill(server.address)

@@ -3,12 +3,20 @@
 import gzip
 import json
 
+import pytest
+
 from tests.compatibility.dumps import dump_of
 from tests.compatibility.generate import RELEASES, call
 
 
+def skip_unless_it_has_the_store(database, release):
+    if (database.kind, release) == ("mysql", "0.1.0"):
+        pytest.skip("release 0.1.0 has no store on MySQL")
+
+
 def restore(database, release):
     """Gives the store's URL."""
+    skip_unless_it_has_the_store(database, release)
     dump = dump_of(database, release)
     dump.restore(_fixture(database, release)["store"])
     return dump.url

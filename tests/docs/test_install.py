@@ -59,7 +59,7 @@ def test_an_installed_package_serves_and_runs_the_readme(wheel, tmp_path, monkey
 def test_without_extras_it_is_a_thin_client_that_names_the_extra_it_lacks(wheel, tmp_path):
     python = install(tmp_path, *PINS, wheel)
     installed = run(UV, "pip", "freeze", "--python", python)
-    assert not re.search("lang|sqlite|redis|mongo|asyncpg|opentelemetry", installed)
+    assert not re.search("lang|sqlite|redis|mongo|asyncpg|asyncmy|opentelemetry", installed)
     for command, extra in [
         ([python.with_name("checkpointd"), "serve"], "server"),
         ([python, "-c", "import checkpointd.langgraph"], "langgraph"),

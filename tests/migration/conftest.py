@@ -45,7 +45,7 @@ def open_stock(database_of, tmp_path):
         yield opened
 
 
-@pytest.fixture(params=[kind for kind in kinds_under_test() if kind != "redis"])
+@pytest.fixture(params=[kind for kind in kinds_under_test() if kind not in ("redis", "mysql")])
 def stock(request, open_stock):
     return open_stock(request.param)
 

@@ -6,12 +6,14 @@ It fails if the database scanned.
 
 import re
 import sqlite3
+from collections import Counter
 from contextlib import asynccontextmanager, closing
 
 import pymongo
 import redis
 
-from tests.support.databases import ask_postgres
+from checkpointd_server.stores.mysql.statements import TABLES
+from tests.support.databases import ask_mysql, ask_postgres
 
 
 def split(url):
@@ -92,7 +94,29 @@ async def postgres_work(store, url):
     result.append(int(after - before))
 
 
-WORK = {"sqlite": sqlite_work, "redis": redis_work, "mongo": mongo_work, "postgres": postgres_work}
+@asynccontextmanager
+async def mysql_work(store, url):
+    """Index rows read, on the store's own connections."""
+
+    async def counters():
+        counts = Counter()
+        for connection, _ in store._idle:
+            async with connection.cursor() as cursor:
+                await cursor.execute("SHOW SESSION STATUS")
+                counts.update({name: int(value) for name, value in await cursor.fetchall() if value.isdigit()})
+        return counts
+
+    await store._reconnect(None)  # so that no connection grows old and leaves with its counts
+    result = []
+    yield result
+    counts = await counters()
+    # SHOW scans a table of its own, once on each connection, and that is counted as it starts.
+    assert counts["Select_scan"] <= len(store._idle)
+    assert counts["Select_full_join"] == counts["Sort_rows"] == counts["Handler_read_first"] == 0
+    result.append(sum(counts[f"Handler_read_{way}"] for way in ("key", "next", "prev")))
+
+
+WORK = {"sqlite": sqlite_work, "redis": redis_work, "mongo": mongo_work, "postgres": postgres_work, "mysql": mysql_work}
 
 
 def stored_bytes(kind, url):
@@ -104,6 +128,12 @@ def stored_bytes(kind, url):
     if kind == "postgres":
         query = "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables WHERE schemaname = %s"
         return int(ask_postgres(address, query, name)[0][0])
+    if kind == "mysql":
+        tables = [f"{name}_{table}" for table in TABLES]
+        query = (
+            f"SELECT sum(data_length + index_length) FROM information_schema.tables WHERE table_name IN {(*tables,)}"
+        )
+        return int(ask_mysql(address, f"ANALYZE TABLE {', '.join(tables)}", query)[0][0])
     if kind == "redis":
         with redis.Redis.from_url(address) as client:
             return sum(client.memory_usage(key, samples=0) for key in client.scan_iter(f"{name}:*", 1000))

@@ -4,7 +4,9 @@ import sqlite3
 import subprocess
 from contextlib import closing
 
-from tests.support.databases import Postgres, Redis, ask_postgres
+import pytest
+
+from tests.support.databases import Mysql, Postgres, Redis, ask_mysql, ask_postgres
 from tests.support.programs import program
 from tests.support.stores import Engine, only, opened
 
@@ -44,6 +46,21 @@ async def test_a_pg_dump_can_be_served():
         return restored
 
     with Postgres() as database:
+        await check_backup(database.url, back_up)
+
+
+@only("mysql")
+@pytest.mark.full
+async def test_a_mysqldump_can_be_served():
+    def back_up():
+        tool = program("mysqldump").with_name
+        login = ["--no-defaults", "--host=127.0.0.1", f"--port={database.daemons[0].port}", "--user=root"]
+        dump = subprocess.check_output([tool("mysqldump"), *login, "--single-transaction", "--hex-blob", "agents"])
+        ask_mysql(database.url, "CREATE DATABASE restored")
+        subprocess.check_output([tool("mysql"), *login, "restored"], input=dump)
+        return database.url.replace("/agents", "/restored")
+
+    with Mysql() as database:
         await check_backup(database.url, back_up)
 
 

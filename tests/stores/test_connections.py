@@ -34,7 +34,8 @@ async def test_a_commit_whose_reply_is_lost_is_never_called_refused(database, st
     async with Relay(store_url) as relay, opened(relay.url) as store, opened(store_url) as other:
         first = await write(store, new_thread())
         second = change(first.thread, first.version, b"the second header")
-        relay.lose_replies(after=b"commitTransaction" if database.kind == "mongo" else second.header)
+        last_words = {"mongo": b"commitTransaction", "mysql": second.header.hex().encode()}
+        relay.lose_replies(after=last_words.get(database.kind, second.header))
         outcome = asyncio.create_task(store.commit(second))
 
         async def arrived():

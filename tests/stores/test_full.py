@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 from checkpointd_server.errors import StoreFullError
-from tests.support.databases import Postgres, Redis, ask_postgres
+from tests.support.databases import Mysql, Postgres, Redis, ask_postgres
 from tests.support.disks import fill, small_disk
 from tests.support.stores import Engine, only, opened
 
@@ -82,6 +82,24 @@ async def test_postgres_on_a_full_disk_reads_deletes_and_then_writes_again(stack
         for _ in range(2):  # the second time takes a reserve that was made again
             await read_and_delete(engine, await write_until_full(engine, 100_000))
         await engine.put("again", os.urandom(100_000))
+
+
+@only("mysql")
+@pytest.mark.full
+async def test_mysql_on_a_full_disk_reads_and_writes_again_once_there_is_room(stack):
+    disk = stack.enter_context(small_disk(256))
+    async with opened(stack.enter_context(Mysql(parent=disk)).new_url()) as store:
+        engine = Engine(store)
+        await engine.put("before", value := os.urandom(100_000))
+        filler = fill(disk)
+        with pytest.raises(StoreFullError, match="make room"):
+            for number in range(100):
+                await engine.put(f"thread-{number}", os.urandom(100_000))
+        assert await engine.get(f"thread-{number}") is None
+        assert await engine.get("before") == value
+        filler.unlink()
+        await read_and_delete(engine, {"before": value})
+        await engine.put("again", value)
 
 
 @pytest.mark.parametrize(("variable", "outcome"), [("true", "1 failed"), ("", "1 skipped")])

@@ -45,7 +45,7 @@ async def test_a_password_that_breaks_its_url_is_not_repeated(scheme, password):
     assert "d0r" not in shown
 
 
-@pytest.mark.parametrize("scheme", ["redis", "mongodb", "postgresql"])
+@pytest.mark.parametrize("scheme", ["redis", "mongodb", "postgresql", "mysql"])
 @pytest.mark.parametrize("password", ["tr0ub%zz", pytest.param("[tr0ub]#?:", marks=pytest.mark.full)])
 async def test_a_database_that_is_not_there_is_named_without_its_password(scheme, password):
     port = free_port()

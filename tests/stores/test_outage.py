@@ -1,10 +1,11 @@
 import asyncio
+import re
 from contextlib import contextmanager
 
 import grpc
 import pytest
 
-from tests.support.databases import KINDS, ask_mongo, ask_postgres, ask_redis, with_option
+from tests.support.databases import KINDS, ask_mongo, ask_mysql, ask_postgres, ask_redis, with_option
 from tests.support.servers import ServerProcess, free_port
 from tests.support.stores import Remote, only
 
@@ -19,13 +20,16 @@ def with_password(kind):
         database = KINDS[kind]()
         ask_mongo(database.primary(), "createUser", "agents", pwd=PASSWORD, roles=["readWriteAnyDatabase"])
         database.url += "&authSource=admin"
+    elif kind == "mysql":
+        database = KINDS[kind]()
+        ask_mysql(database.url, f"CREATE USER agents IDENTIFIED BY '{PASSWORD}'", "GRANT ALL ON agents.* TO agents")
     else:
         database = KINDS[kind]()
         ask_postgres(database.url, f"CREATE ROLE agents SUPERUSER LOGIN PASSWORD '{PASSWORD}'")
-    return database, database.new_url().replace("postgres@", "").replace("://", f"://agents:{PASSWORD}@")
+    return database, re.sub(r"://(\w+@)?", f"://agents:{PASSWORD}@", database.new_url())
 
 
-@pytest.mark.parametrize("kind", [pytest.param(kind, marks=only(kind)) for kind in ("redis", "mongo", "postgres")])
+@pytest.mark.parametrize("kind", [pytest.param(kind, marks=only(kind)) for kind in KINDS if kind != "sqlite"])
 @pytest.mark.parametrize(
     ("leave", "come_back"), [("kill", "start"), pytest.param("pause", "resume", marks=pytest.mark.full)]
 )

@@ -8,14 +8,17 @@
 The ones of several nodes are in `clusters.py`.
 """
 
+import getpass
 import os
 import shutil
 import tempfile
 import uuid
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 import psycopg
 import pymongo
+import pymysql
 import redis
 
 from tests.support.daemons import Daemon, wait_for
@@ -190,7 +193,62 @@ class Postgres(Database):
         wait_for(lambda: ask_postgres(self.url, "SELECT 1"), "PostgreSQL to recover", errors=psycopg.OperationalError)
 
 
-KINDS = {"sqlite": Sqlite, "redis": Redis, "mongo": Mongo, "postgres": Postgres}
+def connect_mysql(url):
+    parts = urlsplit(url)
+    login = {"user": parts.username, "password": unquote(parts.password or ""), "database": parts.path[1:] or None}
+    return pymysql.connect(host=parts.hostname, port=parts.port or 3306, autocommit=True, **login)
+
+
+def ask_mysql(url, *queries):
+    """Gives the rows of the last."""
+    with connect_mysql(url) as connection, connection.cursor() as cursor:
+        for query in queries:
+            cursor.execute(query)
+        return cursor.fetchall()
+
+
+class Mysql(Database):
+    """The user `root` needs no password. It offers no TLS unless the flags give it a certificate."""
+
+    kind = "mysql"
+
+    def __init__(self, *flags, durable=False, parent=None):
+        daemon = Daemon(parent=parent)
+        common = ["--no-defaults", f"--user={getpass.getuser()}", f"--datadir={daemon.folder}/data"]
+        # With the kernel's own asynchronous writes, the files of a frozen server could still change.
+        common += [f"--tmpdir={daemon.folder}", "--performance-schema=off", "--innodb-use-native-aio=off"]
+        quick = ["--innodb-flush-method=nosync", "--innodb-doublewrite=0", "--skip-log-bin"]
+        daemon.command = [*self.prepare(daemon, common, quick), "--bind-address=127.0.0.1", f"--port={daemon.port}"]
+        daemon.command += [f"--socket={daemon.folder}/socket", "--max-connections=300", *([] if durable else quick)]
+        daemon.command += flags
+        self.daemons = [daemon]
+        self.url = f"mysql://root@{daemon.address}"
+        self.start()
+        ask_mysql(self.url, "CREATE DATABASE agents CHARACTER SET utf8mb4")
+        self.url += "/agents"
+
+    def prepare(self, daemon, common, quick):
+        """Makes the data folder, and gives the start of the command."""
+        command = [program("mysqld"), *common, "--innodb-redo-log-capacity=64M", "--auto-generate-certs=off"]
+        command += ["--sha256-password-auto-generate-rsa-keys=off", "--collation-server=utf8mb4_0900_ai_ci"]
+        command += ["--character-set-server=utf8mb4"]
+        daemon.run(*command, *quick, "--initialize-insecure")
+        return [*command, "--mysqlx=off"]
+
+    def wait_until_ready(self):
+        wait_for(lambda: ask_mysql(self.url, "SELECT 1"), "MySQL to recover", errors=pymysql.OperationalError)
+
+
+class Mariadb(Mysql):
+    """Anyone may log in to it."""
+
+    def prepare(self, daemon, common, quick):
+        path = program("mariadbd")
+        (daemon.folder / "data").mkdir()
+        return [path, *common, f"--basedir={path.parents[1]}/usr", "--skip-grant-tables", "--max-allowed-packet=64M"]
+
+
+KINDS = {"sqlite": Sqlite, "redis": Redis, "mongo": Mongo, "postgres": Postgres, "mysql": Mysql}
 
 
 def kinds_under_test():
@@ -202,6 +260,6 @@ def kinds_under_test():
 
 
 def open_database(kind):
-    """The one named in CHECKPOINTD_TEST_REDIS, _MONGO or _POSTGRES, or else a new one."""
+    """The one named in CHECKPOINTD_TEST_REDIS, _MONGO, _POSTGRES or _MYSQL, or else a new one."""
     url = kind != "sqlite" and os.environ.get(f"CHECKPOINTD_TEST_{kind.upper()}")
     return Given(kind, url) if url else KINDS[kind]()

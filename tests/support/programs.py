@@ -17,6 +17,8 @@ CONDA = {
     "helm": "kubernetes-helm",
     "mongod": "mongodb=8",
     "mongos": "mongodb=8",
+    "mysqld": "mysql-server=8",
+    "mysqldump": "mysql-client=8",
     "nginx": "nginx",
     "postgres": "postgresql=18",
     "prometheus": "prometheus",
@@ -24,7 +26,10 @@ CONDA = {
     "valkey-server": "valkey-server=9",
 }
 # Program -> its Debian package and the libraries that it needs. They are unpacked, not installed.
-DEBIAN = {"pgbouncer": ["pgbouncer", "libc-ares2", "libevent-2.1-7"]}
+DEBIAN = {
+    "mariadbd": ["mariadb-server-core", "libaio1", "libnuma1", "liburing2"],
+    "pgbouncer": ["pgbouncer", "libc-ares2", "libevent-2.1-7"],
+}
 
 
 class MissingProgramError(Exception):

@@ -18,6 +18,7 @@ from checkpointd_server.engine.sweeper import Sweeper
 from checkpointd_server.engine.txn.runner import CallContext, Runner
 from checkpointd_server.stores import open_store, sqlite
 from checkpointd_server.stores.base import FORMAT, MAX_KEY_BYTES, THREAD_BYTES, Commit, Span
+from checkpointd_server.stores.mysql import statements
 from checkpointd_server.stores.postgres import PostgresStore
 from tests.support.databases import kinds_under_test
 
@@ -46,6 +47,7 @@ async def upgrade_as_a_later_release(url):
     later = FORMAT + 1
     with (
         mock.patch.dict(sqlite._MIGRATIONS, {later: ()}),
+        mock.patch.dict(statements.MIGRATIONS, {later: ()}),
         mock.patch.object(
             PostgresStore,
             "_migration",

@@ -25,10 +25,10 @@ labels:
 {{- with .Values -}}
 {{- if eq .store.type "sqlite" -}}
   {{- if or (gt (int .replicas) 1) .autoscaling.enabled -}}
-    {{- fail "SQLite takes one replica and no autoscaling: for more, set store.type to redis, mongo or postgres" -}}
+    {{- fail "SQLite takes one replica and no autoscaling: for more, set store.type to redis, mongo, postgres or mysql" -}}
   {{- end -}}
   {{- if .store.secret -}}
-    {{- fail "store.secret is set, but store.type is sqlite: set it to redis, mongo or postgres" -}}
+    {{- fail "store.secret is set, but store.type is sqlite: set it to redis, mongo, postgres or mysql" -}}
   {{- end -}}
 {{- else if not .store.secret -}}
   {{- fail "set store.secret to the Secret that holds the database's URL" -}}

@@ -17,11 +17,19 @@ _SCHEMES = {
     "mongodb+srv": ("mongo", "mongo"),
     "postgresql": ("postgres", "postgres"),
     "postgres": ("postgres", "postgres"),
+    "mysql": ("mysql", "mysql"),
 }
+_MYSQL_DRIVERS = ("asyncmy", "aiomysql", "pymysql", "mysqldb", "mysqlconnector", "mariadbconnector")
 # What SQLAlchemy and hosted services call them. A suffix is never just cut off, since it may ask for TLS.
 _ALIASES = {
     **{f"postgresql+{driver}": "postgresql" for driver in ("asyncpg", "psycopg", "psycopg2", "psycopg_async")},
     **{f"sqlite+{driver}": "sqlite" for driver in ("aiosqlite", "pysqlite")},
+    **{
+        spelling: "mysql"
+        for name in ("mysql", "mariadb")
+        for spelling in (name, f"jdbc:{name}", *(f"{name}+{driver}" for driver in _MYSQL_DRIVERS))
+    },
+    "mysql2": "mysql",
     "valkey": "redis",
     "valkeys": "rediss",
 }
