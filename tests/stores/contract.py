@@ -117,6 +117,14 @@ class StoreContract:
             await write(store, thread, puts={key: value})
         assert await records_of(store, thread) == large
 
+    async def test_values_of_very_different_sizes_in_one_commit_come_back_exactly(self, store):
+        thread, header = new_thread(), os.urandom(70_000)
+        sizes = [2**power + step for power in (1, 8, 14, 16, 17) for step in (-1, 0, 1)]
+        records = {b"%d " % size: os.urandom(size - 1) + b" " for size in sizes}
+        await write(store, thread, header=header, puts=records, add_entries=[thread])
+        assert (await store.read(thread, list(records)))[1:3] == (header, records)
+        assert await store.find(b"", LAST, 2) == [Hit(thread, header)]
+
     async def test_the_index_pages_in_order_across_threads(self, store):
         # Some threads have many neighbouring entries, which a store that merges shards must not cut short.
         entries = {new_thread(): range(n * 40, n * 40 + (40 if n % 20 == 0 else 1)) for n in range(80)}

@@ -19,6 +19,8 @@ _THREAD, _KEY = f"BINARY({THREAD_BYTES}) NOT NULL", f"VARBINARY({MAX_KEY_BYTES})
 _NOW = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))"
 # A longer list can outgrow the planner's memory or the parser's stack.
 _MOST_ROWS = 200
+# A larger value gets a statement of its own. In a UNION, MariaDB cuts one of 64 KiB or more short without a word.
+_UNION_BYTES = 16 << 10
 
 
 def _create(table: str, columns: str) -> str:
@@ -104,7 +106,12 @@ class Statements:
                 rows = f"{table} FROM {table} FORCE INDEX (PRIMARY) WHERE {applies} AND thread = {thread}"
                 statements += [f"DELETE {rows} AND {column} IN ({some})" for some in _lists(keys)]
             guard = f"FROM DUAL WHERE {applies}"
-            records += [f"SELECT {thread}, {_literal(k)} k, {_literal(v)} v {guard}" for k, v in commit.puts.items()]
+            for key, value in commit.puts.items():
+                record = f"SELECT {thread}, {_literal(key)} k, {_literal(value)} v {guard}"
+                if len(value) <= _UNION_BYTES:
+                    records.append(record)
+                else:
+                    statements.append(f"REPLACE INTO {self._records} {record}")
             entries += [f"SELECT {_literal(entry)} e, {thread} {guard}" for entry in commit.add_entries]
             in_place = f"SELECT 1 FROM {self._threads} WHERE thread = {thread} AND version = {commit.version:d}"
             outcomes[number] = f"({applies} OR EXISTS ({in_place})) outcome"
