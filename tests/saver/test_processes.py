@@ -1,19 +1,24 @@
 """One saver among threads, event loops and processes."""
 
 import asyncio
+import copy
+import pickle
 import subprocess
 import sys
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from langgraph.checkpoint.base import empty_checkpoint
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
-from checkpointd import UnavailableError
+from checkpointd import Client, UnavailableError
 from checkpointd._transport.connection import Connection
 from checkpointd.langgraph import RemoteSaver
 from tests.saver.graphs import PATIENCE, blocking_and_async, call, chain, put, says, thread
+from tests.support.newer import needs_newer
 from tests.support.servers import free_port
 
 PRE_FORKING = """
@@ -40,6 +45,16 @@ worker(), worker(), serve(), worker(), serve()
 """
 
 
+@dataclass
+class Allowed:
+    n: int
+
+
+@dataclass
+class Forbidden:
+    n: int
+
+
 def test_one_saver_serves_blocking_calls_and_any_loop(saver, config):
     graph = chain(saver, node=says("a"))
 
@@ -61,6 +76,26 @@ def test_a_saver_made_before_a_fork_works_and_one_used_before_it_says_why_not(ad
 
     assert (before, after) == (["1", "2", "3"], "4")
     assert "forked after its parent had used checkpointd" in refusal
+
+
+def test_a_pickled_saver_keeps_its_options_and_has_its_own_connection(address, thread_id):
+    config = thread(thread_id, user="u7")
+    with RemoteSaver(address, labels=["user"]) as saver:
+        chain(saver, node=says("a")).invoke({"log": []}, thread(thread_id))
+        pickled = pickle.dumps(saver)
+        assert vars(copy.copy(saver)) == vars(saver)
+
+    with pickle.loads(pickled) as saver, Client(address) as client:
+        assert chain(saver, node=says("b")).invoke({"log": []}, config) == {"log": ["a", "b"]}
+        assert client.get_thread(thread_id).labels == {"user": "u7"}
+
+
+@needs_newer
+def test_a_pickled_saver_keeps_its_allow_list(address, config):
+    serde = JsonPlusSerializer(allowed_msgpack_modules=[Allowed])
+    with pickle.loads(pickle.dumps(RemoteSaver(address, serde=serde))) as saver:
+        head = put(saver, config, {"x": [Allowed(1), Forbidden(2)]})
+        assert saver.get_tuple(head).checkpoint["channel_values"]["x"] == [Allowed(1), {"n": 2}]
 
 
 async def test_a_half_read_history_holds_nothing_up(saver, config):

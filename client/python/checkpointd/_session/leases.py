@@ -143,9 +143,13 @@ class Leases:
         with self._changed:
             self._kept.add(holding)
             self._changed.notify()
-            if not self._is_keeping:
+            was_keeping, self._is_keeping = self._is_keeping, True
+        if not was_keeping:  # It starts outside the lock, for the reason that `Pipeline.start` gives.
+            try:
                 threading.Thread(target=self._keep, name="checkpointd-leases", daemon=True).start()
-                self._is_keeping = True
+            except RuntimeError:  # The process has run out of threads, so the next lease must try again.
+                self._is_keeping = False
+                raise
         return holding
 
     def give_back(self, holding: _Holding) -> Operation[None]:

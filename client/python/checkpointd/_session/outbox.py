@@ -29,7 +29,7 @@ from checkpointd._session.value_cache import ValueCache
 from checkpointd._session.writer import Writer, builds_on
 from checkpointd._transport.connection import Connection
 from checkpointd._transport.drivers import Operation, spawn
-from checkpointd._transport.endpoint import check_not_forked
+from checkpointd._transport.process import check_not_forked
 from checkpointd._transport.tracing import current_span
 from checkpointd._v1 import checkpointd_pb2 as pb
 

@@ -17,7 +17,8 @@ from checkpointd._session.value_cache import ValueCache
 from checkpointd._session.writer import random_id
 from checkpointd._transport.connection import Connection
 from checkpointd._transport.drivers import Operation, Page, run
-from checkpointd._transport.endpoint import ConnectionOptions, is_forked
+from checkpointd._transport.endpoint import ConnectionOptions
+from checkpointd._transport.process import is_forked
 from checkpointd._transport.statuses import needs_newer_server
 from checkpointd._units import Duration, parse_duration
 from checkpointd._v1 import checkpointd_pb2 as pb
@@ -60,6 +61,11 @@ class Session:
         self.unanswered = Unanswered(self.connection)
         self.outbox = Outbox(self.connection, self.cache, self.unanswered)
         self.leases = Leases(self.connection, self.outbox)
+        self._arguments = address, options
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A pickle holds what the caller gave, and so nothing of the environment, such as CHECKPOINTD_TOKEN."""
+        return Session, self._arguments
 
     def close(self) -> None:
         """Blocks until the writes in flight have landed or failed."""

@@ -10,6 +10,7 @@ from typing import Protocol
 from cachetools import LRUCache
 
 from checkpointd._session.blob import Blob
+from checkpointd._transport.process import check_not_forked
 
 MIN_COPY_BYTES = 48
 """A shorter chunk costs less than naming it."""
@@ -118,6 +119,7 @@ class ValueCache:
 
     def of(self, thread_id: str) -> ThreadCache:
         """This also weighs the thread again, so call it once more after adding much."""
+        check_not_forked()
         with self._lock:
             cache = self._threads.pop(thread_id, None) or ThreadCache()
             with suppress(ValueError):  # A thread that is over the bound by itself is not kept.

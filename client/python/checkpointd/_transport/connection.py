@@ -13,8 +13,9 @@ from google.protobuf.message import DecodeError, Message
 
 from checkpointd._errors import CheckpointdError, InvalidArgumentError, OutcomeUnknownError, UnavailableError
 from checkpointd._transport.drivers import Operation, spawn
-from checkpointd._transport.endpoint import ConnectionOptions, Endpoint, check_not_forked, is_forked
+from checkpointd._transport.endpoint import ConnectionOptions, Endpoint
 from checkpointd._transport.pipeline import MAX_REQUEST_BYTES, Pipeline
+from checkpointd._transport.process import check_not_forked, is_forked
 from checkpointd._transport.statuses import error_of
 from checkpointd._transport.tracing import trace_call
 from checkpointd._units import parse_duration
@@ -28,6 +29,8 @@ _MAX_TIMEOUT = 600.0
 """The server remembers answers for longer than this, so a retry is never applied twice."""
 _MIN_ATTEMPT_SECONDS = 0.05
 """With less time than this, a last attempt would hide the real cause behind its own deadline."""
+_FROZEN_SECONDS = 0.5
+"""A call that learns of its deadline this much too late was not running then: its host had frozen the process."""
 _READS = {"Get", "List", "ListDeltas", "ListThreads", "Export", "GetServerInfo"}
 _NOT_AWAITED_AT_CLOSE = {*_READS, "AcquireLease", "AcquireClaim"}
 _CLOSED = "the client is closed"
@@ -68,8 +71,11 @@ class Connection:
     ) -> Operation[T]:
         """Repeats an attempt, which is told its seconds and whether it is the first, while the server is unavailable.
 
-        A stream takes as long as its thread is large, so its timeout starts at its first failure.
+        A stream takes as long as its thread is large, so its timeout starts at its first failure. A call that was
+        frozen past its deadline gets its timeout again, but a write that may have landed only while a retry is safe.
         """
+        # This is by the wall clock, because the other one stands still while a machine is suspended.
+        safe_until = time.time() + _MAX_TIMEOUT
         deadline, backoff, is_first, may_have_landed = time.monotonic() + timeout, 0.02, True, False
         while True:
             try:
@@ -80,11 +86,19 @@ class Connection:
                 may_have_landed |= isinstance(error, OutcomeUnknownError)
                 cause = str(error)
             if is_stream and is_first:
-                deadline = time.monotonic() + timeout
+                deadline, safe_until = time.monotonic() + timeout, time.time() + _MAX_TIMEOUT
             pause, backoff, is_first = random.uniform(backoff / 2, backoff), min(1.0, 2 * backoff), False
-            if self._closed or time.monotonic() + pause >= deadline:
+            if self._closed:
                 break
-            yield pause
+            if has_time := time.monotonic() + pause < deadline:
+                yield pause
+            if not is_stream and time.monotonic() > deadline + _FROZEN_SECONDS:
+                deadline, has_time = time.monotonic() + timeout, True
+            if may_have_landed and method not in _READS:
+                safe_for = safe_until - time.time()
+                deadline, has_time = min(deadline, time.monotonic() + safe_for), has_time and safe_for > 0
+            if not has_time:
+                break
         text = f"checkpointd at {self.endpoint.address} did not answer {method} within {timeout:g} s ({cause})"
         if may_have_landed and method not in _READS:
             raise OutcomeUnknownError(f"{text}. Its outcome is unknown: it may have been stored")
@@ -111,9 +125,11 @@ class Connection:
     def _replace_pipeline(self, ended: Pipeline | None) -> Pipeline:
         channel = self.channel()
         with self._lock:
-            if not self._pipeline or self._pipeline is ended:
-                self._pipeline = Pipeline(channel, f"/{SERVICE}/Pipeline", self.endpoint.metadata)
-            return self._pipeline
+            if self._pipeline and self._pipeline is not ended:
+                return self._pipeline
+            self._pipeline = pipeline = Pipeline(channel)
+        pipeline.start(f"/{SERVICE}/Pipeline", self.endpoint.metadata)
+        return pipeline
 
     def _send_unary(self, method: str, data: bytes, traceparent: str, timeout: float) -> Future[bytes]:
         channel, answer = self.channel(), Future[bytes]()
@@ -131,6 +147,7 @@ class Connection:
         return answer
 
     def channel(self) -> grpc.Channel:
+        check_not_forked()
         with self._lock:
             if self._closed:
                 raise CheckpointdError(_CLOSED)
@@ -139,8 +156,9 @@ class Connection:
 
     def close(self) -> None:
         """Blocks until the writes in flight have been answered, or have run out of time."""
-        if not is_forked():
-            wait(self._writes.copy())
+        if is_forked():
+            return
+        wait(self._writes.copy())
         with self._lock:
             self._closed, channel, self._channel, self._pipeline = True, self._channel, None, None
         if channel:

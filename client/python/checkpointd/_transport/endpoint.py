@@ -3,12 +3,14 @@
 import os
 import re
 import ssl
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Any, TypedDict
 
 import grpc
 
-from checkpointd._errors import CheckpointdError, InvalidArgumentError
+from checkpointd._errors import InvalidArgumentError
+from checkpointd._transport.process import open_channel
 from checkpointd._units import Duration
 
 _OPTIONS = [
@@ -27,8 +29,6 @@ _OPTIONS = [
 ]
 
 _PEM_FILES = ("tls_ca", "tls_key", "tls_cert")
-
-_process_with_channels: int | None = None
 
 
 class ConnectionOptions(TypedDict, total=False):
@@ -67,24 +67,24 @@ class Endpoint:
         self.metadata = (("authorization", f"Bearer {token}"),) if token else ()
 
     def open(self) -> grpc.Channel:
-        global _process_with_channels
-        check_not_forked()
-        _process_with_channels = os.getpid()
+        return open_channel(self._create_channel)
+
+    def _create_channel(self) -> grpc.Channel:
+        options = [*_OPTIONS, ("grpc.enable_http_proxy", int(not is_local(self.address)))]
         if self._tls:
-            return grpc.secure_channel(self.address, grpc.ssl_channel_credentials(*self._tls), _OPTIONS)
-        return grpc.insecure_channel(self.address, _OPTIONS)
+            return grpc.secure_channel(self.address, grpc.ssl_channel_credentials(*self._tls), options)
+        return grpc.insecure_channel(self.address, options)
 
 
-def is_forked() -> bool:
-    return _process_with_channels not in (None, os.getpid())
-
-
-def check_not_forked() -> None:
-    if is_forked():
-        raise CheckpointdError(
-            "this process was forked after its parent had used checkpointd, and gRPC can hang after a fork."
-            " A client may be created before the fork, but must make its first call after it."
-        )
+def is_local(address: str) -> bool:
+    """Tells whether the address is on this machine. A proxy would take such an address for its own."""
+    host = address.rpartition(":")[0].strip("[]")
+    try:
+        ip = ip_address(host)
+    except ValueError:
+        return host.lower().removesuffix(".").rpartition(".")[2] == "localhost"
+    ip = getattr(ip, "ipv4_mapped", None) or ip
+    return ip.is_loopback or ip.is_unspecified
 
 
 def _read(name: str, path: object) -> bytes | None:

@@ -1,10 +1,10 @@
 """Calls on an open stream, which cost Python under half of what a unary call does."""
 
+import queue
 import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future
-from queue import SimpleQueue
 from typing import Any
 
 import grpc
@@ -30,19 +30,27 @@ class Pipeline:
     Only its own threads enter gRPC. On the main thread, a signal handler that raises could leave the channel locked.
     """
 
-    def __init__(self, channel: grpc.Channel, path: str, metadata: tuple[tuple[str, str], ...]) -> None:
+    def __init__(self, channel: grpc.Channel) -> None:
         self._channel: Any = channel
         """The channel must stay alive: its finalizer waits for our threads, which a program's exit cuts off."""
         self._stream: Any = None
         self._lock = threading.Lock()
         self._pending: dict[int, tuple[Future[bytes], float]] = {}
-        self._unsent: SimpleQueue[tuple[int, str, bytes, str] | None] = SimpleQueue()
+        # The class is looked up now, because gevent may have replaced it since this module was imported.
+        self._unsent: queue.SimpleQueue[tuple[int, str, bytes, str] | None] = queue.SimpleQueue()
         self._count = 0
         self._opened = self._used = time.monotonic()
         self._takes_calls = True
         self._ended = threading.Event()
-        for job in (lambda: self._read(path, metadata), self._keep_deadlines):
-            threading.Thread(target=job, name="checkpointd-pipeline", daemon=True).start()
+
+    def start(self, path: str, metadata: tuple[tuple[str, str], ...]) -> None:
+        """Hold no lock here. Under gevent this lets other greenlets run, and a lock may date from before its patch."""
+        try:
+            for job in (lambda: self._read(path, metadata), self._keep_deadlines):
+                threading.Thread(target=job, name="checkpointd-pipeline", daemon=True).start()
+        except BaseException as failure:  # Other callers may have the stream already, and must not wait for ever.
+            self._abort(OutcomeUnknownError, repr(failure))
+            raise
 
     def send(self, method: str, data: bytes, traceparent: str, timeout: float) -> Future[bytes] | None:
         """Gives None if the stream takes no more calls."""
@@ -90,9 +98,12 @@ class Pipeline:
         except Exception as failure:  # The channel has been closed, or an answer is malformed.
             reason = repr(failure)
         finally:
-            self._retire()
-            self._end()
-            self._fail(list(self._pending), kind, reason)
+            self._abort(kind, reason)
+
+    def _abort(self, kind: type[CheckpointdError], reason: str) -> None:
+        self._retire()
+        self._end()
+        self._fail(list(self._pending), kind, reason)
 
     def _keep_deadlines(self) -> None:
         while not self._ended.wait(_TICK_SECONDS):

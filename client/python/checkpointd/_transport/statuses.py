@@ -26,6 +26,8 @@ _NEVER_CONNECTED = re.compile(
     "failed to connect to all addresses|connections to all backends failing|DNS resolution failed|errors resolving"
 )
 """gRPC has no code of its own for a call that it could not send at all, only these texts."""
+_TOO_LARGE_FOR_PROXY = re.compile(r"Received http2 header with status: 413\b")
+"""gRPC gives a proxy's "Content Too Large" the code of a broken connection."""
 
 
 def error_of(call: Any) -> errors.CheckpointdError:
@@ -41,6 +43,12 @@ def _error_of_code(code: str, text: str) -> errors.CheckpointdError:
     if code == "RESOURCE_EXHAUSTED" and "larger than max" in text:
         message = f"checkpoint size: the request is over the server's limit, --max-checkpoint-size ({text})"
         return errors.LimitExceededError(message, "checkpoint size")
+    if _TOO_LARGE_FOR_PROXY.search(text):
+        message = (
+            "a proxy in front of checkpointd refused the request as too large (HTTP 413), and nothing was stored."
+            " Raise its limit: in nginx, set client_max_body_size to 0."
+        )
+        return errors.LimitExceededError(message, "proxy")
     if code == "RESOURCE_EXHAUSTED" or (code == "UNAVAILABLE" and _NEVER_CONNECTED.match(text)):
         return errors.UnavailableError(text)
     if code in _TRANSPORT:

@@ -8,6 +8,7 @@ import asyncio
 import sys
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AsyncExitStack
+from functools import partial
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
@@ -262,6 +263,21 @@ def is_stock(serde: object) -> bool:
     """Tells whether it stores values as LangGraph does by default, whatever it allows to be loaded."""
     custom_hook = getattr(serde, "_custom_unpack_ext_hook", False)
     return type(serde) is jsonplus.JsonPlusSerializer and not custom_hook
+
+
+class _StockSerializer:
+    def __init__(self, serde: Any) -> None:
+        self._serde = serde
+
+    def __reduce__(self) -> tuple[object, ...]:
+        names = "pickle_fallback", "_allowed_json_modules", "_allowed_msgpack_modules"
+        options = {name.lstrip("_"): getattr(self._serde, name) for name in names}
+        return partial(jsonplus.JsonPlusSerializer, **options), ()
+
+
+def picklable(serde: object) -> object:
+    """Gives what unpickles as this serializer. A stock one that has an allow-list holds a closure, which would not."""
+    return _StockSerializer(serde) if is_stock(serde) and hasattr(serde, "_allowed_msgpack_modules") else serde
 
 
 def allows(serde: Any, module: str, name: str) -> bool:

@@ -16,7 +16,7 @@ from checkpointd import _arguments as arguments
 from checkpointd._session.claims import Claim
 from checkpointd._session.writer import Writer, random_id
 from checkpointd._transport.drivers import Operation
-from checkpointd._transport.endpoint import is_forked
+from checkpointd._transport.process import is_forked
 from checkpointd.langgraph import _internals as internals
 from checkpointd.langgraph._internals import INTERRUPT, RUN_KEY, Caller, Ending, Loop
 
@@ -133,6 +133,9 @@ class Runs:
         self._by_thread: WeakValueDictionary[str, WeakSet[Run]] = WeakValueDictionary()
         self._warnings: set[str] = set()
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return Runs, ()  # A run does not leave its process.
+
     def begin(
         self, thread_id: str, config: RunnableConfig, caller: Caller, new_writer: Callable[[], Writer]
     ) -> tuple[Run | None, bool]:
@@ -207,8 +210,10 @@ class Runs:
                 yield 0.001
 
     def await_all_saves(self, blocking: bool) -> Operation[None]:
+        if is_forked():
+            return
         with self._lock:
-            thread_ids = [] if is_forked() else list(self._by_thread)
+            thread_ids = list(self._by_thread)
         for thread_id in thread_ids:
             yield from self.await_run_saves(thread_id, blocking)
 

@@ -25,6 +25,7 @@ from checkpointd._session.receipts import Codec, Once
 from checkpointd._session.session import ForkScope, Session
 from checkpointd._transport.drivers import Operation, iterate, iterate_async, run, run_async
 from checkpointd._transport.endpoint import ConnectionOptions
+from checkpointd._transport.process import check_not_forked
 from checkpointd._units import Duration
 from checkpointd.langgraph import _load as load
 from checkpointd.langgraph import _save as save
@@ -33,6 +34,7 @@ from checkpointd.langgraph import _transcripts as transcripts
 from checkpointd.langgraph._context import Context, place_of
 from checkpointd.langgraph._expect import expecting, revision_of
 from checkpointd.langgraph._handoff.namespaces import Namespaces
+from checkpointd.langgraph._internals import picklable
 from checkpointd.langgraph._migration.fallback import FallbackSession
 from checkpointd.langgraph._options import Cleanup, Labels, Options
 from checkpointd.langgraph._runs import Runs
@@ -86,6 +88,7 @@ class RemoteSaver(BaseCheckpointSaver[str]):
 
     @property
     def _context(self) -> Context:
+        check_not_forked()
         # It is made anew each time, because LangGraph makes shallow copies of a saver, each with its own `serde`.
         return Context(self._session, self._runs, self._options, self.serde, self._namespaces)
 
@@ -256,6 +259,15 @@ class RemoteSaver(BaseCheckpointSaver[str]):
 
     def __repr__(self) -> str:
         return f"RemoteSaver({self._session.connection.endpoint.address!r})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "serde": picklable(self.serde)}
+
+    def __copy__(self) -> Self:
+        """LangGraph's copies of a saver share its connection and its runs."""
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self))
+        return copy
 
     def __deepcopy__(self, _: object) -> Self:
         return self  # It is a connection, and it lives in the config that nodes get.

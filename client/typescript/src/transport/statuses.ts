@@ -73,7 +73,7 @@ export function classify({ code, details, metadata }: ServiceError): Failure {
     const message =
       "A proxy in front of checkpointd refused the request as too large (HTTP 413), and nothing was stored." +
       " Raise its limit: in nginx, set client_max_body_size to 0.";
-    return { error: new errors.LimitExceededError(message, "request size", 0) };
+    return { error: new errors.LimitExceededError(message, "proxy", 0) };
   }
   return failureOf(code, details, metadata.get("grpc-status-details-bin")[0] as Buffer | undefined);
 }

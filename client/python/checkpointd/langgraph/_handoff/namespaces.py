@@ -41,6 +41,9 @@ class Namespaces:
         self._session = session
         self._javascript, self._stored, self._own = _Names(), _Names(), _Names()
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return Namespaces, (self._session,)
+
     def expect(self, thread_id: str, task_namespace: str, javascript_name: str) -> None:
         """Notes a task that may have been started already, by either language."""
         self._javascript.set(thread_id, task_namespace, javascript_name)

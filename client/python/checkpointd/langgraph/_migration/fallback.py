@@ -58,6 +58,9 @@ class FallbackSession(Session):
         super().__init__(address, options)
         self._old = old
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return FallbackSession, (*self._arguments, self._old)
+
     def delete(self, thread: Id, expected_revision: int | None = None) -> Operation[bool]:
         # The old copy goes first: while it is there, any reader would bring it back.
         yield _Blocking(partial(self._old.delete_thread, arguments.thread(thread)))
