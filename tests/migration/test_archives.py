@@ -156,6 +156,26 @@ def test_a_truncated_or_damaged_archive_is_refused_before_anything_is_imported(s
     assert len(ask(address, "threads")) == 2
 
 
+@pytest.mark.parametrize(
+    "mangle",
+    [
+        lambda data: data.replace(b"\n", b"\r\n"),
+        lambda data: data.replace(b"\n", b"\r"),
+        lambda data: data.replace(b"\n", b""),
+        lambda data: data.replace(b"\0", b""),
+        lambda data: data + b"\r\n",
+        lambda data: b"\r\n" + data,
+        lambda data: b"\xef\xbb\xbf" + data,
+        lambda data: data.decode(errors="replace").encode(),
+        lambda data: data.decode("latin-1").encode(),
+        lambda data: data.decode("latin-1").encode("utf-16"),
+        lambda data: data[:21],
+    ],
+)
+def test_an_archive_that_was_treated_as_text_is_reported_as_damaged(small, sqlite_server, mangle):
+    assert "truncated or damaged" in run(sqlite_server.address, "import", "-", answer=mangle(small), code=1).stderr
+
+
 def mutated(noise, data):
     data = bytearray(data)
     for _ in range(noise.choice([1, 1, 2, 5])):

@@ -1,5 +1,6 @@
 """The archive file, as docs/migration.md describes it: checksummed frames of Export's messages."""
 
+import re
 import struct
 import threading
 import zlib
@@ -8,12 +9,13 @@ from typing import IO, NamedTuple
 
 from google.protobuf.message import DecodeError
 
-from checkpointd._errors import DataLossError, InvalidArgumentError
+from checkpointd._errors import CheckpointdError, DataLossError, InvalidArgumentError
 from checkpointd._transport.streams import Parts, batches
 from checkpointd._v1 import checkpointd_pb2 as pb
 
 _NAME = b"checkpointd archive "
 _MAGIC = _NAME + b"1\n"
+_START_BYTES = 64
 _HEADER = struct.Struct(">II")
 _MAX_MESSAGE_BYTES = 1200 << 20
 """This is above the largest checkpoint that a server can be set to take."""
@@ -69,10 +71,8 @@ class Archive:
         self._file, self._lock = file, threading.Lock()
         self._size = file.seek(0, 2)
         self.entries: list[Entry] = []
-        if (start := self._read(0, min(len(_MAGIC), self._size))) != _MAGIC:
-            if start.startswith(_NAME) and len(start) == len(_MAGIC):
-                raise InvalidArgumentError("the archive has a format that this release lacks: upgrade checkpointd")
-            raise InvalidArgumentError("this is not a checkpointd archive. Name a stock saver's file as sqlite:///FILE")
+        if not (start := self._read(0, min(_START_BYTES, self._size))).startswith(_MAGIC):
+            raise _refusal(start)
         place, is_open = _Place(len(_MAGIC), zlib.crc32(_MAGIC)), False
         while True:
             message, following = self._frame(place)
@@ -121,6 +121,19 @@ class Archive:
             if offset + length > self._size or len(data := self._file.read(length)) < length:
                 raise _damaged(offset, "it ends too soon")
             return data
+
+
+def _refusal(start: bytes) -> CheckpointdError:
+    """Says why a file that starts with these bytes cannot be read."""
+    if re.match(_NAME + rb"[1-9]\d*\n", start):
+        return InvalidArgumentError("the archive has a format that this release lacks: upgrade checkpointd")
+    # What treats a file as text may convert its line ends, put a byte order mark first, or widen it to UTF-16.
+    text = start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+    if text and _MAGIC.startswith(start):
+        return _damaged(len(start), "it ends too soon")
+    if text.startswith(_NAME):
+        return _damaged(0, "its first line has changed, as when a file is copied, piped or saved as text")
+    return InvalidArgumentError("this is not a checkpointd archive. Name a stock saver's file as sqlite:///FILE")
 
 
 def _damaged(offset: int, reason: str) -> DataLossError:
