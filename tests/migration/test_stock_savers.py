@@ -276,7 +276,9 @@ def test_the_first_example_of_the_manual_runs(address, tmp_path, monkeypatch):
     with SqliteSaver.from_conn_string("checkpoints.db") as old:
         say(echo(old), "T", "1", user_id="ada")
     example = (pathlib.Path(__file__).parents[2] / "docs/migration.md").read_text().split("```")[1]
-    bring, back_up, restore = (shlex.split(line, comments=True)[1:] for line in example.splitlines()[1:])
-    for line in (bring, back_up, ["delete", "T"], restore):
+    bring, back_up, restore, leave = (shlex.split(line, comments=True)[1:] for line in example.splitlines()[1:])
+    for line in (bring, back_up, ["delete", "T"], restore, leave):
         run(address, *line)
     assert [row["labels"] for row in ask(address, "threads")] == [{"user_id": "ada"}]
+    with SqliteSaver.from_conn_string("stock.db") as stock:
+        assert heard(echo(stock), "T") == ["1"]

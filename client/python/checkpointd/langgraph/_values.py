@@ -40,7 +40,7 @@ class ValueMemo:
         return self.messages.bytes + self.sealed_bytes
 
 
-class _GraphDialect(Dialect):
+class GraphDialect(Dialect):
     message_classes = frozenset(messages.ROLES)
     usual_message = staticmethod(messages.usual_message)
     envelope_classes = frozenset({Send, internals.DeltaSnapshot, internals.Overwrite})
@@ -103,7 +103,7 @@ class Values:
     def __init__(self, serde: SerializerProtocol, memo: ValueMemo) -> None:
         self._is_portable = internals.is_stock(serde)
         self._memo = memo
-        self._dialect = _GraphDialect(serde, None if self._is_portable else memo)
+        self._dialect = GraphDialect(serde, None if self._is_portable else memo)
         self._decoder = Decoder(self._dialect, memo.messages)
 
     def decode(self, blob: Blob) -> Any:

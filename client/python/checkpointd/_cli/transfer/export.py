@@ -1,4 +1,4 @@
-"""The command `export`, which writes threads to an archive and never loses the last good backup."""
+"""The command `export`, and its writing of an archive, which never loses the last good backup."""
 
 import io
 import os
@@ -16,18 +16,43 @@ from checkpointd._archive.file import Archive, ArchiveWriter
 from checkpointd._cli import terminal
 from checkpointd._cli.connecting import connected
 from checkpointd._cli.selection import Selection, selecting
+from checkpointd._cli.transfer import urls
 from checkpointd._client import Client
 from checkpointd._errors import DataLossError, InvalidArgumentError, NotFoundError
 from checkpointd._transport import streams
 
 
 @click.command()
-@click.argument("archive", type=click.Path(dir_okay=False, allow_dash=True))
+@click.argument("archive", metavar="TARGET", type=click.Path(dir_okay=False, allow_dash=True))
 @click.argument("thread_ids", nargs=-1)
+@click.option("--serde", metavar="MODULE:NAME", help="For a stock saver: the application's own serializer.")
 @selecting
 @connected
-def export(client: Client, archive: str, thread_ids: Sequence[str], selection: Selection, as_json: bool) -> None:
-    """Write threads to the file ARCHIVE, or with - to standard output. The default is all of them."""
+def export(
+    client: Client, archive: str, thread_ids: Sequence[str], selection: Selection, serde: str | None, as_json: bool
+) -> None:
+    """Write threads to an archive (a file, or -) or into a stock LangGraph saver. The default is all of them.
+
+    A saver is named by its URL: sqlite:///FILE, postgresql://... or mongodb://...
+    It is safe to stop this and to run it again.
+    """
+    if urls.is_url(archive):
+        try:
+            from checkpointd._cli.transfer.to_saver import export_to_saver
+        except ImportError:
+            raise click.ClickException(
+                "this target needs LangGraph: run pip install 'checkpointd[langgraph]'"
+            ) from None
+        export_to_saver(client, archive, thread_ids, selection, serde, as_json)
+    elif serde:
+        raise click.UsageError("--serde is for a stock saver, not for an archive")
+    else:
+        _export_to_archive(client, archive, thread_ids, selection, as_json)
+
+
+def _export_to_archive(
+    client: Client, archive: str, thread_ids: Sequence[str], selection: Selection, as_json: bool
+) -> None:
     if archive == "-" and (as_json or sys.stdout.isatty()):
         raise click.UsageError("an archive on standard output needs a pipe or a file, and no --json")
     rows, exported = selection.threads(client, thread_ids), 0

@@ -1,6 +1,5 @@
 """The command `import`, which copies threads from an archive or from a stock LangGraph saver."""
 
-import re
 import shutil
 import tempfile
 import threading
@@ -12,7 +11,6 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
-from urllib.parse import unquote
 
 import click
 
@@ -22,6 +20,7 @@ from checkpointd._archive.verify import Contents, Moved
 from checkpointd._cli import terminal
 from checkpointd._cli.connecting import connected
 from checkpointd._cli.selection import each
+from checkpointd._cli.transfer import urls
 from checkpointd._client import Client
 from checkpointd._errors import (
     AccessDeniedError,
@@ -96,7 +95,7 @@ def import_(client: Client, source: str, thread_ids: Sequence[str], as_json: boo
     connection, started, failed = client._session.connection, time.monotonic(), dict[str, str]()
     keys = _MetadataKeys(**options)
     with ExitStack() as stack:
-        if "://" in source:
+        if urls.is_url(source):
             work, source_bytes = _from_saver(stack, client, source, keys)
         elif any(options.values()):
             raise click.UsageError("--label-from and --exclude-metadata are for a stock saver, not for an archive")
@@ -111,7 +110,7 @@ def import_(client: Client, source: str, thread_ids: Sequence[str], as_json: boo
             except (UnavailableError, AccessDeniedError, StoreFullError):
                 raise  # The other threads would fail in the same way.
             except Exception as error:
-                failed[thread_id] = _described(error, source)
+                failed[thread_id] = urls.described(error, source)
                 return "failed", 0, 0
             if outcome == "conflict":
                 failed[thread_id] = _CONFLICT
@@ -184,7 +183,7 @@ def _from_saver(stack: ExitStack, client: Client, url: str, keys: _MetadataKeys)
     try:
         saver = stack.enter_context(open_saver(url, transcoder))
     except Exception as error:  # Each database driver has errors of its own.
-        raise CheckpointdError(f"cannot read the source: {_described(error, url)}") from None
+        raise CheckpointdError(f"cannot read the source: {urls.described(error, url)}") from None
 
     def copy(thread_id: str) -> Moved:
         found = set[str]()
@@ -216,11 +215,3 @@ def _add_missing_labels(client: Client, thread_id: str, labels: dict[str, str]) 
     row = client.get_thread(thread_id) if labels else None
     if row and (missing := {name: value for name, value in labels.items() if name not in row.labels}):
         client.update_thread(thread_id, labels=missing)
-
-
-def _described(error: Exception, url: str) -> str:
-    """Gives the error in one line, and without the source's password, which a driver may quote."""
-    text = " ".join(str(error).split())
-    for password in re.findall(r"://[^:/@]*:(.+)@", url) + re.findall(r"password=([^&]+)", url):
-        text = text.replace(password, "***").replace(unquote(password), "***")
-    return text if isinstance(error, CheckpointdError) else f"{type(error).__name__}: {text}"

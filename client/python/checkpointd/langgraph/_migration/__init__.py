@@ -1,1 +1,1 @@
-"""Copying threads from another LangGraph saver."""
+"""Copying threads from and to another LangGraph saver."""

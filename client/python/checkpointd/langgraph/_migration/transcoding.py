@@ -17,7 +17,7 @@ from checkpointd._errors import InvalidArgumentError
 from checkpointd.langgraph import _internals as internals
 
 # LangGraph's MessagePack extensions. They are a stored format, so they do not change.
-_ONE_ARGUMENT, _ARGUMENTS, _KEYWORDS, _METHOD, _PYDANTIC_1, _PYDANTIC_2, _ARRAY, _DELTA_SNAPSHOT = range(8)
+ONE_ARGUMENT, _ARGUMENTS, _KEYWORDS, _METHOD, _PYDANTIC_1, PYDANTIC_2, _ARRAY, _DELTA_SNAPSHOT = range(8)
 _SCALARS = {"uuid:UUID", "decimal:Decimal", "datetime:datetime", "datetime:date"}
 _NOT_RECORDS = {"datetime:time", "langgraph.store.base:Item", "langgraph.store.base:SearchItem"}
 """They are built from keywords, but are neither dataclasses nor named tuples."""
@@ -66,11 +66,11 @@ class Transcoder:
         return ormsgpack.unpackb(data, ext_hook=self._extension, option=ormsgpack.OPT_NON_STR_KEYS)
 
     def _extension(self, code: int, payload: bytes) -> Any:
-        if code == _PYDANTIC_2 and (message := self._messages.get(payload)):
+        if code == PYDANTIC_2 and (message := self._messages.get(payload)):
             return message
         whole = extensions.extension_header(code, len(payload)) + payload
         value = None
-        if (code in (_PYDANTIC_2, _DELTA_SNAPSHOT) or code <= _METHOD) and self._depth < _MAX_EXTENSION_DEPTH:
+        if (code in (PYDANTIC_2, _DELTA_SNAPSHOT) or code <= _METHOD) and self._depth < _MAX_EXTENSION_DEPTH:
             self._depth += 1
             try:
                 value = self._translate(code, payload, whole)
@@ -101,9 +101,9 @@ class Transcoder:
             return Interrupt(**content)
         if path == "langgraph.types:Overwrite":
             return internals.Overwrite(content["value"])
-        if code == _PYDANTIC_2 and (cls := _MESSAGES.get(path)):
+        if code == PYDANTIC_2 and (cls := _MESSAGES.get(path)):
             return self._message(cls(**content), payload)
-        if code in (_PYDANTIC_2, _KEYWORDS) and path not in _NOT_RECORDS:
+        if code in (PYDANTIC_2, _KEYWORDS) and path not in _NOT_RECORDS:
             return Extension(extensions.RECORD, [extensions.LANGUAGE, path, content])
         return None
 

@@ -1,0 +1,1 @@
+"""The way back: writing a thread into a stock LangGraph saver."""
