@@ -13,6 +13,7 @@
   </licenses>
 
   <modules>
+    <module>contract</module>
     <module>core</module>
     <module>spring-ai-alibaba</module>
     <module>spring-ai-alibaba-m4</module>

@@ -9,22 +9,15 @@
   <artifactId>checkpointd-client</artifactId>
   <description>The checkpointd client, and what its savers share</description>
 
+  <properties>
+    <shaded>io.github.checkpointd.internal.shaded</shaded>
+  </properties>
+
   <dependencies>
     <dependency>
-      <groupId>io.grpc</groupId>
-      <artifactId>grpc-protobuf</artifactId>
-      <version>${grpc.version}</version>
-    </dependency>
-    <dependency>
-      <groupId>io.grpc</groupId>
-      <artifactId>grpc-stub</artifactId>
-      <version>${grpc.version}</version>
-    </dependency>
-    <dependency>
-      <groupId>io.grpc</groupId>
-      <artifactId>grpc-netty-shaded</artifactId>
-      <version>${grpc.version}</version>
-      <scope>runtime</scope>
+      <groupId>io.github.checkpointd</groupId>
+      <artifactId>checkpointd-contract</artifactId>
+      <version>${project.version}</version>
     </dependency>
     <dependency>
       <groupId>org.msgpack</groupId>
@@ -64,27 +57,106 @@
   <build>
     <plugins>
       <plugin>
-        <groupId>io.github.ascopes</groupId>
-        <artifactId>protobuf-maven-plugin</artifactId>
-        <version>3.10.3</version>
+        <artifactId>maven-jar-plugin</artifactId>
         <configuration>
-          <protocVersion>${protoc.version}</protocVersion>
-          <sourceDirectories>
-            <sourceDirectory>${project.basedir}/../../../protos</sourceDirectory>
-          </sourceDirectories>
-          <binaryMavenPlugins>
-            <binaryMavenPlugin>
-              <groupId>io.grpc</groupId>
-              <artifactId>protoc-gen-grpc-java</artifactId>
-              <version>${grpc.version}</version>
-            </binaryMavenPlugin>
-          </binaryMavenPlugins>
+          <!-- A second build would otherwise shade the jar that the first has shaded. -->
+          <forceCreation>true</forceCreation>
         </configuration>
+      </plugin>
+      <!-- The jar runs on private copies of its libraries, whichever versions the application has. -->
+      <plugin>
+        <artifactId>maven-shade-plugin</artifactId>
+        <version>3.6.2</version>
         <executions>
           <execution>
             <goals>
-              <goal>generate</goal>
+              <goal>shade</goal>
             </goals>
+            <configuration>
+              <!-- Programs that were written for 0.1.0 may get the contract and gRPC through this pom. -->
+              <createDependencyReducedPom>false</createDependencyReducedPom>
+              <shadeTestJar>true</shadeTestJar>
+              <artifactSet>
+                <includes>
+                  <include>io.github.checkpointd:checkpointd-contract</include>
+                  <include>io.grpc:*</include>
+                  <include>io.perfmark:*</include>
+                  <include>com.google.api.grpc:*</include>
+                  <include>com.google.code.gson:*</include>
+                  <include>com.google.guava:*</include>
+                  <include>com.google.protobuf:*</include>
+                  <include>com.fasterxml.jackson.core:*</include>
+                  <include>org.msgpack:*</include>
+                  <include>org.objenesis:*</include>
+                </includes>
+              </artifactSet>
+              <filters>
+                <filter>
+                  <artifact>com.google.api.grpc:*</artifact>
+                  <includes>
+                    <include>com/google/rpc/*</include>
+                  </includes>
+                </filter>
+                <filter>
+                  <artifact>*:*</artifact>
+                  <excludes>
+                    <exclude>**/*.proto</exclude>
+                    <exclude>**/module-info.class</exclude>
+                    <exclude>META-INF/MANIFEST.MF</exclude>
+                    <exclude>META-INF/native-image/**</exclude>
+                    <exclude>META-INF/proguard/**</exclude>
+                    <exclude>META-INF/versions/**</exclude>
+                  </excludes>
+                </filter>
+              </filters>
+              <relocations>
+                <relocation>
+                  <pattern>io.github.checkpointd.v1</pattern>
+                  <shadedPattern>${shaded}.v1</shadedPattern>
+                </relocation>
+                <relocation>
+                  <pattern>io.grpc</pattern>
+                  <shadedPattern>${shaded}.io.grpc</shadedPattern>
+                </relocation>
+                <relocation>
+                  <pattern>io.perfmark</pattern>
+                  <shadedPattern>${shaded}.io.perfmark</shadedPattern>
+                </relocation>
+                <relocation>
+                  <pattern>com.google</pattern>
+                  <shadedPattern>${shaded}.com.google</shadedPattern>
+                </relocation>
+                <relocation>
+                  <pattern>com.fasterxml.jackson</pattern>
+                  <shadedPattern>${shaded}.com.fasterxml.jackson</shadedPattern>
+                </relocation>
+                <relocation>
+                  <pattern>org.msgpack</pattern>
+                  <shadedPattern>${shaded}.org.msgpack</shadedPattern>
+                </relocation>
+                <relocation>
+                  <pattern>org.objenesis</pattern>
+                  <shadedPattern>${shaded}.org.objenesis</shadedPattern>
+                </relocation>
+                <!-- Netty derives these names from its package. Without them epoll and OpenSSL are off. -->
+                <relocation>
+                  <pattern>META-INF/native/libio_grpc_</pattern>
+                  <shadedPattern>META-INF/native/libio_github_checkpointd_internal_shaded_io_grpc_</shadedPattern>
+                  <rawString>true</rawString>
+                </relocation>
+                <relocation>
+                  <pattern>META-INF/native/io_grpc_</pattern>
+                  <shadedPattern>META-INF/native/io_github_checkpointd_internal_shaded_io_grpc_</shadedPattern>
+                  <rawString>true</rawString>
+                </relocation>
+              </relocations>
+              <transformers>
+                <transformer implementation="org.apache.maven.plugins.shade.resource.ServicesResourceTransformer"/>
+                <transformer implementation="org.apache.maven.plugins.shade.resource.ApacheNoticeResourceTransformer">
+                  <addHeader>false</addHeader>
+                </transformer>
+              </transformers>
+            </configuration>
           </execution>
         </executions>
       </plugin>

@@ -1,0 +1,35 @@
+"""New Maven projects, as a reader would make them, on the jars that `make build-java` installs."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+EXAMPLE = ROOT / "examples/handoff"
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def shell(script, folder, server):
+    environment = os.environ | {"CHECKPOINTD_ADDRESS": server.address}
+    done = subprocess.run(
+        ["sh", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True, timeout=600, check=False
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return re.sub(r"\x1b\[0m", "", done.stdout)  # Debian's Maven prints these even in batch mode
+
+
+def run_project(dependencies, program, folder, server):
+    """What the program prints. Its class path is left in the file `path`."""
+    pom = re.sub(r"(?s)(?<=<dependencies>).*(?=</dependencies>)", dependencies, (EXAMPLE / "pom.xml").read_text())
+    (folder / "pom.xml").write_text(pom)
+    (folder / "Main.java").write_text(program)
+    script = """
+        export JDK_JAVA_OPTIONS="-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+        mvn --quiet dependency:build-classpath -Dmdep.outputFile=path
+        java -cp "$(cat path)" Main.java
+    """
+    return shell(script, folder, server)
