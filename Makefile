@@ -32,7 +32,7 @@ test-lowest: .venv/.installed build-typescript build-java
 test-full: .venv/.installed build-typescript build-java
 	$(BIN)/pytest -m full
 	cd $(TS) && CHECKPOINTD_TEST_FULL=1 npx vitest run cancel expect
-	$(MVN) -Dexpect.processes=8 -Dexpect.rounds=100 -Dstop.rounds=500 test
+	$(MVN) -DexcludedGroups=none -Dexpect.processes=8 -Dexpect.rounds=100 -Dstop.rounds=500 test
 
 .PHONY: bench
 bench: .venv/.installed

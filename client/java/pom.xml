@@ -23,6 +23,8 @@
   <properties>
     <maven.compiler.release>17</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
+    <!-- `make test-full` runs the tests with this tag. -->
+    <excludedGroups>full</excludedGroups>
     <grpc.version>1.85.1</grpc.version>
     <!-- Generated code needs a runtime at least as new as its generator, so the generator is old. -->
     <protoc.version>3.25.8</protoc.version>

@@ -4,7 +4,8 @@ import zipfile
 
 import pytest
 
-from tests.java.projects import ROOT, blocks, run_project
+from tests.java.projects import run_project
+from tests.support.pages import ROOT, blocks
 
 PAGE = ROOT / "docs/java.md"
 

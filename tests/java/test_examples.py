@@ -2,7 +2,8 @@
 
 import shutil
 
-from tests.java.projects import EXAMPLE, ROOT, blocks, run_project, shell
+from tests.java.projects import EXAMPLE, run_project, shell
+from tests.support.pages import ROOT, blocks
 
 
 def test_one_approval_passes_through_three_languages(sqlite_server, tmp_path):

@@ -7,6 +7,7 @@ import com.google.protobuf.ByteString;
 import io.github.checkpointd.internal.graphs.Configs;
 import io.github.checkpointd.internal.graphs.GraphCheckpoint;
 import io.github.checkpointd.internal.session.Session.Stored;
+import io.github.checkpointd.internal.transport.Connection;
 import io.github.checkpointd.v1.Owner;
 import java.io.IOException;
 import java.io.ObjectInput;
@@ -87,6 +88,11 @@ public abstract class GraphSaver<C> implements AutoCloseable {
     this.clearsOnFinish = chosen.clearsOnFinish;
     this.checkpoints =
         new GraphCheckpoints(client, configs.runtime(), chosen.changes.request.getChanges());
+  }
+
+  /** For a framework's health checks and metrics. */
+  protected static Connection connectionOf(Client client) {
+    return client.connection;
   }
 
   /** For the calls that a runtime does not have, such as delete and prune. */

@@ -22,10 +22,17 @@ public final class Child implements AutoCloseable {
   }
 
   public static Child jvm(Class<?> main, String... arguments) throws IOException {
+    return jvm(List.of(), main, arguments);
+  }
+
+  public static Child jvm(List<String> options, Class<?> main, String... arguments)
+      throws IOException {
     List<String> command = new ArrayList<>();
     command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
     command.addAll(List.of("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"));
-    command.addAll(List.of("-cp", System.getProperty("java.class.path"), main.getName()));
+    command.addAll(List.of("-cp", System.getProperty("java.class.path")));
+    command.addAll(options);
+    command.add(main.getName());
     command.addAll(List.of(arguments));
     return new Child(command);
   }
@@ -33,6 +40,10 @@ public final class Child implements AutoCloseable {
   public void tell(String line) throws IOException {
     process.getOutputStream().write((line + "\n").getBytes(StandardCharsets.UTF_8));
     process.getOutputStream().flush();
+  }
+
+  public void signal(String name) throws IOException {
+    new ProcessBuilder("sh", "-c", "kill -" + name + " " + process.pid()).start().onExit().join();
   }
 
   public String output() throws IOException {

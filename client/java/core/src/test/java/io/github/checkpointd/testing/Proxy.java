@@ -14,16 +14,21 @@ public final class Proxy implements AutoCloseable {
   /** While set, requests arrive and answers do not. */
   public volatile boolean deaf;
 
-  private final ServerSocket listener = new ServerSocket(0, 8, InetAddress.getByName("127.0.0.1"));
+  private final ServerSocket listener;
   private volatile Socket latest;
 
   public Proxy(String target) throws IOException {
+    this(target, "127.0.0.1", 0);
+  }
+
+  public Proxy(String target, String ownHost, int ownPort) throws IOException {
+    listener = new ServerSocket(ownPort, 8, InetAddress.getByName(ownHost));
     int port = Integer.parseInt(target.substring(target.lastIndexOf(':') + 1));
     background(
         () -> {
           while (true) {
             Socket client = listener.accept();
-            var server = new Socket(listener.getInetAddress(), port);
+            var server = new Socket("127.0.0.1", port);
             latest = client;
             background(() -> copy(client, server, sent));
             background(() -> copy(server, client, received));
@@ -31,11 +36,11 @@ public final class Proxy implements AutoCloseable {
         });
   }
 
-  private interface Work {
+  interface Work {
     void run() throws IOException;
   }
 
-  private static void background(Work work) {
+  static void background(Work work) {
     var thread =
         new Thread(
             () -> {
@@ -64,11 +69,17 @@ public final class Proxy implements AutoCloseable {
   }
 
   public String address() {
-    return "127.0.0.1:" + listener.getLocalPort();
+    return listener.getInetAddress().getHostAddress() + ":" + listener.getLocalPort();
   }
 
   public void cut() throws IOException {
     latest.close();
+  }
+
+  /** As a server that has ended. */
+  public void stop() throws IOException {
+    close();
+    cut();
   }
 
   @Override

@@ -10,12 +10,14 @@ import org.springframework.boot.autoconfigure.condition.ConditionalOnMissingBean
 import org.springframework.boot.autoconfigure.condition.ConditionalOnProperty;
 import org.springframework.boot.context.properties.EnableConfigurationProperties;
 import org.springframework.context.annotation.Bean;
+import org.springframework.context.annotation.Import;
 
 /** Provides a {@link Client} and a {@link RemoteSaver} when {@code checkpointd.address} is set. */
 @AutoConfiguration
 @ConditionalOnClass(BaseCheckpointSaver.class)
 @ConditionalOnProperty("checkpointd.address")
 @EnableConfigurationProperties(CheckpointdProperties.class)
+@Import({CheckpointdMonitoring.Actuator.class, CheckpointdMonitoring.Micrometer.class})
 public class CheckpointdAutoConfiguration {
   @Bean
   @ConditionalOnMissingBean

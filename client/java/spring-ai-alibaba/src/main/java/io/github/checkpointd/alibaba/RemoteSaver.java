@@ -8,8 +8,10 @@ import com.alibaba.cloud.ai.graph.serializer.plain_text.PlainTextStateSerializer
 import io.github.checkpointd.Client;
 import io.github.checkpointd.GraphSaver;
 import io.github.checkpointd.Options;
+import io.github.checkpointd.internal.Warnings;
 import io.github.checkpointd.internal.graphs.Configs;
 import io.github.checkpointd.internal.graphs.GraphCheckpoint;
+import io.github.checkpointd.internal.transport.Connection;
 import java.io.IOException;
 import java.io.ObjectInput;
 import java.io.ObjectOutput;
@@ -18,6 +20,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.function.Consumer;
+import reactor.core.scheduler.Schedulers;
 
 /**
  * Keeps the checkpoints of Spring AI Alibaba Graph in checkpointd. Share one between graphs and
@@ -25,6 +28,10 @@ import java.util.function.Consumer;
  */
 public final class RemoteSaver extends GraphSaver<RunnableConfig> implements BaseCheckpointSaver {
   private static final RunConfigs CONFIGS = new RunConfigs();
+  private static final String NON_BLOCKING =
+      "The saver was called on a non-blocking thread of Reactor, whose other work waits for each call. Add subscribeOn(Schedulers.boundedElastic()) to the stream of the graph, and publishOn(Schedulers.boundedElastic()) to each Flux or Mono that a node answers with.";
+
+  private final Warnings warnings = new Warnings();
 
   /** With a client of its own, which {@link #close} closes. */
   public RemoteSaver(String address) {
@@ -37,6 +44,10 @@ public final class RemoteSaver extends GraphSaver<RunnableConfig> implements Bas
 
   public RemoteSaver(Client client, Consumer<Options.Saver> options) {
     super(CONFIGS, client, false, options);
+  }
+
+  static Connection connection(Client client) {
+    return connectionOf(client);
   }
 
   /**
@@ -64,17 +75,20 @@ public final class RemoteSaver extends GraphSaver<RunnableConfig> implements Bas
 
   @Override
   public Collection<Checkpoint> list(RunnableConfig config) {
+    warnIfNonBlocking();
     return history(config).stream().map(RemoteSaver::checkpoint).toList();
   }
 
   @Override
   public Optional<Checkpoint> get(RunnableConfig config) {
+    warnIfNonBlocking();
     return load(config).map(RemoteSaver::checkpoint);
   }
 
   /** Always appends. A checkpoint id in the config names the parent, and is never overwritten. */
   @Override
   public RunnableConfig put(RunnableConfig config, Checkpoint checkpoint) {
+    warnIfNonBlocking();
     String token =
         save(
             config,
@@ -90,6 +104,7 @@ public final class RemoteSaver extends GraphSaver<RunnableConfig> implements Bas
   /** Archives the history as a generation. The thread then reads as empty. */
   @Override
   public Tag release(RunnableConfig config) {
+    warnIfNonBlocking();
     List<Checkpoint> released = archive(config).stream().map(RemoteSaver::checkpoint).toList();
     return new Tag(config.threadId().orElse(THREAD_ID_DEFAULT), released);
   }
@@ -99,6 +114,13 @@ public final class RemoteSaver extends GraphSaver<RunnableConfig> implements Bas
    */
   public boolean clear(RunnableConfig config) {
     return client().delete(config.threadId().orElse(THREAD_ID_DEFAULT));
+  }
+
+  /** The runtime waits for each call on its own Java thread, so no saver can leave that thread. */
+  private void warnIfNonBlocking() {
+    if (Schedulers.isInNonBlockingThread()) {
+      warnings.once(NON_BLOCKING);
+    }
   }
 
   private static Checkpoint checkpoint(GraphCheckpoint stored) {

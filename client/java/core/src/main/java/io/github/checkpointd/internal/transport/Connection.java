@@ -6,7 +6,6 @@ import io.github.checkpointd.OutcomeUnknownException;
 import io.github.checkpointd.UnavailableException;
 import io.github.checkpointd.v1.CheckpointServiceGrpc;
 import io.github.checkpointd.v1.CheckpointServiceGrpc.CheckpointServiceBlockingStub;
-import io.grpc.Context;
 import io.grpc.Deadline;
 import io.grpc.ManagedChannel;
 import io.grpc.Metadata;
@@ -14,7 +13,11 @@ import io.grpc.Status;
 import io.grpc.StatusRuntimeException;
 import io.grpc.stub.MetadataUtils;
 import java.time.Duration;
+import java.time.Instant;
+import java.time.InstantSource;
+import java.util.List;
 import java.util.UUID;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.ReadWriteLock;
@@ -26,6 +29,9 @@ public final class Connection implements AutoCloseable {
   // The server remembers its answers for longer, which is what makes a retry safe.
   private static final Duration LONGEST = Duration.ofMinutes(10);
   private static final Duration AFTER_INTERRUPT = Duration.ofSeconds(5);
+  private static final Duration HEALTH_CHECK = Duration.ofSeconds(3);
+  // A call ends at its deadline. One that ends this much later was in a process that stood still.
+  private static final long FROZEN_MS = 250;
   private static final long FIRST_PAUSE_MS = 50;
   private static final long LONGEST_PAUSE_MS = 2000;
   private static final boolean TRACED =
@@ -36,10 +42,17 @@ public final class Connection implements AutoCloseable {
   private final String address;
   private final String token;
   private final Duration timeout;
+  // This is the wall clock, because the monotonic one may stop while the machine is suspended.
+  private final InstantSource clock;
+  private final List<CallListener> listeners = new CopyOnWriteArrayList<>();
   // Each write shares this lock, so that closing can wait for them all.
   private final ReadWriteLock writes = new ReentrantReadWriteLock();
 
   public Connection(Endpoint endpoint, String token, Duration timeout) {
+    this(endpoint, token, timeout, InstantSource.system());
+  }
+
+  Connection(Endpoint endpoint, String token, Duration timeout, InstantSource clock) {
     if (timeout.isNegative() || timeout.isZero() || timeout.compareTo(LONGEST) > 0) {
       throw new InvalidArgumentException("The timeout must be above zero and at most 10 minutes.");
     }
@@ -49,6 +62,7 @@ public final class Connection implements AutoCloseable {
     this.address = endpoint.address();
     this.token = token;
     this.timeout = timeout;
+    this.clock = clock;
     this.channel = endpoint.open();
   }
 
@@ -56,8 +70,25 @@ public final class Connection implements AutoCloseable {
     return UUID.randomUUID().toString();
   }
 
+  public String address() {
+    return address;
+  }
+
+  public void listen(CallListener listener) {
+    listeners.add(listener);
+  }
+
+  /** Throws within a few seconds unless the server says that it serves. */
+  public void checkHealth() {
+    if (!send(HealthCheck::isServing, false, HEALTH_CHECK)) {
+      throw new UnavailableException(
+          "checkpointd at %s is not serving: it is stopping, or cannot use its database. Its log says which."
+              .formatted(address));
+    }
+  }
+
   public <T> T read(Function<CheckpointServiceBlockingStub, T> call) {
-    return send(call, false, timeout);
+    return timed(call, false, timeout);
   }
 
   /**
@@ -72,23 +103,36 @@ public final class Connection implements AutoCloseable {
   public <T> T write(Duration within, Function<CheckpointServiceBlockingStub, T> call) {
     writes.readLock().lock();
     try {
-      return send(call, true, within.compareTo(timeout) < 0 ? within : timeout);
+      return timed(call, true, within.compareTo(timeout) < 0 ? within : timeout);
     } finally {
       writes.readLock().unlock();
     }
   }
 
+  private <T> T timed(
+      Function<CheckpointServiceBlockingStub, T> call, boolean write, Duration time) {
+    var timing = new Timing();
+    RuntimeException error = null;
+    try {
+      return send(stub -> call.apply(stub.withInterceptors(timing)), write, time);
+    } catch (RuntimeException e) {
+      error = e;
+      throw e;
+    } finally {
+      timing.report(listeners, error);
+    }
+  }
+
   private <T> T send(
       Function<CheckpointServiceBlockingStub, T> call, boolean write, Duration time) {
-    Deadline deadline = Deadline.after(time.toNanos(), TimeUnit.NANOSECONDS);
+    Deadline deadline = after(time);
+    Instant safeUntil = clock.instant().plus(LONGEST);
     CheckpointServiceBlockingStub stub =
         CheckpointServiceGrpc.newBlockingStub(channel)
             .withInterceptors(
                 MetadataUtils.newAttachHeadersInterceptor(headers()), new UnicodeOnly());
     boolean mayBeStored = false;
     boolean interrupted = false;
-    // A caller inside a cancelled gRPC request of its own must still be able to save.
-    Context outer = Context.ROOT.attach();
     try {
       for (long pause = FIRST_PAUSE_MS; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
         if (channel.isShutdown()) {
@@ -96,8 +140,7 @@ public final class Connection implements AutoCloseable {
         }
         if (write && Thread.interrupted()) {
           interrupted = true;
-          deadline =
-              deadline.minimum(Deadline.after(AFTER_INTERRUPT.toNanos(), TimeUnit.NANOSECONDS));
+          deadline = deadline.minimum(after(AFTER_INTERRUPT));
         }
         try {
           return call.apply(stub.withDeadline(deadline));
@@ -112,6 +155,11 @@ public final class Connection implements AutoCloseable {
             // The connection may be dead without anyone having said so. Later calls get a new one.
             channel.enterIdle();
           }
+          if (!interrupted && deadline.timeRemaining(TimeUnit.MILLISECONDS) < -FROZEN_MS) {
+            // The time went to a freeze, as on a serverless host, and says nothing of the server.
+            deadline = after(time);
+          }
+          deadline = deadline.minimum(after(Duration.between(clock.instant(), safeUntil)));
           long wait = ThreadLocalRandom.current().nextLong(pause / 2, pause + 1);
           if (Statuses.isCertificateFailure(failure)
               || deadline.timeRemaining(TimeUnit.MILLISECONDS) <= wait + FIRST_PAUSE_MS
@@ -125,11 +173,14 @@ public final class Connection implements AutoCloseable {
         }
       }
     } finally {
-      Context.ROOT.detach(outer);
       if (interrupted) {
         Thread.currentThread().interrupt();
       }
     }
+  }
+
+  private static Deadline after(Duration time) {
+    return Deadline.after(time.toNanos(), TimeUnit.NANOSECONDS);
   }
 
   private static CheckpointdException giveUp(CheckpointdException error, boolean mayBeStored) {

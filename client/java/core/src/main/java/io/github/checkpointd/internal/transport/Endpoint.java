@@ -1,5 +1,6 @@
 package io.github.checkpointd.internal.transport;
 
+import com.google.common.net.HostAndPort;
 import io.github.checkpointd.InvalidArgumentException;
 import io.grpc.ChannelCredentials;
 import io.grpc.Grpc;
@@ -16,13 +17,16 @@ public record Endpoint(String address, Path tlsCa, Path tlsCert, Path tlsKey) {
 
   ManagedChannel open() {
     String target = address.startsWith(TLS) ? address.substring(TLS.length()) : address;
-    if (!target.matches("(\\[[0-9a-fA-F:.]+]|[\\w.-]+):\\d{1,5}")) {
+    if (!target.matches("(\\[[0-9a-fA-F:.]+]|[\\w.-]+):\\d{1,5}")
+        || Integer.parseInt(target.substring(target.lastIndexOf(':') + 1)) > 65535) {
       throw new InvalidArgumentException(
           "The address must be HOST:PORT or tls://HOST:PORT, such as 127.0.0.1:7733.");
     }
     try {
       return Grpc.newChannelBuilder(
-              "dns:///" + target.replace("[", "%5B").replace("]", "%5D"), credentials())
+              "dns:///checkpointd",
+              credentials(),
+              Resolver.registry(HostAndPort.fromString(target)))
           .defaultLoadBalancingPolicy("round_robin")
           .disableServiceConfigLookUp()
           .maxInboundMessageSize(Integer.MAX_VALUE)

@@ -51,6 +51,7 @@ public final class Statuses {
 
   private static final Pattern SIZES =
       Pattern.compile("larger than max(?: \\(\\d+ vs\\. (\\d{1,18})\\))?");
+  private static final Pattern BODY_TOO_LARGE = Pattern.compile("HTTP status code 413\\b");
 
   private Statuses() {}
 
@@ -101,6 +102,13 @@ public final class Statuses {
       StatusRuntimeException failure, String address) {
     Throwable root = Throwables.getRootCause(failure);
     String text = failure.getMessage() + (root == failure ? "" : " (" + root.getMessage() + ")");
+    if (BODY_TOO_LARGE.matcher(text).find()) {
+      return new LimitExceededException(
+          "A proxy in front of checkpointd at %s refused the request as too large (HTTP 413), so nothing was stored. Raise its limit on request bodies, which in nginx is client_max_body_size."
+              .formatted(address),
+          "proxy",
+          0);
+    }
     return switch (failure.getStatus().getCode()) {
       case UNAVAILABLE, DEADLINE_EXCEEDED, CANCELLED, INTERNAL, UNKNOWN ->
           new UnavailableException(
