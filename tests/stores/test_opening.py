@@ -8,10 +8,10 @@ from contextlib import closing
 import pytest
 
 from checkpointd_server.errors import StartupError
-from checkpointd_server.stores import open_store
+from checkpointd_server.stores import open_store, place_of
 from tests.support.databases import with_option
 from tests.support.servers import free_port
-from tests.support.stores import across_a_network, upgrade_as_a_later_release
+from tests.support.stores import across_a_network, opened, upgrade_as_a_later_release
 
 
 async def refusal(url):
@@ -71,3 +71,26 @@ async def test_another_programs_sqlite_file_is_refused_and_left_alone(tmp_path):
     before = (tmp_path / "theirs.db").read_bytes()
     assert "another program's" in await refusal(f"sqlite:///{tmp_path}/theirs.db")
     assert (tmp_path / "theirs.db").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("url", "place"),
+    [
+        (" PostgreSQL+psycopg://me:tr0ub@db/app?sslpassword=tr0ub&schema=a\n", "postgresql://db/app?schema=a"),
+        ("postgres:///app?user=me@db&password=tr0ub&host=/run", "postgres:///app?host=/run"),
+        ("valkeys://tr0ub@a:1,b:2/0?sentinel=main&sentinel_password=tr0ub", "rediss://a:1,b:2/0?sentinel=main"),
+        ("mongodb+srv://me:[tr0ub]@db/?authMechanismProperties=X:tr0ub", "mongodb+srv://db/"),
+        ("sqlite+aiosqlite:////data/c.db", "sqlite:////data/c.db"),
+    ],
+)
+def test_a_store_is_named_without_its_login(url, place):
+    assert place_of(url) == place
+
+
+async def test_a_scheme_that_may_ask_for_tls_is_not_taken_for_a_plain_one():
+    assert "rediss://" in await refusal(f"redis+tls://127.0.0.1:{free_port()}")
+
+
+async def test_sqlite_asks_for_the_sync_that_macos_needs_to_survive_a_power_loss(tmp_path):
+    async with opened(f"sqlite:///{tmp_path}/c.db") as store:
+        assert list(await store._writer.execute_fetchall("PRAGMA fullfsync")) == [(1,)]

@@ -19,10 +19,12 @@ _SCHEMES = {
     "postgres": ("postgres", "postgres"),
     "mysql": ("mysql", "mysql"),
 }
+_POSTGRES_DRIVERS = ("asyncpg", "psycopg", "psycopg2", "psycopg_async", "pg8000")
 _MYSQL_DRIVERS = ("asyncmy", "aiomysql", "pymysql", "mysqldb", "mysqlconnector", "mariadbconnector")
 # What SQLAlchemy and hosted services call them. A suffix is never just cut off, since it may ask for TLS.
 _ALIASES = {
-    **{f"postgresql+{driver}": "postgresql" for driver in ("asyncpg", "psycopg", "psycopg2", "psycopg_async")},
+    **{f"{name}+{driver}": "postgresql" for name in ("postgresql", "postgres") for driver in _POSTGRES_DRIVERS},
+    "jdbc:postgresql": "postgresql",
     **{f"sqlite+{driver}": "sqlite" for driver in ("aiosqlite", "pysqlite")},
     **{
         spelling: "mysql"

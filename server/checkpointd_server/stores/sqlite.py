@@ -293,6 +293,7 @@ def _prepare(db: sqlite3.Connection, path: str) -> int:
                 raise
             time.sleep(0.02)
     db.execute("PRAGMA synchronous = FULL")
+    db.execute("PRAGMA fullfsync = ON")  # On macOS a plain sync leaves the data in the drive's cache.
     db.execute("PRAGMA secure_delete = ON")
     db.execute(f"PRAGMA journal_size_limit = {4 << 20}")
     _migrate(db, 0, FORMAT)

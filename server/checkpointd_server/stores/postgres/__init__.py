@@ -9,7 +9,6 @@ from importlib.resources import files
 from typing import Any
 
 import asyncpg
-from asyncpg.connect_utils import SessionAttribute
 
 from checkpointd_server.errors import DataLossError, ServiceError, StartupError, StoreFullError, UnavailableError
 from checkpointd_server.stores.base import (
@@ -26,6 +25,7 @@ from checkpointd_server.stores.base import (
 )
 from checkpointd_server.stores.commit_queue import CommitQueue
 from checkpointd_server.stores.network import ANSWER_SECONDS, NetworkStore
+from checkpointd_server.stores.postgres.target import Target
 from checkpointd_server.stores.urls import StoreUrl
 
 _READERS = 8
@@ -52,13 +52,19 @@ class PostgresStore(NetworkStore):
         self._schema = f'"{self._name}"'
         self._format_query = f"SELECT coalesce(max(format), 0) FROM {self._schema}.checkpointd_format"
         self._pooled = url.take("pgbouncer") == "true"
+        self._target = Target(url)
         self._idle: list[asyncpg.Connection[asyncpg.Record]] = []
         self._readers = asyncio.Semaphore(_READERS)
         self._was_full = False
         self._reserved_until = 0.0
 
     async def _prepare(self, create: bool) -> None:
-        connection = await self._connect(cache=False)
+        try:
+            connection = await self._connect(cache=False)
+        except OSError as error:
+            if cause := self._target.explain(error):
+                raise StartupError(cause) from None
+            raise
         try:
             if connection.get_server_version().major < 14:
                 raise StartupError("checkpointd needs PostgreSQL 14 or later: upgrade it")
@@ -190,15 +196,10 @@ class PostgresStore(NetworkStore):
         return rows
 
     async def _connect(self, cache: bool) -> "asyncpg.Connection[asyncpg.Record]":
-        # A standby would answer with old data. The timeout leaves time to try again.
-        return await asyncpg.connect(
-            self._url.for_driver(),
-            timeout=ANSWER_SECONDS,
-            target_session_attrs=SessionAttribute.primary,
-            statement_cache_size=8 if cache else 0,
-            max_cached_statement_lifetime=0,
-            server_settings={"application_name": "checkpointd"},
+        connection: asyncpg.Connection[asyncpg.Record] = await asyncpg.connect(
+            **self._target.arguments, statement_cache_size=8 if cache else 0, max_cached_statement_lifetime=0
         )
+        return connection
 
     def _recognize(self, error: Exception) -> ServiceError | None:
         # After a PANIC, such as for a full log, a commit's fate is not known.

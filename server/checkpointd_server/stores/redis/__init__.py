@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Sequence
 from itertools import chain, count
 from typing import Any
@@ -17,9 +18,20 @@ from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 from redis.exceptions import ConnectionError as RedisConnectionError
 from redis.exceptions import NoScriptError, OutOfMemoryError, ResponseError
 from redis.exceptions import TimeoutError as RedisTimeoutError
+from redis.utils import str_if_bytes
 
 from checkpointd_server.errors import DataLossError, ServiceError, StartupError, StoreFullError
-from checkpointd_server.stores.base import FORMAT, Commit, Hit, Snapshot, Span, Store, check_format, no_store
+from checkpointd_server.stores.base import (
+    FORMAT,
+    THREAD_BYTES,
+    Commit,
+    Hit,
+    Snapshot,
+    Span,
+    Store,
+    check_format,
+    no_store,
+)
 from checkpointd_server.stores.commit_queue import CommitQueue
 from checkpointd_server.stores.network import ANSWER_SECONDS, NetworkStore
 from checkpointd_server.stores.redis import scripts
@@ -50,6 +62,7 @@ class RedisStore(NetworkStore):
         self._sentinels: list[Redis] = []
         self._shards: list[str] = []
         self._calls = asyncio.Semaphore(_CALLS)
+        self._warned_of_clock = False
 
     async def _prepare(self, create: bool) -> None:
         for node in await self._connect():
@@ -67,18 +80,23 @@ class RedisStore(NetworkStore):
         self.opened_format = check_format("the store in Redis", int(words[1]))
         self._shards = [f"{self._prefix}:{{{tag}}}:" for tag in _spread_tags(int(words[2]))]
         self._queues = [CommitQueue(self._commit_group, lanes=2) for _ in self._shards]
+        # A user who may not run scripts is refused now, and not at each call.
+        await self._read(bytes(THREAD_BYTES), (), ())
 
     async def _connect(self) -> list[dict[str, Any]]:
-        """Makes the client that suits the deployment, and gives the INFO of each primary."""
+        """Makes the client that suits the deployment, and describes each primary."""
         service, sentinel_password = self._url.take("sentinel"), self._url.take("sentinel_password")
+        tls = (self._url.take("ssl") or "").lower() in ("true", "1", "yes") or self._url.scheme == "rediss"
         options: dict[str, Any] = {
             "socket_timeout": ANSWER_SECONDS,
             "socket_connect_timeout": ANSWER_SECONDS,
             **parse_url(self._url.for_driver("unused")),
             "retry": Retry(NoBackoff(), 0),  # a script that the driver sent again could report a false failure
             "decode_responses": False,
-            "ssl": self._url.scheme == "rediss",
+            "ssl": tls,
         }
+        if not tls and any(name.startswith("ssl_") for name in options):
+            _log.warning("the ssl_* options in --store have no effect, and Redis is reached without TLS: use rediss://")
         for name in ("host", "connection_class"):
             options.pop(name, None)
         parts = [urlsplit(f"//{host}") for host in self._url.hosts]
@@ -91,11 +109,11 @@ class RedisStore(NetworkStore):
             if not options["ssl"]:
                 del options["ssl"]
             self._client = sentinel.master_for(service, **options)
-            return [await self._client.info()]
+            return [await _describe(self._client)]
         for address in addresses:
             self._client = Redis(host=address[0], port=address[1], **options)
             try:
-                info = await self._client.info()
+                info = await _describe(self._client)
                 break
             except (RedisConnectionError, RedisTimeoutError):
                 if address == addresses[-1]:
@@ -113,7 +131,7 @@ class RedisStore(NetworkStore):
         seeds = [ClusterNode(*address) for address in addresses]
         self._client = cluster = RedisCluster(startup_nodes=seeds, dynamic_startup_nodes=False, **options)
         await cluster.initialize()
-        return [await cluster.execute_command("INFO", target_nodes=node) for node in cluster.get_primaries()]
+        return [await _describe(cluster, target_nodes=node) for node in cluster.get_primaries()]
 
     async def _read_format(self) -> int:
         stored = await self._client.get(self._format_key)
@@ -128,7 +146,7 @@ class RedisStore(NetworkStore):
     async def _read(self, thread: bytes, keys: Sequence[bytes], spans: Sequence[Span]) -> Snapshot:
         shard = self._shard_of(thread)
         asked = [(s.start, s.end, -1 if s.limit is None else s.limit, s.reverse, s.keys_only) for s in spans]
-        head, values, scans, (seconds, microseconds) = await self._run(
+        head, values, scans, clock = await self._run(
             scripts.READ, [shard + "heads", *_keys_of(shard, thread)], (thread, list(keys), asked)
         )
         if any(b"" in scanned for _, scanned in scans):
@@ -138,8 +156,17 @@ class RedisStore(NetworkStore):
             head[8:],
             {key: value for key, value in zip(keys, values, strict=True) if value},
             [list(zip(found, scanned or [b""] * len(found), strict=True)) for found, scanned in scans],
-            int(seconds) * 1_000_000 + int(microseconds),
+            int(clock[0]) * 1_000_000 + int(clock[1]) if clock else self._own_clock(),
         )
+
+    def _own_clock(self) -> int:
+        if not self._warned_of_clock:
+            self._warned_of_clock = True
+            _log.warning(
+                "this Redis user may not run TIME, so leases and expiry follow each server's own clock:"
+                " allow it with +time, or keep the servers' clocks in step"
+            )
+        return time.time_ns() // 1000
 
     async def _commit(self, commits: list[Commit]) -> list[bool]:
         shard = self._shard_of(commits[0].thread)
@@ -232,15 +259,31 @@ def _spread_tags(shards: int) -> list[int]:
     return [tags[part] for part in range(shards)]
 
 
+async def _describe(client: Any, **node: ClusterNode) -> dict[str, Any]:
+    """A node's INFO. Hosted services deny that to ordinary users, who can still learn the essentials from HELLO."""
+    try:
+        return dict(await client.execute_command("INFO", **node))
+    except ResponseError:
+        reply = await client.execute_command("HELLO", **node)
+    pairs = reply.items() if isinstance(reply, dict) else zip(reply[::2], reply[1::2], strict=True)
+    hello = {str_if_bytes(name): str_if_bytes(value) for name, value in pairs}
+    return {"redis_version": hello["version"], "redis_mode": hello["mode"], "role": hello.get("role")}
+
+
 def _check_node(info: dict[str, Any]) -> None:
     if int(str(info.get("redis_version", 7)).partition(".")[0]) < 7:
         raise StartupError("checkpointd needs Redis 7 or later, or Valkey: upgrade it")
-    if info.get("role") == "slave":
+    if info.get("role") in ("slave", "replica"):
         raise StartupError("--store names a Redis replica: name its primary")
     if (policy := info.get("maxmemory_policy", "")).startswith("allkeys"):
         raise StartupError(
             f"Redis's maxmemory-policy is {policy}, which can evict part of a thread:"
             " run CONFIG SET maxmemory-policy noeviction"
+        )
+    if not policy:
+        _log.warning(
+            "this Redis does not show its settings to this user: make sure that appendonly is on,"
+            " and that maxmemory-policy is not allkeys-*, which can evict part of a thread"
         )
     if info.get("aof_enabled") == 0:
         _log.warning("Redis has appendonly off, so a crash loses acknowledged writes: run CONFIG SET appendonly yes")

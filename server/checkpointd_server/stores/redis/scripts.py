@@ -30,7 +30,7 @@ local function sliced(command, key, items)
 end
 """
 
-# KEYS: heads, records, record keys.
+# KEYS: heads, records, record keys. The time is empty if the user may not ask for it.
 READ = Script(
     "no-writes",
     """
@@ -47,7 +47,8 @@ for i, span in ipairs(spans) do
   scans[i] = {found, keys_only and {} or sliced('HMGET', KEYS[2], found)}
 end
 local head = redis.call('HGET', KEYS[1], thread) or ''
-return cmsgpack.pack({head, sliced('HMGET', KEYS[2], keys), scans, redis.call('TIME')})
+local clock = redis.pcall('TIME')
+return cmsgpack.pack({head, sliced('HMGET', KEYS[2], keys), scans, clock.err and {} or clock})
 """,
 )
 
