@@ -13,7 +13,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} cannot reach its database. Its log has the cause."
+          summary: "{{ $labels.instance }} cannot reach its database, or cannot write to it. Its log has the cause."
       - alert: CheckpointdDataLoss
         expr: sum by (job) (increase(checkpointd_calls_total{outcome="DATA_LOSS"}[15m])) > 0
         labels: {severity: critical}

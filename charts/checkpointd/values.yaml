@@ -5,6 +5,8 @@ image:
   repository: checkpointd
   # Empty for the chart's appVersion.
   tag: ""
+  # Such as sha256:..., which then decides what is pulled.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -55,6 +57,9 @@ server:
   maxCalls: 0
   maxBytes: ""
   maxConnectionAge: ""
+  slowCall: ""
+# More flags for `checkpointd serve`, such as --sweep-interval=30s.
+extraArgs: []
 
 # "[::]" on an IPv6 cluster.
 bindAddress: 0.0.0.0
@@ -70,6 +75,20 @@ serviceMonitor:
   enabled: false
   interval: 30s
   labels: {}
+networkPolicy:
+  # Lets only the peers below reach the gRPC and metrics ports. An empty list stands for the release's namespace.
+  enabled: false
+  clients: []
+  monitoring: []
+  # Egress rules, which must allow DNS and the database. Empty leaves egress open.
+  egress: []
+serviceAccount:
+  create: false
+  # Empty for the release's name if it is created, and else for the namespace's default account.
+  name: ""
+  annotations: {}
+  # The server itself never calls Kubernetes.
+  automountToken: false
 
 resources:
   requests:
@@ -92,3 +111,6 @@ podSecurityContext:
 nodeSelector: {}
 tolerations: []
 affinity: {}
+# Empty spreads the replicas over nodes where it can. One without a labelSelector gets that of these pods.
+topologySpreadConstraints: []
+priorityClassName: ""

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from checkpointd._cli.options import duration, option, size
+from checkpointd._cli.options import duration, not_empty, option, size
 from checkpointd._units import microseconds
 from checkpointd_server.api.tokens import Tokens, issue
 from checkpointd_server.engine.settings import Settings
@@ -18,8 +18,10 @@ from checkpointd_server.stores import open_store, upgrade_store
 from checkpointd_server.stores.base import FORMAT
 
 _MAX_CHECKPOINT_BYTES = 1 << 30
-_FILE: dict[str, Any] = {"type": click.Path(path_type=Path), "metavar": "FILE"}
-_store_option = option("--store", default="sqlite:///checkpointd.db", metavar="URL", help="The database.")
+_FILE: dict[str, Any] = {"type": click.Path(path_type=Path), "metavar": "FILE", "callback": not_empty}
+_store_option = option(
+    "--store", default="sqlite:///checkpointd.db", metavar="URL", callback=not_empty, help="The database."
+)
 
 
 @click.command()
@@ -41,6 +43,7 @@ _store_option = option("--store", default="sqlite:///checkpointd.db", metavar="U
 @option("--max-connection-age", type=duration, default="5m", help="Have clients reconnect this often; 0 for never.")
 @option("--health", metavar="HOST:PORT", help="Also serve gRPC health here, without TLS.")
 @option("--metrics", metavar="HOST:PORT", help="Serve Prometheus metrics here, at /metrics.")
+@option("--slow-call", type=duration, default="1s", help="Log a call that takes longer than this; 0 for none.")
 @option("--log-format", type=click.Choice(["text", "json"]), default="text", help="How to write the log, on stderr.")
 def serve(
     *,
@@ -50,6 +53,7 @@ def serve(
     sweep_interval: timedelta,
     max_checkpoint_size: int,
     max_connection_age: timedelta,
+    slow_call: timedelta,
     log_format: str,
     **options: Any,
 ) -> None:
@@ -68,6 +72,7 @@ def serve(
     options |= {
         "sweep_seconds": sweep_interval.total_seconds(),
         "connection_seconds": max_connection_age.total_seconds(),
+        "slow_seconds": slow_call.total_seconds(),
     }
     with _as_message():
         server.run(server.Options(settings=settings, otlp=True, **options), log_format)

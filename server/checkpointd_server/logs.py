@@ -2,7 +2,9 @@
 
 import json
 import logging
+from contextlib import nullcontext
 from datetime import UTC, datetime
+from typing import TextIO
 
 _STANDARD = set(vars(logging.makeLogRecord({}))) | {"message", "asctime"}
 
@@ -29,8 +31,30 @@ class _Json(logging.Formatter):
         return json.dumps(event, default=str)
 
 
-def configure(style: str = "text") -> None:
-    handler = logging.StreamHandler()
+class Output(logging.StreamHandler[TextIO]):
+    """Holds the lines of the start-up back, so that a server that cannot start says one sentence and no more."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._held: list[logging.LogRecord] | None = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if self._held is None:
+            super().emit(record)
+        else:
+            self._held.append(record)
+
+    def begin(self) -> None:
+        with self.lock or nullcontext():
+            held, self._held = self._held or [], None
+            for record in held:
+                self.emit(record)
+
+
+def configure(style: str = "text") -> Output:
+    """Nothing is written until `begin` is called on the result."""
+    handler = Output()
     handler.setFormatter(_Json() if style == "json" else _Text())
     logging.basicConfig(handlers=[handler])
     logging.getLogger("checkpointd").setLevel(logging.INFO)
+    return handler

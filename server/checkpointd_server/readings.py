@@ -16,11 +16,13 @@ def readings(
 ) -> list[Reading]:
     return [
         Reading("offered", "By", "The whole size of the values saved", lambda: runner.offered_bytes, grows=True),
+        Reading("loads", "{call}", "Reads that start or resume a thread", lambda: runner.loads, True, "result"),
+        Reading("freed", "By", "What threads have shrunk by", lambda: runner.freed_bytes, True, "cause"),
         Reading("sweeper.freed_records", "{record}", "Records removed", lambda: sweeper.freed_records, grows=True),
         Reading("sweeper.threads", "{thread}", "Threads visited", lambda: sweeper.visited_threads, grows=True),
         Reading("sweeper.lag", "s", "How overdue the oldest cleanup is", sweeper.lag),
         Reading("in_flight.calls", "{call}", "Calls being served", lambda: admission.calls),
         Reading("in_flight.bytes", "By", "What they hold", lambda: admission.bytes),
-        Reading("database.up", "{state}", "1 while the database answers", lambda: int(health.database_answers)),
+        Reading("database.up", "{state}", "1 while the database is usable", lambda: int(health.database_answers)),
         Reading("stale_files", "{file}", "Token or TLS files not taken up", lambda: sum(one.stale for one in files)),
     ]

@@ -4,9 +4,10 @@ import asyncio
 import logging
 import signal
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from checkpointd._units import format_duration
 from checkpointd_server import logs, telemetry
 from checkpointd_server.api.access import Access
 from checkpointd_server.api.admission import Admission
@@ -31,8 +33,9 @@ from checkpointd_server.rpc.addresses import Address
 from checkpointd_server.rpc.health import Health
 from checkpointd_server.rpc.pipeline import Pipelines
 from checkpointd_server.rpc.tls import Tls
-from checkpointd_server.stores import open_store, upgrade_store
+from checkpointd_server.stores import open_store, place_of, upgrade_store
 from checkpointd_server.stores.base import FORMAT, Store
+from checkpointd_server.telemetry import variables
 
 log = logging.getLogger("checkpointd")
 
@@ -63,11 +66,15 @@ class Options:
     max_calls: int = 1024
     max_bytes: int = 512 << 20
     connection_seconds: float = 300.0
+    slow_seconds: float = 0.0
 
 
 @asynccontextmanager
-async def serving(options: Options) -> AsyncIterator[str]:
-    """Gives the address that it listens on. On the way out, calls in progress get time to finish."""
+async def serving(options: Options, reloads: list[asyncio.Event] | None = None) -> AsyncIterator[str]:
+    """Gives the address that it listens on. On the way out, calls in progress get time to finish.
+
+    It adds to `reloads` the events that make it load its files again.
+    """
     listen = addresses.resolve("--listen", options.listen)
     _check_exposure(options, listen)
     addresses.check_free(listen)
@@ -76,6 +83,8 @@ async def serving(options: Options) -> AsyncIterator[str]:
         Tls(options.tls_cert, options.tls_key, options.tls_client_ca) if options.tls_cert and options.tls_key else None
     )
     files: list[Reloading[Any]] = [one for one in (tokens, tls and tls.files) if one]
+    if reloads is not None:
+        reloads += [one.asked for one in files]
     if tokens and not tokens.value:
         log.warning("the token file is empty, so every call is refused: add a token with `checkpointd token`")
     admission = Admission(options.max_calls, options.max_bytes)
@@ -90,7 +99,7 @@ async def serving(options: Options) -> AsyncIterator[str]:
         recorder.expose(*readings(runner, sweeper, admission, monitor, files))
         await monitor.report(True)
         await monitor.probe()
-        service = Service(runner, Access(tokens), admission, recorder)
+        service = Service(runner, Access(tokens), admission, recorder, options.slow_seconds)
         pipelines = Pipelines(service)
         server = _grpc_server(options, service, pipelines, monitor)
         address = _bind(server, listen, tls)
@@ -138,6 +147,8 @@ async def _check_format(store: Store, upgrade: bool) -> None:
 
 def _start_telemetry(options: Options) -> telemetry.Telemetry:
     address = addresses.resolve("--metrics", options.metrics) if options.metrics else None
+    if not address and options.otlp and (standard := variables.prometheus_address()):
+        address = addresses.resolve("OTEL_EXPORTER_PROMETHEUS_HOST and _PORT", standard)
     return telemetry.start((address.host, address.port) if address else None, options.otlp)
 
 
@@ -191,27 +202,49 @@ def _bind(server: grpc.aio.Server, address: Address, tls: Tls | None) -> str:
 
 
 async def _cancel(task: asyncio.Task[None]) -> None:
-    task.cancel()
-    await asyncio.wait([task])
+    """On Python 3.11 a driver that uses `wait_for`, as Redis's does, can swallow a cancellation."""
+    while task.cancel():
+        await asyncio.wait([task], timeout=0.1)
 
 
-async def _serve_until_signalled(options: Options) -> None:
-    stop = asyncio.Event()
+def _log_settings(options: Options) -> None:
+    settings = options.settings
+    checks = [name for name, file in (("tokens", options.tokens), ("certificates", options.tls_client_ca)) if file]
+    facts = {
+        "store": place_of(options.store),
+        "ttl": format_duration(timedelta(microseconds=settings.ttl)) if settings.ttl else "never",
+        "keep_last": settings.keep_last or "all",
+        "keep_interrupted": settings.keep_interrupted,
+        "access": " and ".join(checks) or "anonymous",
+        "tls": bool(options.tls_cert),
+    }
+    log.info("starting", extra=facts)
+
+
+async def _serve_until_signalled(options: Options, on_started: Callable[[], None]) -> None:
+    def set_on(number: int, events: list[asyncio.Event]) -> None:
+        signal.signal(number, lambda *_: [loop.call_soon_threadsafe(one.set) for one in events if not loop.is_closed()])
+
+    stop, reloads = asyncio.Event(), list[asyncio.Event]()
     loop = asyncio.get_running_loop()
-    async with serving(options) as address:
+    if sys.platform != "win32":
+        set_on(signal.SIGHUP, reloads)
+    _log_settings(options)
+    async with serving(options, reloads) as address:
         for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+            set_on(number, [stop])
         log.info("listening on %s", address)
+        on_started()
         await stop.wait()
         log.info("draining")
     log.info("stopped")
 
 
 def run(options: Options, log_format: str = "text") -> None:
-    logs.configure(log_format)
+    main = _serve_until_signalled(options, logs.configure(log_format).begin)
     if sys.platform == "win32":
-        asyncio.run(_serve_until_signalled(options))
+        asyncio.run(main)
     else:
         import uvloop
 
-        uvloop.run(_serve_until_signalled(options))
+        uvloop.run(main)

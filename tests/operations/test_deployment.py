@@ -22,13 +22,14 @@ from tests.support.servers import CHECKPOINTD, free_port
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "charts/checkpointd"
 SERVER = {
-    "ttl": "30d",
+    "ttl": "1y",
     "keepLast": 2_000_000,
     "keepInterrupted": True,
     "maxCheckpointSize": "64MiB",
     "maxCalls": 100,
-    "maxBytes": "128MiB",
+    "maxBytes": "128Mi",
     "maxConnectionAge": "1m",
+    "slowCall": "2 seconds",
 }
 
 
@@ -156,6 +157,37 @@ def test_autoscaling_and_monitoring_find_the_pods():
     assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
     assert monitor["metadata"]["labels"]["release"] == "monitoring"
     assert service["spec"]["clusterIP"] == "None"
+
+
+def test_a_cluster_s_own_rules_can_be_met():
+    digest, zones = "sha256:" + "ab" * 32, {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}
+    agents, egress = [{"namespaceSelector": {"matchLabels": {"team": "agents"}}}], [{"ports": [{"port": 5432}]}]
+    manifests = render(
+        {
+            "image": {"digest": digest},
+            "serviceAccount": {"create": True, "annotations": {"iam.example/role": "checkpoints"}},
+            "networkPolicy": {"enabled": True, "clients": agents, "egress": egress},
+            "topologySpreadConstraints": [zones],
+            "priorityClassName": "high",
+            "extraArgs": ["--sweep-interval", "1 minute"],
+        }
+    )
+    template, account = manifests["Deployment"]["spec"]["template"], manifests["ServiceAccount"]["metadata"]
+    pod, policy = template["spec"], manifests["NetworkPolicy"]["spec"]
+    (container,) = pod["containers"]
+    assert container["image"].endswith(f"@{digest}") and pod["priorityClassName"] == "high"
+    assert serve.make_context("serve", container["args"][1:]).params["sweep_interval"].total_seconds() == 60
+    assert (pod["serviceAccountName"], account["annotations"]) == (account["name"], {"iam.example/role": "checkpoints"})
+    assert pod["topologySpreadConstraints"] == [zones | {"labelSelector": policy["podSelector"]}]
+    assert policy["podSelector"]["matchLabels"] == template["metadata"]["labels"]
+    peers = {rule["ports"][0]["port"]: rule["from"] for rule in policy["ingress"]}
+    assert peers == {7733: agents, 9464: [{"podSelector": {}}]}
+    assert (policy["policyTypes"], policy["egress"]) == (["Ingress", "Egress"], egress)
+
+    manifests = render({"serviceAccount": {"name": "theirs"}, "store": {"type": "redis", "secret": "database"}})
+    pod = manifests["Deployment"]["spec"]["template"]["spec"]
+    assert pod["serviceAccountName"] == "theirs" and "ServiceAccount" not in manifests
+    assert pod["topologySpreadConstraints"][0]["topologyKey"] == "kubernetes.io/hostname"
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,14 @@
 import json
+import logging
 import os
 import re
+import sqlite3
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -15,9 +18,11 @@ import pytest
 import yaml
 from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2 as metrics_pb
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as trace_pb
-from prometheus_client.parser import text_string_to_metric_families
 
 from checkpointd import AccessDeniedError, Client, ConflictError
+from checkpointd_server import telemetry
+from checkpointd_server.errors import StartupError
+from tests.operations.scraping import scrape, value
 from tests.operations.waiting import until
 from tests.support.access import add_token
 from tests.support.programs import program
@@ -25,16 +30,6 @@ from tests.support.servers import ServerProcess, free_port
 
 ROOT = Path(__file__).parents[2]
 PRIVATE = "card-4111-1111"
-
-
-def scrape(server):
-    return httpx.get(re.search(r"metrics on (http://\S+)", server.log)[1], trust_env=False).text
-
-
-def value(text, name, **labels):
-    samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
-    (found,) = [one for one in samples if one.name == name and labels.items() <= one.labels.items()]
-    return found.value
 
 
 def test_metrics_count_what_happened_and_are_all_documented(tmp_path):
@@ -50,12 +45,15 @@ def test_metrics_count_what_happened_and_are_all_documented(tmp_path):
             client.put("thread-9", {}, expected_revision=1)
         with Client(server.address, token="wrong") as stranger, pytest.raises(AccessDeniedError):
             stranger.get("thread-9")
+        size = client.get_thread("thread-9").size_bytes
         client.delete("thread-9")
         until(lambda: value(scrape(server), "checkpointd_sweeper_freed_records_total") >= 10)
         text = scrape(server)
 
     assert [value(text, "checkpointd_resumes_total", result=result) for result in ("hit", "miss")] == [2, 1]
-    outcomes = {"OK": 15, "CONFLICT": 1, "UNAUTHENTICATED": 1, "DATA_LOSS": 0}
+    assert [value(text, "checkpointd_loads_total", result=result) for result in ("resumed", "new")] == [3, 1]
+    assert value(text, "checkpointd_freed_bytes_total", cause="deleted") == size
+    outcomes = {"OK": 16, "CONFLICT": 1, "UNAUTHENTICATED": 1, "DATA_LOSS": 0}
     assert {name: value(text, "checkpointd_calls_total", outcome=name) for name in outcomes} == outcomes
     put = {"rpc_method": "checkpointd.v1.CheckpointService/Put", "rpc_response_status_code": "OK"}
     assert value(text, "rpc_server_call_duration_seconds_count", **put) == 10
@@ -153,7 +151,7 @@ def receiver(protocol):
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
-                signal = {"/v1/traces": "trace", "/v1/metrics": "metrics"}[self.path]
+                signal = {"/v1/traces": "trace", "/v1/metrics": "metrics"}[self.path.removesuffix("?key=1")]
                 bodies[signal].append(self.rfile.read(int(self.headers["content-length"])))
                 self.send_response(200)
                 self.send_header("content-length", "0")
@@ -201,7 +199,10 @@ def test_a_trace_runs_from_the_caller_to_the_database_and_holds_no_secret(tmp_pa
     with receiver(protocol) as (endpoint, bodies):
         env = os.environ | {"OTEL_EXPORTER_OTLP_ENDPOINT": endpoint, "OTEL_EXPORTER_OTLP_PROTOCOL": protocol}
         env |= {"no_proxy": "127.0.0.1", "OTEL_BSP_SCHEDULE_DELAY": "100", "OTEL_METRIC_EXPORT_INTERVAL": "300"}
-        with ServerProcess("memory://", "--tokens", tmp_path / "tokens", env=env) as server:
+        # These are standard, and the SDK alone would fail on each.
+        own = {"ENDPOINT": f"{endpoint}?key=1", "COMPRESSION": "none", "TIMEOUT": ""}
+        own = {f"OTEL_EXPORTER_OTLP_{name}": text for name, text in own.items()}
+        with ServerProcess("memory://", "--tokens", tmp_path / "tokens", env=env | own) as server:
             arguments = [server.address, token, PRIVATE, protocol.partition("/")[0]]
             subprocess.run([sys.executable, "-c", CALLER, *arguments], env=env, check=True, timeout=120)
             assert server.stop() == 0
@@ -239,6 +240,80 @@ def test_a_mistyped_header_for_the_collector_is_reported_but_not_quoted():
     environment = os.environ | {f"OTEL_EXPORTER_OTLP_{name}": text for name, text in variables.items()}
     with ServerProcess("memory://", env=environment) as server:
         assert "write NAME=VALUE" in server.log and PRIVATE not in server.log
+
+
+@pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
+def test_the_key_of_a_collector_that_is_down_is_never_logged(protocol):
+    variables = {
+        "TRACES_ENDPOINT": f"http://127.0.0.1:{free_port()}/v1/traces?token={PRIVATE}",
+        "METRICS_ENDPOINT": f"http://me:{PRIVATE}-2@127.0.0.1:{free_port()}/v1/metrics",
+        "METRICS_HEADERS": f"authorization=Bearer%0A{PRIVATE}-3",  # The line break makes the library complain of it.
+        "PROTOCOL": protocol,
+        "TIMEOUT": "1",
+    }
+    environment = os.environ | {f"OTEL_EXPORTER_OTLP_{name}": text for name, text in variables.items()}
+    environment |= {"no_proxy": "127.0.0.1", "OTEL_BSP_SCHEDULE_DELAY": "50", "OTEL_METRIC_EXPORT_INTERVAL": "50"}
+    with ServerProcess("memory://", env=environment) as server, Client(server.address) as client:
+        client.put("T", {})
+        until(
+            lambda: (
+                re.search("export.* (spans?|traces) ", server.log) and re.search("header value|metadata", server.log)
+            )
+        )
+        assert PRIVATE not in server.log
+
+
+@pytest.mark.parametrize(
+    ("variables", "protocol", "warning"),
+    [
+        ({}, None, ""),
+        ({"TRACES_EXPORTER": " OTLP "}, "http/protobuf", ""),
+        ({"TRACES_EXPORTER": "console,otlp", "EXPORTER_OTLP_PROTOCOL": "GRPC"}, "grpc", "names console"),
+        ({"TRACES_EXPORTER": "zipkin", "EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:1"}, None, "names zipkin"),
+        ({"TRACES_EXPORTER": "none", "EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:1"}, None, ""),
+        ({"TRACES_EXPORTER": "otlp", "EXPORTER_OTLP_TRACES_PROTOCOL": "http/json"}, "http/protobuf", "is used"),
+    ],
+)
+def test_an_exporter_or_protocol_that_is_lacking_gets_a_warning(monkeypatch, caplog, variables, protocol, warning):
+    for name, text in variables.items():
+        monkeypatch.setenv(f"OTEL_{name}", text)
+    assert telemetry.variables.protocol("TRACES") == protocol
+    assert warning in caplog.text and bool(warning) == bool(caplog.text)
+
+
+def test_the_standard_variable_turns_telemetry_off_and_the_server_still_starts(monkeypatch, caplog):
+    monkeypatch.setenv("OTEL_SDK_DISABLED", "TRUE")
+    assert type(telemetry.start(("127.0.0.1", 0), otlp=True)) is telemetry.Telemetry
+    assert "no metrics are served" in caplog.text
+
+
+def test_a_value_that_the_sdk_refuses_is_one_sentence(monkeypatch):
+    monkeypatch.setattr(logging.getLogger(), "handlers", [])
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.setenv("OTEL_BSP_MAX_QUEUE_SIZE", "0")
+    with pytest.raises(StartupError, match=r"max_queue_size.*check the OTEL_\* variables"):
+        telemetry.start(None, otlp=True)
+
+
+def test_the_standard_variables_serve_prometheus_and_a_slow_call_is_logged(tmp_path):
+    standard = {"OTEL_METRICS_EXPORTER": "prometheus", "OTEL_EXPORTER_PROMETHEUS_HOST": "127.0.0.1"}
+    environment = os.environ | standard | {"OTEL_EXPORTER_PROMETHEUS_PORT": "0"}
+    flags = ["--slow-call", "200ms", "--log-format", "json"]
+    with (
+        ServerProcess(f"sqlite:///{tmp_path}/c.db", *flags, env=environment) as server,
+        Client(server.address) as client,
+        closing(sqlite3.connect(tmp_path / "c.db", isolation_level=None)) as blocker,
+        ThreadPoolExecutor() as pool,
+    ):
+        blocker.execute("BEGIN IMMEDIATE")
+        saved = pool.submit(client.put, "held up", {"card": PRIVATE})
+        until(lambda: value(scrape(server), "checkpointd_in_flight_calls") == 1)
+        time.sleep(0.2)
+        blocker.rollback()
+        saved.result()
+        (slow,) = [one for one in map(json.loads, server.log.splitlines()) if one.get("call") == "Put"]
+        assert (slow["message"], slow["thread_id"], slow["outcome"]) == ("slow call", "held up", "OK")
+        assert slow["seconds"] >= 0.2 and PRIVATE not in server.log
 
 
 def test_without_an_exporter_neither_side_loads_opentelemetry():

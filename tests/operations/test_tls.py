@@ -1,10 +1,15 @@
 import shutil
+import signal
+from datetime import UTC, datetime, timedelta
 
 import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from checkpointd import Client, InvalidArgumentError, UnavailableError
+from checkpointd_server.errors import StartupError
+from checkpointd_server.rpc.tls import Tls
+from tests.operations.scraping import scrape, value
 from tests.operations.waiting import until
 from tests.support.access import Authority
 from tests.support.servers import ServerProcess, free_port
@@ -31,6 +36,29 @@ def test_tls_serves_those_who_trust_it_and_renews_without_a_restart(tmp_path):
         shutil.copy(renewed.folder / "server.key", live.folder)
         until(lambda: "reloaded the TLS files" in server.log)
         with Client(server.address, tls_ca=renewed.ca) as client:
+            assert client.get("T").values == {"a": 1}
+
+
+def test_a_certificate_outside_its_dates_does_not_replace_a_good_one(tmp_path):
+    live, now = Authority(tmp_path), datetime.now(UTC)
+    with ServerProcess("memory://", *live.server_flags, "--metrics", "127.0.0.1:0") as server:
+        for dates, cause in (
+            ({"not_before": now + timedelta(days=1)}, "is not valid before"),
+            ({"not_after": now - timedelta(days=1)}, "expired at"),
+        ):
+            live.renew(**dates)
+            server.process.send_signal(signal.SIGHUP)
+            until(lambda cause=cause: f"kept the old TLS files: {tmp_path}/server.pem {cause}" in server.log)
+            assert value(scrape(server), "checkpointd_stale_files") == 1
+            with Client(server.address, tls_ca=live.ca) as client:
+                client.put("T", {"a": 1})
+        with pytest.raises(StartupError, match="expired at"):
+            Tls(tmp_path / "server.pem", tmp_path / "server.key", None)
+
+        live.renew(not_before=datetime.now(UTC) + timedelta(seconds=2))
+        until(lambda: "reloaded the TLS files" in server.log)
+        assert value(scrape(server), "checkpointd_stale_files") == 0
+        with Client(server.address, tls_ca=live.ca) as client:
             assert client.get("T").values == {"a": 1}
 
 

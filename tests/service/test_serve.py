@@ -1,14 +1,22 @@
 """Starting and stopping `checkpointd serve`."""
 
+import asyncio
+import json
 import os
+import signal
 import sqlite3
 import subprocess
 import threading
 import time
+from contextlib import suppress
 
+import click
 import pytest
 
 from checkpointd import Client, UnavailableError
+from checkpointd_server.cli import serve
+from checkpointd_server.server import Options, serving
+from checkpointd_server.stores.sqlite import SqliteStore
 from tests.support.servers import CHECKPOINTD, ServerProcess
 
 
@@ -27,17 +35,54 @@ def test_a_port_in_use_is_one_line_and_makes_no_database(sqlite_server, tmp_path
 @pytest.mark.parametrize(
     ("flags", "advice"),
     [
-        (["--store", "mysql://me:hunter2@localhost/db"], "sqlite://"),
+        (["--store", "oracle://me:hunter2@localhost/db"], "sqlite://"),
         (["--store", "checkpoints.db"], "sqlite:///checkpointd.db"),
         (["--store", "sqlite://two-slashes.db"], "sqlite:///relative.db"),
         (["--store", "sqlite:///no/such/folder.db"], "create it"),
         (["--listen", "7733"], "HOST:PORT"),
+        (["--listen", ":0"], "anyone who can reach 0.0.0.0:0"),
+        (["--store", "postgresql://me:[hunter2]@/db?host=/no/socket&keepalives_idle=5"], "cannot use PostgreSQL at"),
     ],
 )
 def test_a_bad_url_or_address_is_one_line_that_says_what_to_do(flags, advice, tmp_path):
     line = refusal("--listen", "127.0.0.1:0", *flags, cwd=tmp_path)
     assert advice in line
     assert "hunter2" not in line
+
+
+@pytest.mark.parametrize("name", ["STORE", "TOKENS", "TLS_CERT", "TLS_KEY", "TLS_CLIENT_CA"])
+def test_a_variable_that_is_set_but_empty_is_refused_unless_its_flag_is_given(name, monkeypatch):
+    monkeypatch.setenv(f"CHECKPOINTD_{name}", "")
+    with pytest.raises(click.ClickException, match=f"CHECKPOINTD_{name} is set but empty"):
+        serve.make_context("serve", [])
+    assert str(serve.make_context("serve", [f"--{name.lower().replace('_', '-')}=x"]).params[name.lower()]) == "x"
+
+
+def test_the_first_line_names_the_settings_and_sighup_reloads_the_files(tmp_path):
+    (tokens := tmp_path / "tokens").touch()
+    flags = ["--tokens", tokens, "--ttl", "30 days", "--keep-last", "7", "--max-bytes", "512Mi", "--log-format", "json"]
+    with ServerProcess(f"sqlite:///{tmp_path}/c.db\n", *flags) as server:
+        first = json.loads(server.log.splitlines()[0])
+        assert first["store"] == f"sqlite:///{tmp_path}/c.db"
+        assert (first["ttl"], first["keep_last"], first["access"]) == ("30d", 7, "tokens")
+        server.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: "reloaded the token file" in server.log)
+        assert server.stop() == 0
+
+
+async def test_the_server_stops_though_its_driver_swallows_a_cancellation(monkeypatch):
+    waiting = asyncio.Event()
+
+    async def find(*_):
+        monkeypatch.undo()
+        waiting.set()
+        with suppress(asyncio.CancelledError):
+            await asyncio.Future()
+        return []
+
+    monkeypatch.setattr(SqliteStore, "find", find)
+    async with asyncio.timeout(60), serving(Options("memory://", "127.0.0.1:0", sweep_seconds=0.01)):
+        await waiting.wait()
 
 
 def test_a_file_that_is_no_database_is_refused_and_left_alone(tmp_path):

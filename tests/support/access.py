@@ -18,7 +18,7 @@ class Authority:
     def __init__(self, folder):
         folder.mkdir(exist_ok=True)
         self.folder, self.ca = folder, folder / "ca.pem"
-        authority = trustme.CA()
+        self.authority = authority = trustme.CA()
         authority.cert_pem.write_to_path(self.ca)
         for role, names in (("server", ["127.0.0.1", "localhost"]), ("client", ["worker.test"])):
             issued = authority.issue_cert(*names)
@@ -26,3 +26,9 @@ class Authority:
             issued.private_key_pem.write_to_path(folder / f"{role}.key")
         self.server_flags = ["--tls-cert", str(folder / "server.pem"), "--tls-key", str(folder / "server.key")]
         self.client_options = {"tls_cert": folder / "client.pem", "tls_key": folder / "client.key"}
+
+    def renew(self, **dates):
+        """Replaces the server's certificate and key. It takes `not_before` and `not_after`."""
+        issued = self.authority.issue_cert("127.0.0.1", "localhost", **dates)
+        issued.cert_chain_pems[0].write_to_path(self.folder / "server.pem")
+        issued.private_key_pem.write_to_path(self.folder / "server.key")

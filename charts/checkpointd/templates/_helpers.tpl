@@ -16,6 +16,12 @@ labels:
   app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end -}}
 
+{{- define "checkpointd.serviceAccount" -}}
+{{- with .Values.serviceAccount -}}
+{{- .name | default (.create | ternary (include "checkpointd.name" $) "") -}}
+{{- end -}}
+{{- end -}}
+
 {{- define "checkpointd.replicas" -}}
 {{- .Values.replicas | default (eq .Values.store.type "sqlite" | ternary 1 2) | int -}}
 {{- end -}}

@@ -26,7 +26,13 @@ spec:
         {{- merge (include "checkpointd.selector" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
       annotations: {{ toJson .Values.podAnnotations }}
     spec:
-      automountServiceAccountToken: false
+      {{- with include "checkpointd.serviceAccount" . }}
+      serviceAccountName: {{ quote . }}
+      {{- end }}
+      automountServiceAccountToken: {{ (.Values.serviceAccount).automountToken | default false }}
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
       # They would add variables named CHECKPOINTD_*, which is where flags come from.
       enableServiceLinks: false
       # The pause before the signal, 20 s of drain, and the last telemetry.
@@ -36,18 +42,17 @@ spec:
       nodeSelector: {{ toJson .Values.nodeSelector }}
       tolerations: {{ toJson .Values.tolerations }}
       affinity: {{ toJson .Values.affinity }}
-      {{- if not $sqlite }}
+      {{- $byNode := dict "maxSkew" 1 "topologyKey" "kubernetes.io/hostname" "whenUnsatisfiable" "ScheduleAnyway" }}
+      {{- $ownPods := dict "labelSelector" (dict "matchLabels" (include "checkpointd.selector" . | fromYaml)) }}
+      {{- with .Values.topologySpreadConstraints | default ($sqlite | ternary list (list $byNode)) }}
       topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              {{- include "checkpointd.selector" . | nindent 14 }}
+        {{- range . }}
+        - {{ hasKey . "labelSelector" | ternary . (merge (dict) . $ownPods) | toJson }}
+        {{- end }}
       {{- end }}
       containers:
         - name: checkpointd
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}{{ with .Values.image.digest }}@{{ . }}{{ end }}"
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - serve
@@ -72,6 +77,9 @@ spec:
             {{- if $value }}
             - --{{ kebabcase $name }}{{ if kindIs "string" $value }}={{ $value }}{{ else if not (kindIs "bool" $value) }}={{ int64 $value }}{{ end }}
             {{- end }}
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ toJson . }}
             {{- end }}
           env:
             - name: CHECKPOINTD_STORE

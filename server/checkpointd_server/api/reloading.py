@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -24,6 +25,8 @@ class Reloading(Generic[T]):
     def __init__(self, name: str, paths: Sequence[Path], parse: Callable[..., T]) -> None:
         self.name, self._paths, self._parse = name, paths, parse
         self.stale = False
+        self.asked = asyncio.Event()
+        """Set it to have the files loaded now, whether or not they have changed."""
         self._taken = self._read()
         try:
             self.value = self._load(self._taken)
@@ -33,16 +36,24 @@ class Reloading(Generic[T]):
     async def watch(self) -> None:
         seen = self._taken
         while True:
-            await asyncio.sleep(_POLL_SECONDS)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_POLL_SECONDS):
+                    await self.asked.wait()
+            asked = self.asked.is_set()
+            self.asked.clear()
             before, seen = seen, await asyncio.to_thread(self._read)
-            if seen != before or seen == self._taken:  # a file that is still changing may be half written
+            if seen != before and not asked:  # a file that is still changing may be half written
+                continue
+            is_news = asked or seen != self._taken
+            if not (is_news or self.stale):  # A certificate that was refused may have become valid since.
                 continue
             self._taken = seen
             try:
                 self.value, self.stale = self._load(seen), False
             except ValueError as error:
                 self.stale = True
-                log.error("kept the old %s: %s", self.name, error)
+                if is_news:
+                    log.error("kept the old %s: %s", self.name, error)
             else:
                 log.info("reloaded the %s", self.name)
 

@@ -1,6 +1,7 @@
 """The path of every call: it is authorized, admitted, validated, handed to the engine and recorded."""
 
 import logging
+import time
 from types import TracebackType
 from typing import Any, NamedTuple
 
@@ -21,6 +22,8 @@ class Service(NamedTuple):
     access: Access
     admission: Admission
     telemetry: Telemetry
+    slow_seconds: float = 0.0
+    """A call that takes longer is logged. With 0 none is."""
 
 
 class CallerLeftError(Exception):
@@ -30,7 +33,18 @@ class CallerLeftError(Exception):
 class Call:
     """Access, admission, telemetry and the audit log around one call. A bug leaves it as a `ServiceError`."""
 
-    __slots__ = ("_credentials", "_grant", "_held", "_service", "_span", "method", "received", "request", "response")
+    __slots__ = (
+        "_began",
+        "_credentials",
+        "_grant",
+        "_held",
+        "_service",
+        "_span",
+        "method",
+        "received",
+        "request",
+        "response",
+    )
 
     def __init__(self, service: Service, method: Method, credentials: Credentials, traceparent: str = "") -> None:
         self.method, self._service, self._credentials = method, service, credentials
@@ -38,6 +52,7 @@ class Call:
         """Set once it is valid. Of a stream, it is the message that has the `thread_id`."""
         self.response: Any = None
         self.received = self._held = 0
+        self._began = time.monotonic()
         self._span = service.telemetry.begin(method.name, traceparent or credentials.traceparent)
 
     def __enter__(self) -> "Call":
@@ -77,6 +92,11 @@ class Call:
         outcome = "OK" if error is None else _outcome(error)
         self._span.end(outcome, self._grant.tenant, self.request, self.response, self.received)
         traced = {"trace_id": self._span.trace_id} if self._span.trace_id else {}
+        # A stream takes as long as its caller likes.
+        if 0 < self._service.slow_seconds < (seconds := time.monotonic() - self._began) and not self.method.streams:
+            call = {"call": self.method.name, "seconds": round(seconds, 3), "outcome": outcome, "bytes": self._held}
+            where = {"tenant": self._grant.tenant, "thread_id": getattr(self.request, "thread_id", "")}
+            log.warning("slow call", extra=call | where | traced)
         # Failures are audited too: a call that timed out or was cancelled may have been committed.
         audit = self.method.audit
         if audit and self.request is not None and (facts := audit(self.request, self.response)) is not None:

@@ -19,8 +19,10 @@ class Address(NamedTuple):
 
 
 def resolve(flag: str, text: str) -> Address:
-    host, _, port = text.rpartition(":")
-    if not host or not (port.isascii() and port.isdigit()) or int(port) > 65535:
+    """`:PORT` stands for every interface, as it does for other servers."""
+    host, colon, port = text.strip().rpartition(":")
+    host = host or "0.0.0.0"
+    if not colon or not (port.isascii() and port.isdigit()) or int(port) > 65535:
         raise StartupError(f"{flag} must be HOST:PORT, such as 127.0.0.1:7733, not {text!r}")
     try:
         found = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)

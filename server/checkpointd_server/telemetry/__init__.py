@@ -3,12 +3,15 @@
 The classes here do nothing. They are all that is loaded unless an exporter is configured.
 """
 
-import os
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from checkpointd_server.errors import StartupError
 from checkpointd_server.stores.base import Store
+from checkpointd_server.telemetry import variables
+
+log = logging.getLogger("checkpointd")
 
 
 class Reading(NamedTuple):
@@ -17,8 +20,10 @@ class Reading(NamedTuple):
     name: str
     unit: str
     description: str
-    read: Callable[[], float]
+    read: Callable[[], float | Mapping[str, float]]
     grows: bool = False
+    label: str = ""
+    """With a label, `read` gives a number for each of its values."""
 
 
 class CallSpan:
@@ -49,31 +54,26 @@ class Telemetry:
 
 def start(prometheus: tuple[str, int] | None, otlp: bool) -> Telemetry:
     """`otlp` lets the OTEL_* variables turn exporters on."""
-    if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
+    if variables.is_disabled():
         if prometheus:
-            raise StartupError("--metrics needs the OpenTelemetry SDK: unset OTEL_SDK_DISABLED")
+            log.warning("no metrics are served, because OTEL_SDK_DISABLED is true")
         return Telemetry()
-    traces, metrics = (_protocol(signal) if otlp else None for signal in ("TRACES", "METRICS"))
+    if otlp:
+        variables.tidy()
+    traces, metrics = (variables.protocol(signal) if otlp else None for signal in ("TRACES", "METRICS"))
     if not (traces or metrics or prometheus):
         return Telemetry()
     from checkpointd_server.telemetry.exporters import Exporters
     from checkpointd_server.telemetry.recording import Recording
 
-    return Recording(Exporters(traces, metrics, prometheus))
-
-
-def _protocol(signal: str) -> str | None:
-    """None if the signal is not to be sent. Unlike the SDK, this does not assume a collector on localhost."""
-
-    def setting(name: str) -> str:
-        own, common = (os.environ.get(f"OTEL_EXPORTER_OTLP_{prefix}{name}", "") for prefix in (f"{signal}_", ""))
-        return own.strip() or common.strip()
-
-    exporter = os.environ.get(f"OTEL_{signal}_EXPORTER", "").strip().lower()
-    if exporter not in ("", "otlp", "none"):
-        raise StartupError(f"OTEL_{signal}_EXPORTER must be otlp or none. For Prometheus, give --metrics")
-    if exporter == "none" or not (exporter or setting("ENDPOINT")):
-        return None
-    if (protocol := setting("PROTOCOL").lower() or "http/protobuf") not in ("grpc", "http/protobuf"):
-        raise StartupError("OTEL_EXPORTER_OTLP_PROTOCOL must be grpc or http/protobuf")
-    return protocol
+    secrets = variables.Secrets()
+    if traces or metrics:
+        for handler in logging.getLogger().handlers:
+            handler.addFilter(secrets)
+    try:
+        return Recording(Exporters(traces, metrics, prometheus))
+    except StartupError:
+        raise
+    except Exception as error:  # The SDK has no one class for a setting that it refuses.
+        cause = " ".join(secrets.hide(str(error)).split())
+        raise StartupError(f"cannot start telemetry ({cause}): check the OTEL_* variables") from None

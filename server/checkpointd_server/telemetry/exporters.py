@@ -19,6 +19,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.trace import Tracer
 
 from checkpointd_server.errors import StartupError
+from checkpointd_server.telemetry import variables
 
 log = logging.getLogger("checkpointd")
 
@@ -28,7 +29,6 @@ _FLUSH_SECONDS = 3.0
 class Exporters:
     def __init__(self, traces: str | None, metrics: str | None, prometheus: tuple[str, int] | None) -> None:
         """`traces` and `metrics` are OTLP protocols."""
-        logging.getLogger("opentelemetry.util.re").addFilter(_without_header)
         self.tracer: Tracer | None = None
         self.meter: Meter = NoOpMeter("checkpointd")
         self._closers: list[Callable[[], object]] = []
@@ -40,14 +40,17 @@ class Exporters:
         resource = Resource.create(defaults).merge(OTELResourceDetector().detect())
         readers = [self._serve_prometheus(*prometheus)] if prometheus else []
         if metrics:
-            readers.append(PeriodicExportingMetricReader(_otlp(metrics, "metric_exporter").OTLPMetricExporter()))
+            exporter = _otlp(metrics, "METRICS", "metric_exporter", "OTLPMetricExporter")
+            readers.append(PeriodicExportingMetricReader(exporter))
         if readers:
             meters = MeterProvider(readers, resource, AlwaysOffExemplarFilter(), shutdown_on_exit=False)
             self.meter = meters.get_meter("checkpointd")
             self._closers.append(meters.shutdown)
         if traces:
             tracers = TracerProvider(resource=resource, shutdown_on_exit=False)
-            tracers.add_span_processor(BatchSpanProcessor(_otlp(traces, "trace_exporter").OTLPSpanExporter()))
+            tracers.add_span_processor(
+                BatchSpanProcessor(_otlp(traces, "TRACES", "trace_exporter", "OTLPSpanExporter"))
+            )
             self.tracer = tracers.get_tracer("checkpointd")
             self._closers.append(tracers.shutdown)
 
@@ -74,11 +77,11 @@ class Exporters:
         return reader
 
 
-def _without_header(record: logging.LogRecord) -> bool:
-    """The SDK quotes a header that it cannot parse, and that is mostly the collector's key."""
-    record.msg, record.args = "an OTEL_EXPORTER_OTLP_HEADERS entry is ignored: write NAME=VALUE, percent-encoded", ()
-    return True
-
-
-def _otlp(protocol: str, module: str) -> Any:
-    return importlib.import_module(f"opentelemetry.exporter.otlp.proto.{protocol.partition('/')[0]}.{module}")
+def _otlp(protocol: str, signal: str, module: str, name: str) -> Any:
+    package = importlib.import_module(f"opentelemetry.exporter.otlp.proto.{protocol.partition('/')[0]}.{module}")
+    if protocol != "grpc":
+        return getattr(package, name)(endpoint=variables.http_endpoint(signal))
+    for variable in (f"OTEL_EXPORTER_OTLP_{signal}_COMPRESSION", "OTEL_EXPORTER_OTLP_COMPRESSION"):
+        if os.environ.get(variable, "").strip().lower() == "none":  # It is standard, but the gRPC exporter refuses it.
+            del os.environ[variable]
+    return getattr(package, name)()

@@ -1,6 +1,7 @@
 """Metrics and spans for calls. Ids go on spans only; values, labels and error texts go nowhere."""
 
 import time
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -59,11 +60,7 @@ class Recording(Telemetry):
     def _tally(self, name: str, label: str, values: list[str], description: str) -> dict[str, int]:
         """Each series starts at zero, or an alert on its increase would miss the first event."""
         counts = dict.fromkeys(values, 0)
-
-        def observe(_: object) -> list[Observation]:
-            return [Observation(count, {label: value}) for value, count in counts.items()]
-
-        self._meter.create_observable_counter(f"checkpointd.{name}", [observe], "{call}", description)
+        self.expose(Reading(name, "{call}", description, lambda: counts, grows=True, label=label))
         return counts
 
 
@@ -107,4 +104,6 @@ def _asks_for_the_latest(request: Any) -> bool:
 
 
 def _observe(reading: Reading, _: object) -> list[Observation]:
-    return [Observation(reading.read())]
+    if isinstance(read := reading.read(), Mapping):
+        return [Observation(number, {reading.label: value}) for value, number in read.items()]
+    return [Observation(read)]

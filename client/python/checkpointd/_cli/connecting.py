@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from checkpointd._cli import terminal
-from checkpointd._cli.options import duration, option
+from checkpointd._cli.options import duration, not_empty, option
 from checkpointd._client import Client
 from checkpointd._errors import CheckpointdError, UnavailableError
 
@@ -24,11 +24,18 @@ _TLS_ADVICE = (
 def connected(command: Command) -> Command:
     """Passes the command `client` and `as_json`. The token and the TLS files come from the environment."""
 
-    @option("--address", default="127.0.0.1:7733", metavar="HOST:PORT", help="The server; tls://HOST:PORT for TLS.")
+    @option(
+        "--address",
+        default="127.0.0.1:7733",
+        metavar="HOST:PORT",
+        callback=not_empty,
+        help="The server; tls://HOST:PORT for TLS.",
+    )
     @option("--timeout", type=duration, default="10s", help="How long to retry one call.")
     @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
     @wraps(command)
     def wrapper(address: str, timeout: timedelta, **arguments: Any) -> None:
+        address = re.sub(r"^(tls://)?:", r"\g<1>127.0.0.1:", address.strip())
         try:
             with Client(address, timeout=timeout) as client:
                 command(client=client, **arguments)

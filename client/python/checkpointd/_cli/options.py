@@ -1,5 +1,6 @@
 """Option types that the commands share."""
 
+import os
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -15,6 +16,14 @@ def option(name: str, **settings: Any) -> Callable[[F], F]:
     """An option that can also be given as a variable: `--keep-last` as CHECKPOINTD_KEEP_LAST."""
     variable = "CHECKPOINTD_" + name.removeprefix("--").replace("-", "_").upper()
     return click.option(name, envvar=variable, show_envvar=True, **settings)
+
+
+def not_empty(context: click.Context, parameter: click.Parameter, value: Any) -> Any:
+    """Refuses a variable that is set but empty, as a missing secret leaves it. click would take the default."""
+    is_default = context.get_parameter_source(parameter.name or "") is click.core.ParameterSource.DEFAULT
+    if is_default and str(parameter.envvar) in os.environ:
+        raise click.ClickException(f"{parameter.envvar} is set but empty: give it a value, or unset it")
+    return value
 
 
 def duration(text: str | timedelta) -> timedelta:

@@ -1,5 +1,6 @@
 """Selects the threads that a command works on, and keeps a damaged one from stopping the work on the others."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
@@ -14,8 +15,8 @@ from checkpointd._cli import terminal
 from checkpointd._cli.connecting import Command
 from checkpointd._cli.options import duration
 from checkpointd._client import Client
-from checkpointd._errors import DataLossError, NotFoundError
-from checkpointd._model import STATUSES, Status, Thread
+from checkpointd._errors import DataLossError, InvalidArgumentError, NotFoundError
+from checkpointd._model import STATUSES, Checkpoint, Status, Thread
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -23,6 +24,7 @@ R = TypeVar("R")
 _JOBS = 4
 _LISTING_LAG = timedelta(seconds=2)
 _MAX_PASSES = 5
+_MAX_NAMED = 5
 
 
 @dataclass(slots=True)
@@ -46,10 +48,15 @@ class Selection:
         return bool(self.damaged or self.listing_error)
 
     def listed(self, client: Client, limit: int | None = None) -> Iterator[Thread]:
+        row = None
         try:
-            yield from client.list_threads(labels=self.labels, status=self.status, idle_for=self.idle_for, limit=limit)
+            for row in client.list_threads(labels=self.labels, status=self.status, idle_for=self.idle_for, limit=limit):
+                yield row
         except DataLossError as error:  # The client raises this after it has given every healthy row.
             self.listing_error = str(error)
+        for name, value in self.labels.items():
+            if row is None and re.search("[,; ].+=", value):
+                terminal.warn(f"the label {name!r} was looked for with the value {value!r}: repeat --label for several")
 
     def threads(self, client: Client, thread_ids: Sequence[str] = ()) -> list[Thread]:
         """Gives the healthy threads among those that are named, or else among all that meet the conditions."""
@@ -120,6 +127,24 @@ def existing(client: Client, thread_id: str) -> Thread:
     if not (row := client.get_thread(thread_id)):
         raise NotFoundError(f"there is no thread {thread_id!r}: `checkpointd threads` lists them")
     return row
+
+
+def locate(client: Client, thread_id: str, start: str, namespace: str | None, generation: int) -> Checkpoint:
+    """The checkpoint that has this id, or else the one whose id starts so, without its state. None is any namespace."""
+    existing(client, thread_id)
+    listed = client.list(thread_id, namespace=namespace, state=False, generation=generation)
+    found = [one for one in listed if one.id.startswith(start)]
+    if not found:
+        raise no_checkpoint(thread_id)
+    ids = sorted({one.id for one in found})
+    if len(ids) > 1 and ids[0] != start:
+        names = ", ".join(ids[:_MAX_NAMED]) + (", ..." if len(ids) > _MAX_NAMED else "")
+        raise InvalidArgumentError(f"{len(ids)} checkpoints start with {start!r} ({names}): give more of the id")
+    return next(one for one in found if one.id == ids[0])
+
+
+def no_checkpoint(thread_id: str) -> NotFoundError:
+    return NotFoundError(f"the thread {thread_id!r} has no such checkpoint: `checkpointd history` lists them")
 
 
 def each(items: Sequence[T], work: Callable[[T], R], label: str) -> list[R]:

@@ -11,12 +11,11 @@ import click
 
 from checkpointd._cli import terminal
 from checkpointd._cli.connecting import Command, connected
-from checkpointd._cli.selection import existing
+from checkpointd._cli.selection import existing, locate, no_checkpoint
 from checkpointd._client import Client
 from checkpointd._encoding.decoder import Decoder
 from checkpointd._encoding.dialect import Dialect
 from checkpointd._encoding.forms import Opaque
-from checkpointd._errors import NotFoundError
 from checkpointd._model import Checkpoint
 from checkpointd._transport.drivers import run
 from checkpointd._v1 import checkpointd_pb2 as pb
@@ -28,14 +27,14 @@ def _location_options(command: Command) -> Command:
 
 
 def _find(client: Client, thread_id: str, checkpoint_id: str | None, namespace: str, generation: int) -> Checkpoint:
-    if found := client.get(thread_id, checkpoint_id, namespace=namespace, generation=generation):
-        return found
-    existing(client, thread_id)
-    if checkpoint_id and not namespace:  # An id that was copied from `history` can belong to a subgraph.
-        for one in client.list(thread_id, namespace=None, state=False, generation=generation):
-            if one.id == checkpoint_id and one.namespace:
-                return _find(client, thread_id, checkpoint_id, one.namespace, generation)
-    raise NotFoundError(f"the thread {thread_id!r} has no such checkpoint: `checkpointd history` lists them")
+    found = client.get(thread_id, checkpoint_id, namespace=namespace, generation=generation)
+    if not found and checkpoint_id:  # An id that was copied from `history` can be cut short, or belong to a subgraph.
+        meant = locate(client, thread_id, checkpoint_id, namespace or None, generation)
+        found = client.get(thread_id, meant.id, namespace=meant.namespace, generation=generation)
+    if not found:
+        existing(client, thread_id)
+        raise no_checkpoint(thread_id)
+    return found
 
 
 def _values(client: Client, checkpoint: Checkpoint, generation: int) -> dict[str, Any]:
@@ -122,7 +121,9 @@ def diff(
     if from_id or to_thread:
         before = _find(client, thread_id, from_id, namespace, generation)
     elif after.parent_id:
-        before = _find(client, thread_id, after.parent_id, after.namespace, generation)
+        before = client.get(thread_id, after.parent_id, namespace=after.namespace, generation=generation)
+        if not before:
+            raise no_checkpoint(thread_id)
     old = _values(client, before, generation) if before else {}
     changes = list(_changes([], old, _values(client, after, to_generation)))
     if as_json:

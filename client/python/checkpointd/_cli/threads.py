@@ -9,7 +9,7 @@ import click
 
 from checkpointd._cli import terminal
 from checkpointd._cli.connecting import connected
-from checkpointd._cli.selection import Selection, label_pairs, selecting
+from checkpointd._cli.selection import Selection, label_pairs, locate, selecting
 from checkpointd._client import Client
 from checkpointd._model import STATUSES, Thread
 from checkpointd._session.session import ForkScope
@@ -107,6 +107,8 @@ def fork(
     as_json: bool,
 ) -> None:
     """Make the independent thread TARGET from a checkpoint."""
+    if checkpoint:
+        checkpoint = locate(client, thread_id, checkpoint, "", generation).id
     row = client.fork(thread_id, target, checkpoint_id=checkpoint, scope=scope, labels=label, generation=generation)
     if as_json:
         terminal.say_json(thread_json(row))

@@ -10,6 +10,7 @@ from checkpointd_server.engine.history import checkpoints, conditions, views
 from checkpointd_server.engine.txn.runner import CallContext
 from checkpointd_server.engine.txn.transaction import Transaction
 from checkpointd_server.engine.values.read import ValueReader
+from checkpointd_server.errors import DataLossError
 from checkpointd_server.stores.base import Span
 
 
@@ -24,7 +25,7 @@ async def get(context: CallContext, request: pb.GetRequest) -> pb.GetResponse:
             return ()
         return [checkpoints.first_span(header.state.current, request.namespace, request.checkpoint_id)]
 
-    async def operation(txn: Transaction) -> pb.GetResponse:
+    async def operation(txn: Transaction) -> tuple[pb.GetResponse, str]:
         if request.HasField("lease_id"):
             conditions.check_lease(txn, request.lease_id)
         response = pb.GetResponse(revision=txn.revision, head_id=txn.state.current.head_id if txn.state else "")
@@ -35,8 +36,23 @@ async def get(context: CallContext, request: pb.GetRequest) -> pb.GetResponse:
                 await views.prepare(reader, [found])
                 views.fill_checkpoint(response.checkpoint, found, reader)
                 await reader.finish(response.definitions.add)
-        return response
+        return response, _result(txn, request, response)
 
-    return await context.runner.read(
-        keys.thread(context.tenant, request.thread_id), operation, context.reserve, prefetch
-    )
+    runner, thread = context.runner, keys.thread(context.tenant, request.thread_id)
+    counts = not (request.namespace or request.generation)
+    try:
+        response, result = await runner.read(thread, operation, context.reserve, prefetch)
+    except DataLossError:
+        runner.loads["damaged"] += counts
+        raise
+    runner.loads[result] += counts
+    return response
+
+
+def _result(txn: Transaction, request: pb.GetRequest, response: pb.GetResponse) -> str:
+    """Tells a new conversation from one that could not go on. A thread that has gone leaves its header for a while."""
+    if response.HasField("checkpoint"):
+        return "resumed"
+    if not txn.state and txn.header.last_revision:
+        return "thread_gone"
+    return "checkpoint_gone" if request.checkpoint_id else "new"

@@ -60,8 +60,10 @@ class Runner:
         """Set it after discarding records, so that their space comes back before the sweeper's next round."""
         self.offered_bytes = 0
         """What the saves so far would have taken if each were stored whole."""
+        self.loads = dict.fromkeys(("resumed", "new", "thread_gone", "checkpoint_gone", "damaged"), 0)
+        self.freed_bytes = dict.fromkeys(("deleted", "expired", "pruned"), 0)
         self._cache = ThreadCache()
-        self._replica = Replica(store, self.codec, self._cache, settings)
+        self._replica = Replica(store, self.codec, self._cache, settings, self.freed_bytes)
         self._locks: WeakValueDictionary[bytes, asyncio.Lock] = WeakValueDictionary()
         self._clock = (0, float("-inf"))
         self._last_time = 0

@@ -31,6 +31,7 @@ class Replica(NamedTuple):
     codec: Codec
     cache: ThreadCache
     settings: Settings
+    freed_bytes: dict[str, int]
 
 
 def is_expired(header: Header, now: int) -> bool:
@@ -59,7 +60,7 @@ class Transaction:
     def __init__(
         self, replica: Replica, thread: bytes, snapshot: Snapshot, layouts: LayoutCache, *, writing: bool
     ) -> None:
-        self._store, self.codec, self._cache, self.settings = replica
+        self._store, self.codec, self._cache, self.settings, self._freed_bytes = replica
         self.thread = thread
         self.header = self.codec.load_header(snapshot.header)
         self.now = snapshot.now
@@ -78,6 +79,8 @@ class Transaction:
         self._sealed_header = sealed_header
         self._indexed = keys.indexed_fields(self.header)
         self._epoch = self.header.epoch
+        self._size = _size_of(self.header)
+        self._freeing: dict[str, int] = {}
         self._absent: list[bytes] = []
         self._puts: dict[bytes, bytes] = {}
         self._deletes: list[bytes] = []
@@ -110,6 +113,9 @@ class Transaction:
         """Hides the thread at once, and leaves its records to the sweeper."""
         header = self.header
         if header.state:
+            if header.state.listed:
+                self._freeing["expired" if is_expired(header, self.now) else "deleted"] = self._size
+            self._size = 0
             header.last_revision = max(header.last_revision, header.state.revision)
             # This keeps the header, and so its last revision, for as long as a retry can come.
             header.idempotency_due = header.idempotency_due or self.now + IDEMPOTENCY_LIFETIME
@@ -225,11 +231,18 @@ class Transaction:
         if not await self._store.commit(commit):
             raise StaleError
         self._version = commit.version if sealed else 0
+        self._freed_bytes["pruned"] += max(0, self._size - _size_of(header))
+        for cause, size in self._freeing.items():
+            self._freed_bytes[cause] += size
         for action in self.after_commit:
             action(self)
         self._cache.remember(self.thread, self._version, sealed, self.layouts)
         self.optimistic = False
         self._reset_changes(sealed)
+
+
+def _size_of(header: Header) -> int:
+    return header.state.current.size + header.state.released_size if header.state else 0
 
 
 def _next_sweep(header: Header) -> int:
