@@ -12,7 +12,9 @@ pytestmark = only("postgres")
 
 
 async def test_a_role_that_cannot_create_tables_works_with_the_documented_grants():
-    (grants,) = re.findall(r"```sql\n(GRANT.*?)```", (Path(__file__).parents[2] / "docs/stores.md").read_text(), re.S)
+    (grants,) = re.findall(
+        r"```sql\n(GRANT USAGE.*?)```", (Path(__file__).parents[2] / "docs/stores.md").read_text(), re.S
+    )
     with Postgres() as database:
         ask_postgres(database.url, "CREATE ROLE agents LOGIN PASSWORD 'p@ss/word'")
         restricted = database.url.replace("postgres@", "agents:p%40ss%2Fword@")
