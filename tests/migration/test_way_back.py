@@ -455,4 +455,4 @@ def test_a_thousand_threads_go_there_and_back_unchanged_in_memory_that_does_not_
             peaks.append((measured(address, "export", url), measured(other, "import", url)))
             assert all(stored(back, name) == stored(saver, name) for name in names[: names.index(some[-1]) + 1])
     # The 900 more threads hold 18 MB of text, which a stock saver repeats several times.
-    assert peaks[1][0] - peaks[0][0] < 10
+    assert all(many - few < 10 for few, many in zip(*peaks, strict=True))

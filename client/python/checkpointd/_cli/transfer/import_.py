@@ -193,6 +193,7 @@ def _from_saver(stack: ExitStack, client: Client, url: str, keys: _MetadataKeys)
             return saved
 
         with reading, closing(saver.checkpoints(thread_id)) as checkpoints:
+            transcoder.forget_messages()  # Another thread will not repeat them.
             rules = Rules(keys.label_from, keys.exclude_metadata)
             source = Source(thread_id, map(noting_keys, checkpoints), transcoder.stock, rules)
         labels = dict(source.row.labels)

@@ -45,6 +45,9 @@ class Transcoder:
         self._messages: dict[bytes, Any] = {}
         self._memo_bytes = self._depth = 0
 
+    def forget_messages(self) -> None:
+        self._messages, self._memo_bytes = {}, 0
+
     def dumps_typed(self, value: Any) -> tuple[str, Any]:
         """The PostgreSQL saver sends an old checkpoint's Sends through its serializer and back."""
         return "loaded", value
@@ -110,7 +113,7 @@ class Transcoder:
     def _message(self, message: BaseMessage, payload: bytes) -> Extension:
         """Each checkpoint repeats the messages of the one before, and each is translated once."""
         if self._memo_bytes > _MEMO_BYTES:
-            self._messages, self._memo_bytes = {}, 0
+            self.forget_messages()
         self._memo_bytes += 2 * len(payload) + 200
         encoded = self._messages[payload] = Extension(
             extensions.MESSAGE, Encoder(Dialect()).whole(describe_message(message))
