@@ -26,9 +26,10 @@ from checkpointd_server.api.tokens import Tokens
 from checkpointd_server.engine.settings import Settings
 from checkpointd_server.engine.sweeper import Sweeper
 from checkpointd_server.engine.txn.runner import Runner
+from checkpointd_server.engine.watchers import Watchers
 from checkpointd_server.errors import StartupError
 from checkpointd_server.readings import readings
-from checkpointd_server.rpc import addresses, archives, unary
+from checkpointd_server.rpc import addresses, streams, unary
 from checkpointd_server.rpc.addresses import Address
 from checkpointd_server.rpc.health import Health
 from checkpointd_server.rpc.pipeline import Pipelines
@@ -95,11 +96,11 @@ async def serving(options: Options, reloads: list[asyncio.Event] | None = None) 
         stack.push_async_callback(store.close)
         await _check_format(store, options.upgrade)
         runner = Runner(recorder.instrument(store), options.settings)
-        monitor, sweeper = Health(runner), Sweeper(runner)
+        monitor, sweeper, watchers = Health(runner), Sweeper(runner), Watchers(runner)
         recorder.expose(*readings(runner, sweeper, admission, monitor, files))
         await monitor.report(True)
         await monitor.probe()
-        service = Service(runner, Access(tokens), admission, recorder, options.slow_seconds)
+        service = Service(runner, Access(tokens), admission, recorder, watchers, options.slow_seconds)
         pipelines = Pipelines(service)
         server = _grpc_server(options, service, pipelines, monitor)
         address = _bind(server, listen, tls)
@@ -108,8 +109,10 @@ async def serving(options: Options, reloads: list[asyncio.Event] | None = None) 
         await server.start()
         stack.push_async_callback(server.stop, _DRAIN_SECONDS)
         stack.callback(pipelines.drain)
+        stack.callback(watchers.drain)
         stack.push_async_callback(monitor.drain)
-        for background in (monitor.watch(), sweeper.run(options.sweep_seconds), *(one.watch() for one in files)):
+        loops = (monitor.watch(), sweeper.run(options.sweep_seconds), watchers.run(), *(one.watch() for one in files))
+        for background in loops:
             stack.push_async_callback(_cancel, asyncio.create_task(background))
         yield address
 
@@ -153,7 +156,7 @@ def _start_telemetry(options: Options) -> telemetry.Telemetry:
 
 
 def _grpc_server(options: Options, service: Service, pipelines: Pipelines, monitor: Health) -> grpc.aio.Server:
-    handlers = unary.handlers(service) | pipelines.handlers() | archives.handlers(service)
+    handlers = unary.handlers(service) | pipelines.handlers() | streams.handlers(service)
     server = grpc.aio.server(
         handlers=[grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)], options=_grpc_options(options)
     )

@@ -1,5 +1,6 @@
 """Bounds the work in flight. There is no queue: waiting here would only use up the callers' deadlines."""
 
+from checkpointd_server.api.methods import Method
 from checkpointd_server.errors import OverloadedError
 
 
@@ -8,7 +9,9 @@ class Admission:
         self.max_calls, self.max_bytes = max_calls, max_bytes
         self.calls = self.bytes = 0
 
-    def enter(self) -> None:
+    def enter(self, method: Method) -> None:
+        if method.waits:
+            return
         if self.calls >= self.max_calls:
             raise OverloadedError(
                 f"the server is at its limit of {self.max_calls:,} calls in flight: back off and retry"
@@ -23,6 +26,6 @@ class Admission:
             )
         self.bytes += more
 
-    def leave(self, held: int) -> None:
-        self.calls -= 1
+    def leave(self, method: Method, held: int) -> None:
+        self.calls -= not method.waits
         self.bytes -= held

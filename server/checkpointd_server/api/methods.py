@@ -22,6 +22,7 @@ from checkpointd_server.engine.calls import (
     threads,
 )
 from checkpointd_server.engine.calls import list as list_
+from checkpointd_server.engine.calls.steering import answer, restore, tags, watch
 from checkpointd_server.errors import UnimplementedError
 
 SERVICE = pb.DESCRIPTOR.services_by_name["CheckpointService"]
@@ -40,6 +41,8 @@ class Method:
     audit: Callable[[Any, Any], dict[str, object] | None] | None = None
     """Takes the request and the response, if there was one. Gives what the audit log tells, or None for no entry."""
     streams: bool = False
+    waits: bool = False
+    """It spends its time waiting, so it takes no room from other calls."""
 
     def request(self, data: bytes) -> Any:
         """Parses and validates a request."""
@@ -67,6 +70,12 @@ METHODS = {
         Method("Release", threads.release, validation.write, strict=True, audit=threads.audit_release),
         Method("UpdateThread", threads.update, validation.write, strict=True, audit=threads.audit_update),
         Method("Fork", fork.fork, fork.validate, strict=True, audit=fork.audit),
+        Method("Undo", restore.undo, restore.validate_undo, strict=True, audit=restore.audit_undo),
+        Method("Restore", restore.restore, restore.validate_restore, strict=True, audit=restore.audit_restore),
+        Method("Tag", tags.tag, tags.validate, strict=True, audit=tags.audit),
+        Method("Untag", tags.untag, tags.validate, strict=True, audit=tags.audit),
+        Method("Answer", answer.answer, answer.validate, strict=True, audit=answer.audit),
+        Method("Watch", watch.watch, watch.validate, reads=True, strict=True, streams=True, waits=True),
         Method("Prune", prune.prune, prune.validate, strict=True, audit=prune.audit),
         Method("AcquireLease", leases.acquire_lease, leases.validate_lease),
         Method("ReleaseLease", leases.release_lease, leases.validate_lease),

@@ -9,6 +9,7 @@ from checkpointd_server.api.access import Access, Credentials
 from checkpointd_server.api.admission import Admission
 from checkpointd_server.api.methods import Method
 from checkpointd_server.engine.txn.runner import CallContext, Runner
+from checkpointd_server.engine.watchers import Watchers
 from checkpointd_server.errors import ServiceError
 from checkpointd_server.telemetry import Telemetry
 
@@ -22,6 +23,7 @@ class Service(NamedTuple):
     access: Access
     admission: Admission
     telemetry: Telemetry
+    watchers: Watchers
     slow_seconds: float = 0.0
     """A call that takes longer is logged. With 0 none is."""
 
@@ -60,7 +62,7 @@ class Call:
         try:
             self._grant = self._service.access.authorize(self.method, self._credentials)
             tenant = self._grant.tenant
-            self._service.admission.enter()
+            self._service.admission.enter(self.method)
         except ServiceError as error:
             self._span.end(error.reason, tenant, None, None, 0)
             raise
@@ -76,7 +78,7 @@ class Call:
         return answer
 
     def context(self) -> CallContext:
-        return CallContext(self._service.runner, self._grant.tenant, self.hold)
+        return CallContext(self._service.runner, self._grant.tenant, self.hold, self._grant.name)
 
     def check_access(self) -> None:
         """Raises if the token has been revoked since the call began."""
@@ -88,7 +90,7 @@ class Call:
         self._held += size
 
     def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
-        self._service.admission.leave(self._held)
+        self._service.admission.leave(self.method, self._held)
         outcome = "OK" if error is None else _outcome(error)
         self._span.end(outcome, self._grant.tenant, self.request, self.response, self.received)
         traced = {"trace_id": self._span.trace_id} if self._span.trace_id else {}

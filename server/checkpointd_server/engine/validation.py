@@ -89,6 +89,7 @@ def checkpoint(one: pb.Checkpoint) -> None:
     text("checkpoint id", one.id, one.parent_id, one.owner.checkpoint_id)
     text("namespace", one.namespace, one.owner.namespace, limit=MAX_NAMESPACE_BYTES)
     text("runtime", one.runtime)
+    text("preview", one.preview)
     text("run id", one.run_id)
     text("node name", *one.nodes, *one.next)
     text("key", *one.delta_keys, *one.values, *one.runtime_values, limit=settings.MAX_STATE_KEY_BYTES)
@@ -117,6 +118,33 @@ def task_writes(task: pb.TaskWrites) -> None:
     for write in task.writes:
         text("key", write.key, limit=settings.MAX_STATE_KEY_BYTES)
         value(write.value)
+    if task.interrupts or task.resumed_ids:
+        _interrupts(task)
+
+
+def _interrupts(task: pb.TaskWrites) -> None:
+    text("interrupt id", *task.resumed_ids, *(one.id for one in task.interrupts), required=True)
+    if task.interrupts and (task.namespace or not (task.task_id or task.task_path)):
+        raise InvalidArgumentError("interrupts need a task, and it must be one of the root graph")
+    if (size := sum(one.ByteSize() for one in task.interrupts)) > settings.MAX_SMALL_VALUE_BYTES:
+        raise LimitExceededError("interrupts of a task", size, settings.MAX_SMALL_VALUE_BYTES)
+    for one in task.interrupts:
+        text("node name", one.node)
+        if one.HasField("answer"):
+            raise InvalidArgumentError("`interrupt.answer` is output only: call Answer")
+        if one.HasField("value"):
+            small_value("an interrupt's value", one.value)
+
+
+def answer(one: pb.Answer | pb.AnswerRequest) -> None:
+    text("interrupt id", one.interrupt_id, required=True)
+    text("name of who answers", one.by)
+    small_value("answer", one.value)
+
+
+def graph(one: pb.Graph) -> None:
+    if (size := one.ByteSize()) > settings.MAX_SMALL_VALUE_BYTES:
+        raise LimitExceededError("graph", size, settings.MAX_SMALL_VALUE_BYTES)
 
 
 def labels(some: Mapping[str, str]) -> None:
@@ -142,7 +170,7 @@ def thread(request: Any) -> None:
     text("thread id", request.thread_id, required=True)
 
 
-def write(request: Any) -> None:
+def write(request: Any, *, takes_graph: bool = False) -> None:
     """The thread id and the request id, and the condition and the changes of a request that has them."""
     text("thread id", request.thread_id, required=True)
     text("request id", request.request_id)
@@ -151,7 +179,11 @@ def write(request: Any) -> None:
         condition(request.condition)
     if "changes" in fields and request.HasField("changes"):
         labels(request.changes.labels)
+        labels(request.changes.fixed_labels)
         retention(request.changes.retention)
+        graph(request.changes.graph)
+        if request.changes.HasField("graph") and not takes_graph:
+            raise InvalidArgumentError("only Put and PutWrites take `changes.graph`")
 
 
 def read(request: pb.GetRequest | pb.ListRequest | pb.ListDeltasRequest) -> None:

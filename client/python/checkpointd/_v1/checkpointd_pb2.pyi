@@ -67,7 +67,7 @@ class Sharing(_message.Message):
     def __init__(self, held_ids: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class Checkpoint(_message.Message):
-    __slots__ = ("id", "namespace", "parent_id", "values", "runtime_values", "metadata", "runtime", "nodes", "next", "status", "delta_keys", "owner", "run_id", "create_time", "writes", "pruned")
+    __slots__ = ("id", "namespace", "parent_id", "values", "runtime_values", "metadata", "runtime", "nodes", "next", "status", "delta_keys", "owner", "run_id", "create_time", "writes", "pruned", "preview", "restored")
     class ValuesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -98,6 +98,8 @@ class Checkpoint(_message.Message):
     CREATE_TIME_FIELD_NUMBER: _ClassVar[int]
     WRITES_FIELD_NUMBER: _ClassVar[int]
     PRUNED_FIELD_NUMBER: _ClassVar[int]
+    PREVIEW_FIELD_NUMBER: _ClassVar[int]
+    RESTORED_FIELD_NUMBER: _ClassVar[int]
     id: str
     namespace: str
     parent_id: str
@@ -114,7 +116,9 @@ class Checkpoint(_message.Message):
     create_time: _timestamp_pb2.Timestamp
     writes: _containers.RepeatedCompositeFieldContainer[TaskWrites]
     pruned: bool
-    def __init__(self, id: _Optional[str] = ..., namespace: _Optional[str] = ..., parent_id: _Optional[str] = ..., values: _Optional[_Mapping[str, Value]] = ..., runtime_values: _Optional[_Mapping[str, Value]] = ..., metadata: _Optional[_Union[Value, _Mapping]] = ..., runtime: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ..., next: _Optional[_Iterable[str]] = ..., status: _Optional[_Union[Status, str]] = ..., delta_keys: _Optional[_Iterable[str]] = ..., owner: _Optional[_Union[Owner, _Mapping]] = ..., run_id: _Optional[str] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., writes: _Optional[_Iterable[_Union[TaskWrites, _Mapping]]] = ..., pruned: bool = ...) -> None: ...
+    preview: str
+    restored: bool
+    def __init__(self, id: _Optional[str] = ..., namespace: _Optional[str] = ..., parent_id: _Optional[str] = ..., values: _Optional[_Mapping[str, Value]] = ..., runtime_values: _Optional[_Mapping[str, Value]] = ..., metadata: _Optional[_Union[Value, _Mapping]] = ..., runtime: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ..., next: _Optional[_Iterable[str]] = ..., status: _Optional[_Union[Status, str]] = ..., delta_keys: _Optional[_Iterable[str]] = ..., owner: _Optional[_Union[Owner, _Mapping]] = ..., run_id: _Optional[str] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., writes: _Optional[_Iterable[_Union[TaskWrites, _Mapping]]] = ..., pruned: bool = ..., preview: _Optional[str] = ..., restored: bool = ...) -> None: ...
 
 class Owner(_message.Message):
     __slots__ = ("namespace", "checkpoint_id", "persistent")
@@ -127,7 +131,7 @@ class Owner(_message.Message):
     def __init__(self, namespace: _Optional[str] = ..., checkpoint_id: _Optional[str] = ..., persistent: bool = ...) -> None: ...
 
 class TaskWrites(_message.Message):
-    __slots__ = ("namespace", "checkpoint_id", "task_id", "task_path", "writes", "status", "run_id", "runtime", "recency")
+    __slots__ = ("namespace", "checkpoint_id", "task_id", "task_path", "writes", "status", "run_id", "runtime", "recency", "interrupts", "resumed_ids", "answer")
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     CHECKPOINT_ID_FIELD_NUMBER: _ClassVar[int]
     TASK_ID_FIELD_NUMBER: _ClassVar[int]
@@ -137,6 +141,9 @@ class TaskWrites(_message.Message):
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     RUNTIME_FIELD_NUMBER: _ClassVar[int]
     RECENCY_FIELD_NUMBER: _ClassVar[int]
+    INTERRUPTS_FIELD_NUMBER: _ClassVar[int]
+    RESUMED_IDS_FIELD_NUMBER: _ClassVar[int]
+    ANSWER_FIELD_NUMBER: _ClassVar[int]
     namespace: str
     checkpoint_id: str
     task_id: str
@@ -146,7 +153,54 @@ class TaskWrites(_message.Message):
     run_id: str
     runtime: str
     recency: int
-    def __init__(self, namespace: _Optional[str] = ..., checkpoint_id: _Optional[str] = ..., task_id: _Optional[str] = ..., task_path: _Optional[str] = ..., writes: _Optional[_Iterable[_Union[Write, _Mapping]]] = ..., status: _Optional[_Union[Status, str]] = ..., run_id: _Optional[str] = ..., runtime: _Optional[str] = ..., recency: _Optional[int] = ...) -> None: ...
+    interrupts: _containers.RepeatedCompositeFieldContainer[Interrupt]
+    resumed_ids: _containers.RepeatedScalarFieldContainer[str]
+    answer: Answer
+    def __init__(self, namespace: _Optional[str] = ..., checkpoint_id: _Optional[str] = ..., task_id: _Optional[str] = ..., task_path: _Optional[str] = ..., writes: _Optional[_Iterable[_Union[Write, _Mapping]]] = ..., status: _Optional[_Union[Status, str]] = ..., run_id: _Optional[str] = ..., runtime: _Optional[str] = ..., recency: _Optional[int] = ..., interrupts: _Optional[_Iterable[_Union[Interrupt, _Mapping]]] = ..., resumed_ids: _Optional[_Iterable[str]] = ..., answer: _Optional[_Union[Answer, _Mapping]] = ...) -> None: ...
+
+class Interrupt(_message.Message):
+    __slots__ = ("id", "node", "value", "answer", "unchanged")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    ANSWER_FIELD_NUMBER: _ClassVar[int]
+    UNCHANGED_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    node: str
+    value: Value
+    answer: Answer
+    unchanged: bool
+    def __init__(self, id: _Optional[str] = ..., node: _Optional[str] = ..., value: _Optional[_Union[Value, _Mapping]] = ..., answer: _Optional[_Union[Answer, _Mapping]] = ..., unchanged: bool = ...) -> None: ...
+
+class Answer(_message.Message):
+    __slots__ = ("interrupt_id", "value", "by", "create_time")
+    INTERRUPT_ID_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    BY_FIELD_NUMBER: _ClassVar[int]
+    CREATE_TIME_FIELD_NUMBER: _ClassVar[int]
+    interrupt_id: str
+    value: Value
+    by: str
+    create_time: _timestamp_pb2.Timestamp
+    def __init__(self, interrupt_id: _Optional[str] = ..., value: _Optional[_Union[Value, _Mapping]] = ..., by: _Optional[str] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+
+class Graph(_message.Message):
+    __slots__ = ("nodes", "edges")
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    EDGES_FIELD_NUMBER: _ClassVar[int]
+    nodes: _containers.RepeatedScalarFieldContainer[str]
+    edges: _containers.RepeatedCompositeFieldContainer[Edge]
+    def __init__(self, nodes: _Optional[_Iterable[str]] = ..., edges: _Optional[_Iterable[_Union[Edge, _Mapping]]] = ...) -> None: ...
+
+class Edge(_message.Message):
+    __slots__ = ("source", "target", "conditional")
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    CONDITIONAL_FIELD_NUMBER: _ClassVar[int]
+    source: str
+    target: str
+    conditional: bool
+    def __init__(self, source: _Optional[str] = ..., target: _Optional[str] = ..., conditional: bool = ...) -> None: ...
 
 class Write(_message.Message):
     __slots__ = ("index", "key", "value", "amends")
@@ -183,8 +237,15 @@ class Retention(_message.Message):
     def __init__(self, ttl: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., keep_last: _Optional[int] = ...) -> None: ...
 
 class ThreadChanges(_message.Message):
-    __slots__ = ("labels", "retention")
+    __slots__ = ("labels", "retention", "fixed_labels", "graph")
     class LabelsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class FixedLabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
         VALUE_FIELD_NUMBER: _ClassVar[int]
@@ -193,13 +254,24 @@ class ThreadChanges(_message.Message):
         def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     LABELS_FIELD_NUMBER: _ClassVar[int]
     RETENTION_FIELD_NUMBER: _ClassVar[int]
+    FIXED_LABELS_FIELD_NUMBER: _ClassVar[int]
+    GRAPH_FIELD_NUMBER: _ClassVar[int]
     labels: _containers.ScalarMap[str, str]
     retention: Retention
-    def __init__(self, labels: _Optional[_Mapping[str, str]] = ..., retention: _Optional[_Union[Retention, _Mapping]] = ...) -> None: ...
+    fixed_labels: _containers.ScalarMap[str, str]
+    graph: Graph
+    def __init__(self, labels: _Optional[_Mapping[str, str]] = ..., retention: _Optional[_Union[Retention, _Mapping]] = ..., fixed_labels: _Optional[_Mapping[str, str]] = ..., graph: _Optional[_Union[Graph, _Mapping]] = ...) -> None: ...
 
 class Thread(_message.Message):
-    __slots__ = ("thread_id", "revision", "labels", "status", "head_id", "next", "create_time", "update_time", "expire_time", "retention", "size_bytes", "checkpoint_count", "forked_from", "generation")
+    __slots__ = ("thread_id", "revision", "labels", "status", "head_id", "next", "create_time", "update_time", "expire_time", "retention", "size_bytes", "checkpoint_count", "forked_from", "generation", "preview", "tags", "fixed_labels", "answer_time", "cursor", "interrupts", "graph")
     class LabelsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class TagsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
         VALUE_FIELD_NUMBER: _ClassVar[int]
@@ -220,6 +292,13 @@ class Thread(_message.Message):
     CHECKPOINT_COUNT_FIELD_NUMBER: _ClassVar[int]
     FORKED_FROM_FIELD_NUMBER: _ClassVar[int]
     GENERATION_FIELD_NUMBER: _ClassVar[int]
+    PREVIEW_FIELD_NUMBER: _ClassVar[int]
+    TAGS_FIELD_NUMBER: _ClassVar[int]
+    FIXED_LABELS_FIELD_NUMBER: _ClassVar[int]
+    ANSWER_TIME_FIELD_NUMBER: _ClassVar[int]
+    CURSOR_FIELD_NUMBER: _ClassVar[int]
+    INTERRUPTS_FIELD_NUMBER: _ClassVar[int]
+    GRAPH_FIELD_NUMBER: _ClassVar[int]
     thread_id: str
     revision: int
     labels: _containers.ScalarMap[str, str]
@@ -234,7 +313,14 @@ class Thread(_message.Message):
     checkpoint_count: int
     forked_from: Origin
     generation: int
-    def __init__(self, thread_id: _Optional[str] = ..., revision: _Optional[int] = ..., labels: _Optional[_Mapping[str, str]] = ..., status: _Optional[_Union[Status, str]] = ..., head_id: _Optional[str] = ..., next: _Optional[_Iterable[str]] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., update_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., expire_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., retention: _Optional[_Union[Retention, _Mapping]] = ..., size_bytes: _Optional[int] = ..., checkpoint_count: _Optional[int] = ..., forked_from: _Optional[_Union[Origin, _Mapping]] = ..., generation: _Optional[int] = ...) -> None: ...
+    preview: str
+    tags: _containers.ScalarMap[str, str]
+    fixed_labels: _containers.RepeatedScalarFieldContainer[str]
+    answer_time: _timestamp_pb2.Timestamp
+    cursor: str
+    interrupts: _containers.RepeatedCompositeFieldContainer[Interrupt]
+    graph: Graph
+    def __init__(self, thread_id: _Optional[str] = ..., revision: _Optional[int] = ..., labels: _Optional[_Mapping[str, str]] = ..., status: _Optional[_Union[Status, str]] = ..., head_id: _Optional[str] = ..., next: _Optional[_Iterable[str]] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., update_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., expire_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., retention: _Optional[_Union[Retention, _Mapping]] = ..., size_bytes: _Optional[int] = ..., checkpoint_count: _Optional[int] = ..., forked_from: _Optional[_Union[Origin, _Mapping]] = ..., generation: _Optional[int] = ..., preview: _Optional[str] = ..., tags: _Optional[_Mapping[str, str]] = ..., fixed_labels: _Optional[_Iterable[str]] = ..., answer_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., cursor: _Optional[str] = ..., interrupts: _Optional[_Iterable[_Union[Interrupt, _Mapping]]] = ..., graph: _Optional[_Union[Graph, _Mapping]] = ...) -> None: ...
 
 class Origin(_message.Message):
     __slots__ = ("thread_id", "checkpoint_id")
@@ -449,7 +535,7 @@ class ForkResponse(_message.Message):
     def __init__(self, thread: _Optional[_Union[Thread, _Mapping]] = ...) -> None: ...
 
 class ListThreadsRequest(_message.Message):
-    __slots__ = ("thread_id", "labels", "status", "idle_for", "run_id", "page_size", "page_token", "skip_damaged")
+    __slots__ = ("thread_id", "labels", "status", "idle_for", "run_id", "page_size", "page_token", "skip_damaged", "next", "with_interrupts", "with_graph")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -465,6 +551,9 @@ class ListThreadsRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
     PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     SKIP_DAMAGED_FIELD_NUMBER: _ClassVar[int]
+    NEXT_FIELD_NUMBER: _ClassVar[int]
+    WITH_INTERRUPTS_FIELD_NUMBER: _ClassVar[int]
+    WITH_GRAPH_FIELD_NUMBER: _ClassVar[int]
     thread_id: str
     labels: _containers.ScalarMap[str, str]
     status: Status
@@ -473,7 +562,10 @@ class ListThreadsRequest(_message.Message):
     page_size: int
     page_token: str
     skip_damaged: bool
-    def __init__(self, thread_id: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., status: _Optional[_Union[Status, str]] = ..., idle_for: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., run_id: _Optional[str] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., skip_damaged: bool = ...) -> None: ...
+    next: str
+    with_interrupts: bool
+    with_graph: bool
+    def __init__(self, thread_id: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., status: _Optional[_Union[Status, str]] = ..., idle_for: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., run_id: _Optional[str] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., skip_damaged: bool = ..., next: _Optional[str] = ..., with_interrupts: bool = ..., with_graph: bool = ...) -> None: ...
 
 class ListThreadsResponse(_message.Message):
     __slots__ = ("threads", "next_page_token", "damaged_count")
@@ -504,6 +596,142 @@ class UpdateThreadResponse(_message.Message):
     THREAD_FIELD_NUMBER: _ClassVar[int]
     thread: Thread
     def __init__(self, thread: _Optional[_Union[Thread, _Mapping]] = ...) -> None: ...
+
+class UndoRequest(_message.Message):
+    __slots__ = ("thread_id", "request_id", "condition")
+    THREAD_ID_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    CONDITION_FIELD_NUMBER: _ClassVar[int]
+    thread_id: str
+    request_id: str
+    condition: Condition
+    def __init__(self, thread_id: _Optional[str] = ..., request_id: _Optional[str] = ..., condition: _Optional[_Union[Condition, _Mapping]] = ...) -> None: ...
+
+class UndoResponse(_message.Message):
+    __slots__ = ("thread",)
+    THREAD_FIELD_NUMBER: _ClassVar[int]
+    thread: Thread
+    def __init__(self, thread: _Optional[_Union[Thread, _Mapping]] = ...) -> None: ...
+
+class RestoreRequest(_message.Message):
+    __slots__ = ("thread_id", "request_id", "condition", "checkpoint_id", "values", "next", "preview")
+    class ValuesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Value
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Value, _Mapping]] = ...) -> None: ...
+    THREAD_ID_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    CONDITION_FIELD_NUMBER: _ClassVar[int]
+    CHECKPOINT_ID_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    NEXT_FIELD_NUMBER: _ClassVar[int]
+    PREVIEW_FIELD_NUMBER: _ClassVar[int]
+    thread_id: str
+    request_id: str
+    condition: Condition
+    checkpoint_id: str
+    values: _containers.MessageMap[str, Value]
+    next: NextNodes
+    preview: str
+    def __init__(self, thread_id: _Optional[str] = ..., request_id: _Optional[str] = ..., condition: _Optional[_Union[Condition, _Mapping]] = ..., checkpoint_id: _Optional[str] = ..., values: _Optional[_Mapping[str, Value]] = ..., next: _Optional[_Union[NextNodes, _Mapping]] = ..., preview: _Optional[str] = ...) -> None: ...
+
+class NextNodes(_message.Message):
+    __slots__ = ("nodes",)
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    nodes: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, nodes: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class RestoreResponse(_message.Message):
+    __slots__ = ("thread",)
+    THREAD_FIELD_NUMBER: _ClassVar[int]
+    thread: Thread
+    def __init__(self, thread: _Optional[_Union[Thread, _Mapping]] = ...) -> None: ...
+
+class TagRequest(_message.Message):
+    __slots__ = ("thread_id", "request_id", "name", "checkpoint_id")
+    THREAD_ID_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    CHECKPOINT_ID_FIELD_NUMBER: _ClassVar[int]
+    thread_id: str
+    request_id: str
+    name: str
+    checkpoint_id: str
+    def __init__(self, thread_id: _Optional[str] = ..., request_id: _Optional[str] = ..., name: _Optional[str] = ..., checkpoint_id: _Optional[str] = ...) -> None: ...
+
+class TagResponse(_message.Message):
+    __slots__ = ("thread",)
+    THREAD_FIELD_NUMBER: _ClassVar[int]
+    thread: Thread
+    def __init__(self, thread: _Optional[_Union[Thread, _Mapping]] = ...) -> None: ...
+
+class UntagRequest(_message.Message):
+    __slots__ = ("thread_id", "request_id", "name")
+    THREAD_ID_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    thread_id: str
+    request_id: str
+    name: str
+    def __init__(self, thread_id: _Optional[str] = ..., request_id: _Optional[str] = ..., name: _Optional[str] = ...) -> None: ...
+
+class UntagResponse(_message.Message):
+    __slots__ = ("thread",)
+    THREAD_FIELD_NUMBER: _ClassVar[int]
+    thread: Thread
+    def __init__(self, thread: _Optional[_Union[Thread, _Mapping]] = ...) -> None: ...
+
+class AnswerRequest(_message.Message):
+    __slots__ = ("thread_id", "request_id", "interrupt_id", "value", "expected_revision", "by")
+    THREAD_ID_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    INTERRUPT_ID_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_REVISION_FIELD_NUMBER: _ClassVar[int]
+    BY_FIELD_NUMBER: _ClassVar[int]
+    thread_id: str
+    request_id: str
+    interrupt_id: str
+    value: Value
+    expected_revision: int
+    by: str
+    def __init__(self, thread_id: _Optional[str] = ..., request_id: _Optional[str] = ..., interrupt_id: _Optional[str] = ..., value: _Optional[_Union[Value, _Mapping]] = ..., expected_revision: _Optional[int] = ..., by: _Optional[str] = ...) -> None: ...
+
+class AnswerResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class WatchRequest(_message.Message):
+    __slots__ = ("thread_id", "labels", "status", "next", "only_changes")
+    class LabelsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    THREAD_ID_FIELD_NUMBER: _ClassVar[int]
+    LABELS_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    NEXT_FIELD_NUMBER: _ClassVar[int]
+    ONLY_CHANGES_FIELD_NUMBER: _ClassVar[int]
+    thread_id: str
+    labels: _containers.ScalarMap[str, str]
+    status: Status
+    next: str
+    only_changes: bool
+    def __init__(self, thread_id: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., status: _Optional[_Union[Status, str]] = ..., next: _Optional[str] = ..., only_changes: bool = ...) -> None: ...
+
+class WatchResponse(_message.Message):
+    __slots__ = ("threads", "gone")
+    THREADS_FIELD_NUMBER: _ClassVar[int]
+    GONE_FIELD_NUMBER: _ClassVar[int]
+    threads: _containers.RepeatedCompositeFieldContainer[Thread]
+    gone: bool
+    def __init__(self, threads: _Optional[_Iterable[_Union[Thread, _Mapping]]] = ..., gone: bool = ...) -> None: ...
 
 class PruneRequest(_message.Message):
     __slots__ = ("thread_id", "request_id", "condition", "keep_last", "run_ids", "released", "validate_only")
@@ -718,10 +946,12 @@ class GetServerInfoRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class GetServerInfoResponse(_message.Message):
-    __slots__ = ("max_checkpoint_bytes",)
+    __slots__ = ("max_checkpoint_bytes", "format")
     MAX_CHECKPOINT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    FORMAT_FIELD_NUMBER: _ClassVar[int]
     max_checkpoint_bytes: int
-    def __init__(self, max_checkpoint_bytes: _Optional[int] = ...) -> None: ...
+    format: int
+    def __init__(self, max_checkpoint_bytes: _Optional[int] = ..., format: _Optional[int] = ...) -> None: ...
 
 class PipelinedCall(_message.Message):
     __slots__ = ("id", "method", "request", "traceparent")

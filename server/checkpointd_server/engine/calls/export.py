@@ -13,12 +13,14 @@ from checkpointd_server.engine.format.records import (
 )
 from checkpointd_server.engine.history import views
 from checkpointd_server.engine.history.append import values_of
+from checkpointd_server.engine.history.changes import read_graph
 from checkpointd_server.engine.history.checkpoints import StoredCheckpoint, open_generation, written_values
+from checkpointd_server.engine.history.rows import existing
 from checkpointd_server.engine.history.tree import load_tree
 from checkpointd_server.engine.txn.runner import CallContext
 from checkpointd_server.engine.txn.transaction import Transaction
 from checkpointd_server.engine.values.read import ValueReader
-from checkpointd_server.errors import NotFoundError, UnavailableError, quote
+from checkpointd_server.errors import UnavailableError
 
 Send = Callable[[pb.ExportResponse], Awaitable[None]]
 
@@ -33,10 +35,11 @@ async def export_thread(context: CallContext, request: pb.ExportRequest, send: S
         nonlocal started
         if started:
             raise UnavailableError("the thread was pruned or deleted while it was exported: export it again")
-        if not (state := txn.state):
-            raise NotFoundError(f"there is no thread {quote(request.thread_id)}")
+        state = existing(txn, request.thread_id)
         response = pb.ExportResponse(parts=[pb.ThreadPart(thread=views.thread(state))])
         response.parts[0].thread.generation = state.first_generation_number
+        if graph := await read_graph(txn, state):
+            response.parts[0].thread.graph.CopyFrom(graph)
         size = 0
         async for part in _generations(txn, state):
             if (size := size + part.ByteSize()) > _MESSAGE_BYTES:
@@ -95,6 +98,14 @@ def _fill(part: pb.ThreadPart, record: CheckpointRecord | WritesRecord, reader: 
         part.writes.MergeFrom(pb.TaskWrites(namespace=record.namespace, checkpoint_id=record.checkpoint_id))
         part.writes.status = record.status  # type: ignore[assignment]
         views.fill_writes(part.writes, record, record.writes, reader)
+        part.writes.resumed_ids.extend(record.resumed_ids)
+        for interrupt in record.interrupts:
+            part.writes.interrupts.append(views.interrupt(interrupt))
+            part.writes.interrupts[-1].unchanged = interrupt.unchanged
+            reader.bytes += len(interrupt.value or b"")
+        if record.answer:
+            part.writes.answer.CopyFrom(views.answer(record.answer))
+            reader.bytes += len(record.answer.value)
 
 
 def _localize(part: pb.ThreadPart, definitions: dict[bytes, pb.Definition], local_ids: dict[bytes, bytes]) -> None:

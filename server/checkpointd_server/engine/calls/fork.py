@@ -1,13 +1,12 @@
 """Fork: which part of a history the new thread gets, and copying it."""
 
-import msgspec
-
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd_server.engine import validation
 from checkpointd_server.engine.format import keys
 from checkpointd_server.engine.format.envelope import Codec
 from checkpointd_server.engine.format.records import Generation, WritesRecord
-from checkpointd_server.engine.history import checkpoints, retention
+from checkpointd_server.engine.history import checkpoints, lineage, retention
+from checkpointd_server.engine.history.changes import apply_changes, read_graph, replace_graph
 from checkpointd_server.engine.history.checkpoints import StoredCheckpoint
 from checkpointd_server.engine.history.staging import StagedThread, Target
 from checkpointd_server.engine.history.tree import Tree, is_transient, load_tree, value_ids
@@ -53,7 +52,12 @@ async def fork(context: CallContext, request: pb.ForkRequest) -> pb.ForkResponse
             state = staged.state
             state.labels, state.ttl, state.keep_last = dict(source.labels), source.ttl, source.keep_last
             state.origin = (request.thread_id, point.record.id if point else "")
-            retention.apply_changes(state, request.changes)
+            state.fixed_labels = source.fixed_labels
+            if request.scope == pb.FORK_SCOPE_THREAD and generation is source.current:
+                state.tags = source.tags
+            apply_changes(txn.codec, state, request.changes)
+            if graph := await read_graph(txn, source):
+                await staged.add(replace_graph(txn.codec, state, graph))
             await _copy(txn, generation, chosen, orphans, staged)
             return await staged.publish(retention.touch)
 
@@ -62,33 +66,13 @@ async def fork(context: CallContext, request: pb.ForkRequest) -> pb.ForkResponse
 
 def _select(codec: Codec, tree: Tree, point: StoredCheckpoint, is_head: bool, minimal: bool) -> list[StoredCheckpoint]:
     """The checkpoints of a fork at `point`, in commit order."""
-    path: dict[int, StoredCheckpoint] = {}
-    ancestor: StoredCheckpoint | None = point
-    while ancestor and ancestor.record.sequence not in path:
-        path[ancestor.record.sequence] = ancestor
-        ancestor = tree.parent(ancestor)
-
-    def is_on_path(one: StoredCheckpoint) -> bool:
-        """Whether a subgraph had got this far, on this branch, when the fork's state was reached."""
-        for _ in tree.checkpoints:
-            if not (owner := tree.owner(one)):
-                return is_head or one.record.sequence < point.record.sequence
-            if not owner.record.namespace:
-                return is_head if owner is point else owner.record.sequence in path
-            one = owner
-        return False
-
-    nested = [one for one in tree.checkpoints.values() if one.record.namespace]
-    chosen = [one for one in nested if is_on_path(one)]
+    chosen = lineage.subgraph_history(tree, point, is_head=is_head)
     if is_head:  # The source would go on from the latest checkpoint of a subgraph that keeps its state, on any branch.
-        chosen += {one.record.namespace: one for one in nested if not is_transient(one)}.values()
-    needed = tree.with_delta_ancestors(_live(tree, point, chosen) if minimal else [*path.values(), *chosen], codec)
+        chosen += lineage.latest_of_persistent(tree.checkpoints.values()).values()
+    kept = _live(tree, point, chosen) if minimal else [*lineage.ancestry(tree, point).values(), *chosen]
+    needed = tree.with_delta_ancestors(kept, codec)
     if not is_head:
-        amended = (
-            msgspec.structs.replace(record, writes=[write for write in record.writes if write.amends], status=0)
-            for record in point.writes
-        )
-        needed[point.record.sequence] = StoredCheckpoint(point.record, [one for one in amended if one.writes])
+        needed[point.record.sequence] = StoredCheckpoint(point.record, checkpoints.amendments(point.writes))
     return [needed[sequence] for sequence in sorted(needed)]
 
 
@@ -115,6 +99,8 @@ async def _copy(
     """Records keep their places in commit order and in the log, so nothing that names them changes."""
     codec, tenant, generation = txn.codec, staged.state.tenant, staged.state.current
     prefix = generation.prefix
+    for one in chosen:  # Whoever answered a question has not agreed to its being acted on twice.
+        one.writes = [record for record in one.writes if not record.answer]
     generation.sequence, generation.log_end = source.sequence, source.log_end
     generation.checkpoints, generation.pruned = len(chosen), sum(one.record.pruned for one in chosen)
     checkpoints.set_head(generation, checkpoints.latest(one for one in chosen if not one.record.pruned))

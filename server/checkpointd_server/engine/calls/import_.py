@@ -11,10 +11,11 @@ from checkpointd_server.engine.format import keys
 from checkpointd_server.engine.format.records import Generation, ReceiptRecord, ThreadState
 from checkpointd_server.engine.history import retention
 from checkpointd_server.engine.history.append import PendingAppend, values_of
+from checkpointd_server.engine.history.changes import apply_changes, replace_graph
 from checkpointd_server.engine.history.checkpoints import next_generation
 from checkpointd_server.engine.history.staging import StagedThread, Target
 from checkpointd_server.engine.history.tree import PRUNED_MARK_FORMAT
-from checkpointd_server.engine.settings import MAX_LOCAL_ID_BYTES
+from checkpointd_server.engine.settings import MAX_LOCAL_ID_BYTES, MAX_TAGS
 from checkpointd_server.engine.txn.runner import CallContext, RequestKey
 from checkpointd_server.engine.txn.transaction import Transaction
 from checkpointd_server.engine.values import whole
@@ -51,6 +52,11 @@ def _validate_part(part: pb.ThreadPart) -> None:
             validation.text("origin", row.forked_from.thread_id, row.forked_from.checkpoint_id)
             validation.labels(row.labels)
             validation.retention(row.retention)
+            validation.graph(row.graph)
+            validation.count("tags of a thread", len(row.tags), MAX_TAGS)
+            validation.text("tag", *row.tags, required=True)
+            if not set(row.fixed_labels) <= set(row.labels):
+                raise InvalidArgumentError("`fixed_labels` names a label that the thread lacks")
             if not 0 <= row.generation <= 2**30:
                 raise InvalidArgumentError("the generation must be between 0 and 2^30")
             for name in ("create_time", "update_time", "expire_time"):
@@ -60,7 +66,12 @@ def _validate_part(part: pb.ThreadPart) -> None:
             _validate_time("create_time", part.checkpoint.create_time)
             validation.checkpoint(part.checkpoint)
         case "writes":
-            validation.task_writes(part.writes)
+            validation.task_writes(task := part.writes)
+            if task.HasField("answer"):
+                validation.answer(task.answer)
+                _validate_time("create_time", task.answer.create_time)
+                if {field.name for field, _ in task.ListFields()} != {"checkpoint_id", "answer"}:
+                    raise InvalidArgumentError("the writes that hold an answer have only it and the checkpoint id")
         case "receipt":
             validation.text("receipt key", part.receipt.key, required=True)
             validation.text("idempotency key", part.receipt.idempotency_key, required=True)
@@ -116,6 +127,7 @@ async def import_thread(
             await importer.add(first.parts[1:])
             async for request in rest:
                 await importer.add(request.parts)
+            await importer.finish(row)
             return await staged.publish(set_times)
 
     response = await target.create_once(create)
@@ -137,7 +149,9 @@ class _Importer:
         """The generation's local ids, and the keys of its checkpoints and receipts, which are longer."""
         self._has_unflushed = False
         state = staged.state
-        retention.apply_changes(state, pb.ThreadChanges(labels=row.labels, retention=row.retention))
+        fixed = {name: row.labels[name] for name in row.fixed_labels}
+        changes = pb.ThreadChanges(labels=row.labels, retention=row.retention, fixed_labels=fixed)
+        apply_changes(self._codec, state, changes)
         if row.HasField("forked_from"):
             state.origin = (row.forked_from.thread_id, row.forked_from.checkpoint_id)
         if row.generation > 1:
@@ -157,6 +171,14 @@ class _Importer:
                 self._staged.state.current.size = 0  # As after a Release, the summary counts for no generation.
                 self._names.clear()
         await self._store(batch)
+
+    async def finish(self, row: pb.Thread) -> None:
+        for name, checkpoint_id in row.tags.items():
+            self._codec.require(2, "a tag")
+            if keys.checkpoint_hash("", checkpoint_id) not in self._names:
+                raise InvalidArgumentError(f"the tag {quote(name)} names a checkpoint that the thread lacks")
+        self._staged.state.tags = dict(row.tags)
+        await self._staged.add(replace_graph(self._codec, self._staged.state, row.graph))
 
     async def _store(self, parts: list[pb.ThreadPart]) -> None:
         if not parts:
@@ -186,6 +208,8 @@ class _Importer:
     def _append(self, values: ValueWriter, part: pb.ThreadPart) -> list[Record]:
         new = [part.checkpoint] if part.HasField("checkpoint") else []
         pending = PendingAppend(values, self._runner.settings.max_checkpoint_bytes, new, [part.writes])
+        if part.checkpoint.restored or part.writes.HasField("answer"):
+            self._codec.require(2, "a thread that has been undone, restored or answered")
         for record in pending.checkpoints:
             if record.pruned:
                 self._codec.require(PRUNED_MARK_FORMAT, "a thread whose delta keys keep pruned checkpoints")

@@ -7,7 +7,9 @@ from checkpointd_server.engine import validation
 from checkpointd_server.engine.format import keys
 from checkpointd_server.engine.format.envelope import Codec, salvage_thread_id
 from checkpointd_server.engine.format.records import ThreadState
-from checkpointd_server.engine.history import paging, views
+from checkpointd_server.engine.history import paging, rows, views
+from checkpointd_server.engine.history.changes import read_graph
+from checkpointd_server.engine.history.interrupts import open_interrupts
 from checkpointd_server.engine.settings import PAGE_BYTES
 from checkpointd_server.engine.txn.runner import CallContext
 from checkpointd_server.engine.txn.transaction import Transaction, is_expired
@@ -23,6 +25,7 @@ def validate(request: pb.ListThreadsRequest) -> None:
     validation.page(request)
     validation.text("thread id", request.thread_id)
     validation.text("run id", request.run_id)
+    validation.text("node name", request.next)
     validation.status(request.status)
     validation.duration("idle_for", request.idle_for)
     validation.labels(request.labels)
@@ -32,27 +35,26 @@ async def list_threads(context: CallContext, request: pb.ListThreadsRequest) -> 
     runner, tenant = context.runner, context.tenant
     idle_for, labels = request.idle_for.ToMicroseconds(), sorted(request.labels.items())
     query = ["ListThreads", tenant, request.thread_id, labels, request.status, idle_for, request.run_id]
+    query += [request.next] if request.next else []  # Without it, the tokens are those of release 0.1.0.
     after = paging.cursor(query, request.page_token, bytes)[: MAX_KEY_BYTES // 2] if request.page_token else None
     now = await runner.now()
 
-    def matches(state: ThreadState) -> bool:
-        return (
-            state.tenant == tenant
-            and request.thread_id in ("", state.thread_id)
-            and request.status in (0, state.current.status)
-            and (not idle_for or state.updated <= now - idle_for)
-            and all(state.labels.get(name) == value for name, value in labels)
-        )
+    is_wanted = rows.matcher(request)
 
-    async def only(txn: Transaction) -> pb.ListThreadsResponse:
-        state = txn.state
-        if state and request.run_id and not await txn.get([keys.run(state.current.prefix, tenant, request.run_id)]):
-            state = None
-        return pb.ListThreadsResponse(threads=[views.thread(state)] if state and matches(state) else [])
+    def matches(state: ThreadState) -> bool:
+        return state.tenant == tenant and is_wanted(state) and (not idle_for or state.updated <= now - idle_for)
+
+    async def only(txn: Transaction) -> pb.Thread | None:
+        if not (state := txn.state) or not matches(state):
+            return None
+        if request.run_id and not await txn.get([keys.run(state.current.prefix, tenant, request.run_id)]):
+            return None
+        return await _detailed(txn, state, request)
 
     if request.thread_id:
         try:
-            return await runner.read(keys.thread(tenant, request.thread_id), only)
+            row = await runner.read(keys.thread(tenant, request.thread_id), only, context.reserve)
+            return pb.ListThreadsResponse(threads=[row] if row else [])
         except DataLossError:
             if not request.skip_damaged:
                 raise
@@ -76,18 +78,37 @@ async def list_threads(context: CallContext, request: pb.ListThreadsRequest) -> 
             start, examined = hit.entry + b"\x00", examined + 1
             try:
                 state = _state_of(runner.codec, hit, now, bool(request.run_id))
+                if not state or not matches(state):
+                    continue
+                if request.with_interrupts or request.with_graph:
+                    row = await runner.read(hit.entry[-THREAD_BYTES:], only, context.reserve)
+                else:
+                    row = views.thread(state)
             except DataLossError:
                 error = _report_damage(tenant, hit)
                 if not request.skip_damaged:
                     raise error from None
                 response.damaged_count += 1
                 continue
-            if state and matches(state):
-                response.threads.append(row := views.thread(state))
+            if row:
+                row.cursor = paging.token(query, hit.entry[len(term) :])
+                response.threads.append(row)
                 used += row.ByteSize()
         if len(hits) < limit:
             return response
         limit = max(limit, 200)
+
+
+async def _detailed(txn: Transaction, state: ThreadState, request: pb.ListThreadsRequest) -> pb.Thread:
+    row = views.thread(state)
+    if request.with_interrupts:
+        for one in (await open_interrupts(txn, state.current)).values():
+            row.interrupts.append(views.interrupt(one.interrupt))
+            if one.answer:
+                row.interrupts[-1].answer.CopyFrom(views.answer(one.answer))
+    if request.with_graph and (graph := await read_graph(txn, state)):
+        row.graph.CopyFrom(graph)
+    return row
 
 
 def _term(tenant: str, request: pb.ListThreadsRequest) -> bytes:

@@ -4,7 +4,7 @@ from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd_server.engine import settings, validation
 from checkpointd_server.engine.format import keys
 from checkpointd_server.engine.format.records import Generation, ThreadState
-from checkpointd_server.engine.history import conditions, retention
+from checkpointd_server.engine.history import conditions, lineage, retention
 from checkpointd_server.engine.history.checkpoints import StoredCheckpoint, feeds
 from checkpointd_server.engine.history.tree import Tree, is_transient, load_tree
 from checkpointd_server.engine.txn.runner import CallContext, RequestKey
@@ -39,9 +39,9 @@ async def prune(context: CallContext, request: pb.PruneRequest) -> pb.PruneRespo
             return pb.PruneResponse(removed_checkpoints=count, revision=state.revision)
         tree = await load_tree(txn, state.current)
         if request.run_ids:
-            removal = _of_runs(tree, set(request.run_ids))
+            removal = _of_runs(tree, state, set(request.run_ids))
         else:
-            removal = retention.all_but_last(txn, tree, request.keep_last)
+            removal = retention.all_but_last(txn, state, tree, request.keep_last)
         count = removal.visible(tree)
         if not request.validate_only and any(removal):
             if request.run_ids:
@@ -64,13 +64,19 @@ async def prune(context: CallContext, request: pb.PruneRequest) -> pb.PruneRespo
     return response
 
 
-def _of_runs(tree: Tree, runs: set[str]) -> retention.Removal:
+def _of_runs(tree: Tree, state: ThreadState, runs: set[str]) -> retention.Removal:
     removed = [one for one in tree.checkpoints.values() if one.record.run_id in runs]
     kept = [one for one in tree.checkpoints.values() if one.record.run_id not in runs]
     _check_no_gap(tree, kept, runs)
     _check_earlier_state_stays(tree, kept, removed)
+    for name, checkpoint_id in state.tags.items():
+        if any(one.record.run_id in runs for one in lineage.tagged(tree, [checkpoint_id])):
+            raise InvalidArgumentError(f"the tag {quote(name)} keeps a checkpoint of these runs: remove the tag first")
     writes = [*tree.orphans, *(record for one in kept for record in one.writes)]
-    return retention.Removal(removed, [record for record in writes if record.run_id in runs])
+    gone = [record for record in writes if record.run_id in runs]
+    # An interrupt that these runs had closed is open again, and its old answer must not be acted on again.
+    last = max([*(one.record.sequence for one in removed), *(record.sequence for record in gone)], default=0)
+    return retention.Removal(removed, [*gone, *(one for one in writes if one.answer and one.sequence < last)])
 
 
 def _check_no_gap(tree: Tree, kept: list[StoredCheckpoint], runs: set[str]) -> None:

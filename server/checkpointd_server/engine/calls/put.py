@@ -18,7 +18,8 @@ from checkpointd_server.engine.format.records import (
     StoredValue,
 )
 from checkpointd_server.engine.history import checkpoints, conditions, retention
-from checkpointd_server.engine.history.append import PendingAppend, values_of
+from checkpointd_server.engine.history.append import PendingAppend, has_content, values_of
+from checkpointd_server.engine.history.changes import apply_changes, replace_graph
 from checkpointd_server.engine.txn.runner import CallContext, RequestKey
 from checkpointd_server.engine.txn.transaction import Transaction
 from checkpointd_server.engine.values.write import ValueWriter, cold_definitions
@@ -32,11 +33,13 @@ _TRIM_EVERY = 32
 
 
 def validate_writes(request: pb.PutRequest | pb.PutWritesRequest) -> None:
-    validation.write(request)
+    validation.write(request, takes_graph=True)
     validation.count("tasks in one write", len(request.writes), settings.MAX_TASKS)
     validation.definitions(request.definitions)
     for task in request.writes:
         validation.task_writes(task)
+        if task.HasField("answer"):
+            raise InvalidArgumentError("`writes.answer` is only for Export and Import: call Answer")
 
 
 def validate(request: pb.PutRequest) -> None:
@@ -51,8 +54,8 @@ def validate(request: pb.PutRequest) -> None:
         validation.text("checkpoint id", checkpoint.id, required=True)
     for checkpoint in (*request.earlier, request.checkpoint):
         validation.checkpoint(checkpoint)
-        if checkpoint.pruned:
-            raise InvalidArgumentError("`checkpoint.pruned` is only for Export and Import")
+        if checkpoint.pruned or checkpoint.restored:
+            raise InvalidArgumentError("only Import can set `checkpoint.pruned` and `checkpoint.restored`")
         places.add((checkpoint.namespace, checkpoint.id))
     if len(places) <= len(request.earlier):
         raise InvalidArgumentError("two checkpoints of the request have the same id")
@@ -64,7 +67,7 @@ async def put(context: CallContext, request: pb.PutRequest) -> pb.PutResponse:
 
 
 async def put_writes(context: CallContext, request: pb.PutWritesRequest) -> pb.PutWritesResponse:
-    if any(task.writes or task.status for task in request.writes):
+    if any(map(has_content, request.writes)):
         return await _Write(context, request, pb.PutWritesResponse, []).run()
 
     async def nothing(txn: Transaction) -> pb.PutWritesResponse:
@@ -123,7 +126,7 @@ class _Write(Generic[Response]):
         state = txn.header.state or txn.create_thread(self._context.tenant, request.thread_id)
         generation = state.current
         if has_changes := request.HasField("changes"):  # Too many labels are refused before anything is staged.
-            retention.apply_changes(msgspec.structs.replace(state, labels=dict(state.labels)), request.changes)
+            apply_changes(txn.codec, msgspec.structs.replace(state), request.changes, by_run=True)
         await _check_history(txn, generation, new)
         parent_id = new[0].parent_id if new else ""
         if isinstance(request, pb.PutRequest) and request.follow_head and not parent_id:
@@ -144,7 +147,9 @@ class _Write(Generic[Response]):
         for key, sealed in pending.append(txn.codec, state, txn.now):
             txn.put(key, sealed, generation)
         if has_changes:
-            retention.apply_changes(state, request.changes)
+            apply_changes(txn.codec, state, request.changes, by_run=True)
+            for key, sealed in replace_graph(txn.codec, state, request.changes.graph):
+                txn.put(key, sealed)
         conditions.advance(txn, state, request.condition.writer_id)
         retention.touch(txn, state, relist=not state.writer or before != (generation.status, state.writer))
         if new and 0 < retention.keep_last(txn, state) < generation.checkpoints:

@@ -5,4 +5,7 @@ from checkpointd_server.engine.txn.runner import CallContext
 
 
 async def get_server_info(context: CallContext, _: pb.GetServerInfoRequest) -> pb.GetServerInfoResponse:
-    return pb.GetServerInfoResponse(max_checkpoint_bytes=context.runner.settings.max_checkpoint_bytes)
+    runner = context.runner
+    return pb.GetServerInfoResponse(
+        max_checkpoint_bytes=runner.settings.max_checkpoint_bytes, format=runner.codec.format
+    )

@@ -4,12 +4,13 @@ from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd_server.engine.format import keys
 from checkpointd_server.engine.format.records import ThreadState
 from checkpointd_server.engine.history import conditions, retention
+from checkpointd_server.engine.history.changes import apply_changes
 from checkpointd_server.engine.history.checkpoints import next_generation
-from checkpointd_server.engine.history.rows import write_thread
+from checkpointd_server.engine.history.rows import existing, write_thread
 from checkpointd_server.engine.txn.runner import CallContext, RequestKey
 from checkpointd_server.engine.txn.transaction import Transaction
 from checkpointd_server.engine.txn.wipe import wipe_if_damaged
-from checkpointd_server.errors import DataLossError, NotFoundError, quote
+from checkpointd_server.errors import DataLossError
 
 
 async def delete(context: CallContext, request: pb.DeleteRequest) -> pb.DeleteResponse:
@@ -63,13 +64,13 @@ def audit_release(_: pb.ReleaseRequest, response: pb.ReleaseResponse | None) -> 
 
 async def update(context: CallContext, request: pb.UpdateThreadRequest) -> pb.UpdateThreadResponse:
     async def operation(txn: Transaction) -> ThreadState:
-        if not (state := txn.state):
-            raise NotFoundError(f"there is no thread {quote(request.thread_id)}")
+        state = existing(txn, request.thread_id)
         for name in request.remove_labels:
             state.labels.pop(name, None)
+        state.fixed_labels = [name for name in state.fixed_labels if name in state.labels]
         if request.reset_retention:
             state.ttl = state.keep_last = None
-        retention.apply_changes(state, request.changes)
+        apply_changes(txn.codec, state, request.changes)
         if _changes_retention(request):
             retention.stamp_expiry(txn, state)
             if retention.keep_last(txn, state):

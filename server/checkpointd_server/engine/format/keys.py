@@ -6,6 +6,7 @@ A record's key starts with the prefix of its generation: four random bytes for t
     prefix c CHECKPOINT 0          a checkpoint, followed by
     prefix c CHECKPOINT 1 SEQ      its writes
     prefix e RECEIPT               a receipt
+    prefix g                       the thread's graph, under the generation 0
     prefix h                       the summary of a released generation
     prefix o NAMESPACE SEQ         commit order within a namespace -> CHECKPOINT
     prefix r RUN                   this run has an index entry
@@ -19,6 +20,7 @@ Index entries end with the thread's key:
     d DUE                          the sweeper's next visit
     r RUN prefix                   the thread holds something of this run
     t TERM ~TIME                   by tenant, by status and by each label, newest first
+    w TIME                         the thread has changed, for the watchers on other replicas
 
 Whatever comes from a caller is hashed, so that no store's rules on text or length can show.
 """
@@ -132,6 +134,10 @@ def summary(prefix: bytes) -> bytes:
     return prefix + b"h"
 
 
+def graph(thread_prefix: bytes) -> bytes:
+    return generation_prefix(thread_prefix, 0) + b"g"
+
+
 def idempotency(response_name: str, request_id: str) -> bytes:
     """The name of the response's class is hashed in, so those names must not change."""
     return NO_GENERATION + b"q" + digest(16, response_name, request_id)
@@ -163,19 +169,26 @@ def due_entry(time: int) -> bytes:
     return b"d" + time.to_bytes(7)
 
 
-Indexed = tuple[int, tuple[str, int, int, tuple[tuple[str, str], ...]] | None]
+def change_entry(time: int) -> bytes:
+    return b"w" + time.to_bytes(7)
+
+
+Indexed = tuple[int, int, tuple[str, int, int, tuple[tuple[str, str], ...]] | None]
 """The fields of a header that its index entries depend on. Most writes leave them as they are."""
 
 
 def indexed_fields(header: Header) -> Indexed:
     if (state := header.state) and state.listed:
-        return header.due, (state.tenant, state.listed, state.current.status, tuple(state.labels.items()))
-    return header.due, None
+        row = (state.tenant, state.listed, state.current.status, tuple(state.labels.items()))
+        return header.due, header.changed, row
+    return header.due, header.changed, None
 
 
 def header_entries(thread: bytes, indexed: Indexed) -> set[bytes]:
-    due, row = indexed
+    due, changed, row = indexed
     entries = {due_entry(due) + thread} if due else set()
+    if changed:
+        entries.add(change_entry(changed) + thread)
     if row:
         tenant, listed, status, labels = row
         tail = newest_since(listed) + thread

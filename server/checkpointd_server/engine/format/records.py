@@ -38,6 +38,9 @@ class Generation(_Struct):
     size: int = 0
     pruned: int = 0
     """How many of its checkpoints are marked as pruned. From format 2."""
+    preview: str = ""
+    answered: int = 0
+    """When the latest answer at the head was given. From format 2."""
 
 
 class ThreadState(_Struct):
@@ -61,6 +64,11 @@ class ThreadState(_Struct):
     keep_last: int | None = None
     labels: dict[str, str] = {}
     origin: tuple[str, str] | None = None
+    graph_digest: bytes = b""
+    """It spares a write that declares the same graph again."""
+    tags: dict[str, str] = {}
+    """From format 2, as is the next."""
+    fixed_labels: list[str] = []
 
 
 class Lease(_Struct):
@@ -93,6 +101,8 @@ class Header(_Struct):
     """When to apply keep-last, and to look for values that nothing names."""
     due: int = 0
     """The time under which the sweeper's index lists it, which is no later than its next work."""
+    changed: int = 0
+    """The time under which the index of changes lists it, at most a second before its last commit. From format 2."""
 
 
 class Owner(_Struct):
@@ -121,6 +131,9 @@ class CheckpointRecord(_Struct):
     """It has delta keys, and its parent was there when it was stored. Release 0.1.0 did not check that."""
     pruned: bool = False
     """It stays only for the delta keys of its descendants, and cannot be read itself. From format 2."""
+    preview: str = ""
+    restored: bool = False
+    """It is a copy of its parent, whose writes did not go into it. From format 2."""
 
 
 class Write(_Struct):
@@ -128,6 +141,20 @@ class Write(_Struct):
     key: str
     value: StoredValue
     amends: bool
+
+
+class Interrupt(_Struct):
+    id: str
+    node: str
+    value: bytes | None
+    unchanged: bool = False
+
+
+class Answer(_Struct):
+    interrupt_id: str
+    value: bytes
+    by: str
+    time: int
 
 
 class WritesRecord(_Struct):
@@ -143,6 +170,10 @@ class WritesRecord(_Struct):
     status: int
     run_id: str
     runtime: str = ""
+    interrupts: list[Interrupt] = []
+    resumed_ids: list[str] = []
+    answer: Answer | None = None
+    """An answer is a record of writes that holds nothing else, so it has a place in commit order. From format 2."""
 
 
 class ReceiptRecord(_Struct):

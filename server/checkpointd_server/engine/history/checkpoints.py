@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+import msgspec
+
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd_server.engine.format import keys
 from checkpointd_server.engine.format.envelope import Codec, missing
@@ -60,7 +62,7 @@ def merge_writes(records: Iterable[WritesRecord]) -> list[tuple[WritesRecord, li
 
 def feeds(writes: WritesRecord, child: CheckpointRecord) -> bool:
     """Whether these writes of a parent went into this child, and not into a later branch."""
-    return writes.sequence < child.sequence or writes.run_id == child.run_id
+    return not child.restored and (writes.sequence < child.sequence or writes.run_id == child.run_id)
 
 
 def runs_of(checkpoints: Iterable[StoredCheckpoint], writes: Iterable[WritesRecord] = ()) -> set[str]:
@@ -71,12 +73,22 @@ def runs_of(checkpoints: Iterable[StoredCheckpoint], writes: Iterable[WritesReco
 
 
 def set_head(generation: Generation, head: StoredCheckpoint | None) -> None:
-    generation.head_id, generation.next, generation.status = "", [], 0
+    generation.head_id, generation.next, generation.status, generation.preview, generation.answered = "", [], 0, "", 0
     if head:
         generation.head_id, generation.next = head.record.id, head.record.next[:MAX_NEXT_IN_HEADER]
-        generation.status = head.record.status
+        generation.status, generation.preview = head.record.status, head.record.preview
         for record in head.writes:
             generation.status = record.status or generation.status
+            generation.answered = record.answer.time if record.answer else generation.answered
+
+
+def amendments(records: Iterable[WritesRecord]) -> list[WritesRecord]:
+    """What is left of a checkpoint's writes when the thread goes on from it afresh."""
+    return [
+        msgspec.structs.replace(record, writes=writes, status=0, interrupts=[], resumed_ids=[])
+        for record in records
+        if (writes := [write for write in record.writes if write.amends])
+    ]
 
 
 def latest(checkpoints: Iterable[StoredCheckpoint], namespace: str = "") -> StoredCheckpoint | None:
@@ -166,5 +178,6 @@ def next_generation(codec: Codec, state: ThreadState) -> Record:
     old, key = state.current, keys.summary(state.current.prefix)
     state.generation_number += 1
     state.released_size += old.size
+    state.tags = {}
     state.current = Generation(keys.generation_prefix(state.prefix, state.generation_number), status=pb.STATUS_FINISHED)
     return key, codec.dump(key, old)

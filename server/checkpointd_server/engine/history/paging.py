@@ -36,4 +36,4 @@ def cursor(query: object, text: str, kind: Any) -> Any:
             return msgspec.msgpack.decode(data[_DIGEST_BYTES:], type=kind)
     except (ValueError, msgspec.DecodeError):
         pass
-    raise InvalidArgumentError("page_token is not one that this query was given: start again without it")
+    raise InvalidArgumentError("the page_token or cursor is not one that this query was given: start again without it")

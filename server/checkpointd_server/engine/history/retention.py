@@ -8,11 +8,11 @@ from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd_server.engine.format import keys
 from checkpointd_server.engine.format.records import ThreadState, WritesRecord
 from checkpointd_server.engine.history.checkpoints import StoredCheckpoint, latest, runs_of, set_head
+from checkpointd_server.engine.history.lineage import tagged
 from checkpointd_server.engine.history.tree import Tree, is_transient, load_tree, value_ids
-from checkpointd_server.engine.settings import ABANDONED_AFTER, COMMIT_BYTES, COMMIT_RECORDS, MAX_LABELS, SECOND
+from checkpointd_server.engine.settings import ABANDONED_AFTER, COMMIT_BYTES, COMMIT_RECORDS, SECOND
 from checkpointd_server.engine.txn.transaction import Transaction
 from checkpointd_server.engine.values.collect import collect_values
-from checkpointd_server.errors import LimitExceededError
 
 _ORDER_RECORD_BYTES = 21
 _RUN_RECORD_BYTES = 5
@@ -46,16 +46,6 @@ def stamp_expiry(txn: Transaction, state: ThreadState) -> None:
     state.expires = txn.now + ttl if ttl and not waits else 0
 
 
-def apply_changes(state: ThreadState, changes: pb.ThreadChanges) -> None:
-    state.labels.update(changes.labels)
-    if len(state.labels) > MAX_LABELS:
-        raise LimitExceededError("labels of a thread", len(state.labels), MAX_LABELS, "labels")
-    if changes.retention.HasField("ttl"):
-        state.ttl = changes.retention.ttl.ToMicroseconds()
-    if changes.retention.HasField("keep_last"):
-        state.keep_last = changes.retention.keep_last
-
-
 def keep_last(txn: Transaction, state: ThreadState) -> int:
     return txn.settings.keep_last if state.keep_last is None else state.keep_last
 
@@ -67,13 +57,13 @@ async def collect(txn: Transaction) -> None:
     else:
         tree = await load_tree(txn, state.current)
         if keep := keep_last(txn, state):
-            await remove(txn, state, tree, all_but_last(txn, tree, keep))
+            await remove(txn, state, tree, all_but_last(txn, state, tree, keep))
         await collect_values(txn, state.current, value_ids(tree.checkpoints.values(), tree.orphans))
         state.current.untrimmed = 0
     txn.header.collect_due = 0
 
 
-def all_but_last(txn: Transaction, tree: Tree, keep: int) -> Removal:
+def all_but_last(txn: Transaction, state: ThreadState, tree: Tree, keep: int) -> Removal:
     """What keep-last removes. A checkpoint or an owner that is not there may yet arrive, for a while."""
     long_ago = txn.now - ABANDONED_AFTER
     seen, kept = Counter[str](), list[StoredCheckpoint]()
@@ -92,7 +82,7 @@ def all_but_last(txn: Transaction, tree: Tree, keep: int) -> Removal:
 
     while len(alive := [one for one in kept if is_live(one)]) < len(kept):
         kept, live = alive, {one.record.sequence for one in alive}
-    needed = tree.with_delta_ancestors(kept, txn.codec)
+    needed = tree.with_delta_ancestors([*kept, *tagged(tree, state.tags.values())], txn.codec)
     return Removal(
         [one for one in tree.checkpoints.values() if one.record.sequence not in needed],
         [record for record in tree.orphans if record.time <= long_ago],

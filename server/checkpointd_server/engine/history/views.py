@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import cast
 
 from checkpointd._v1 import checkpointd_pb2 as pb
-from checkpointd_server.engine.format.records import ReceiptRecord, ThreadState, Write, WritesRecord
+from checkpointd_server.engine.format.records import Answer, Interrupt, ReceiptRecord, ThreadState, Write, WritesRecord
 from checkpointd_server.engine.history.checkpoints import StoredCheckpoint, merge_writes
 from checkpointd_server.engine.values import whole
 from checkpointd_server.engine.values.read import ValueReader
@@ -23,7 +23,7 @@ def fill_checkpoint(view: pb.Checkpoint, stored: StoredCheckpoint, reader: Value
     record = stored.record
     view.id, view.namespace, view.parent_id = record.id, record.namespace, record.parent_id
     view.runtime, view.run_id, view.status = record.runtime, record.run_id, cast(pb.Status, record.status)
-    view.pruned = record.pruned
+    view.pruned, view.preview, view.restored = record.pruned, record.preview, record.restored
     view.nodes.extend(record.nodes)
     view.next.extend(record.next)
     view.delta_keys.extend(record.delta_keys)
@@ -33,7 +33,7 @@ def fill_checkpoint(view: pb.Checkpoint, stored: StoredCheckpoint, reader: Value
         view.owner.persistent = owner.persistent
     if record.metadata is not None:
         reader.add(view.metadata, record.metadata, always_whole=True)
-    reader.bytes += 100 + len(record.id) + len(record.namespace) + len(record.parent_id)
+    reader.bytes += 100 + len(record.id) + len(record.namespace) + len(record.parent_id) + len(record.preview)
     if state:
         for views, values in ((view.values, record.values), (view.runtime_values, record.runtime_values)):
             for key, value in values.items():
@@ -65,7 +65,12 @@ def thread(state: ThreadState) -> pb.Thread:
         size_bytes=current.size + state.released_size,
         checkpoint_count=current.checkpoints - current.pruned,
         generation=state.generation_number,
+        preview=current.preview,
+        tags=state.tags,
+        fixed_labels=state.fixed_labels,
     )
+    if current.answered:
+        view.answer_time.FromMicroseconds(current.answered)
     view.create_time.FromMicroseconds(state.created)
     view.update_time.FromMicroseconds(state.updated)
     if state.expires:
@@ -76,6 +81,20 @@ def thread(state: ThreadState) -> pb.Thread:
         view.retention.keep_last = state.keep_last
     if state.origin:
         view.forked_from.thread_id, view.forked_from.checkpoint_id = state.origin
+    return view
+
+
+def interrupt(record: Interrupt) -> pb.Interrupt:
+    view = pb.Interrupt(id=record.id, node=record.node)
+    if record.value is not None:
+        whole.fill(view.value, record.value)
+    return view
+
+
+def answer(record: Answer) -> pb.Answer:
+    view = pb.Answer(interrupt_id=record.interrupt_id, by=record.by)
+    view.create_time.FromMicroseconds(record.time)
+    whole.fill(view.value, record.value)
     return view
 
 

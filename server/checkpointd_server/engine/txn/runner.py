@@ -62,8 +62,9 @@ class Runner:
         """What the saves so far would have taken if each were stored whole."""
         self.loads = dict.fromkeys(("resumed", "new", "thread_gone", "checkpoint_gone", "damaged"), 0)
         self.freed_bytes = dict.fromkeys(("deleted", "expired", "pruned"), 0)
+        self.listeners: list[Callable[[bytes, Header], None]] = []
         self._cache = ThreadCache()
-        self._replica = Replica(store, self.codec, self._cache, settings, self.freed_bytes)
+        self._replica = Replica(store, self.codec, self._cache, settings, self.freed_bytes, self.listeners)
         self._locks: WeakValueDictionary[bytes, asyncio.Lock] = WeakValueDictionary()
         self._clock = (0, float("-inf"))
         self._last_time = 0
@@ -187,6 +188,8 @@ class CallContext(NamedTuple):
     tenant: str
     reserve: Reserve = reserve_nothing
     """A call that only reads passes it to `Runner.read`, so that what it loads counts against the server's limit."""
+    caller: str = "anonymous"
+    """The name of the caller's token."""
 
 
 async def earlier_response(txn: Transaction, request: RequestKey[M]) -> M | None:

@@ -3,18 +3,22 @@
 import logging
 import os
 import random
+import time
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from checkpointd_server.engine.format import keys
 from checkpointd_server.engine.format.envelope import Codec
 from checkpointd_server.engine.format.records import GarbageRange, Generation, Header, ThreadState
-from checkpointd_server.engine.settings import COMMIT_RECORDS, IDEMPOTENCY_LIFETIME, Settings
+from checkpointd_server.engine.settings import COMMIT_RECORDS, IDEMPOTENCY_LIFETIME, SECOND, Settings
 from checkpointd_server.engine.txn.cache import LayoutCache, ThreadCache
 from checkpointd_server.stores.base import Commit, Record, Snapshot, Span, Store
 
 log = logging.getLogger("checkpointd")
 _random = random.SystemRandom()
+
+CHANGES_FORMAT = 2
+"""Release 0.1.0 would neither move a thread's entry in the index of changes, nor remove it."""
 
 Reserve = Callable[[int], None]
 """Counts bytes that a read is about to load, or gives them back if negative. What it raises ends the read."""
@@ -32,6 +36,8 @@ class Replica(NamedTuple):
     cache: ThreadCache
     settings: Settings
     freed_bytes: dict[str, int]
+    listeners: list[Callable[[bytes, Header], None]]
+    """They are given the thread's key and its header after each commit."""
 
 
 def is_expired(header: Header, now: int) -> bool:
@@ -60,10 +66,11 @@ class Transaction:
     def __init__(
         self, replica: Replica, thread: bytes, snapshot: Snapshot, layouts: LayoutCache, *, writing: bool
     ) -> None:
-        self._store, self.codec, self._cache, self.settings, self._freed_bytes = replica
+        self._store, self.codec, self._cache, self.settings, self._freed_bytes, self._listeners = replica
         self.thread = thread
         self.header = self.codec.load_header(snapshot.header)
         self.now = snapshot.now
+        self._began = time.monotonic()
         self.layouts = layouts
         self.optimistic = False
         """The header may come from the cache, and `probe` guesses. Only a commit shows both to be right."""
@@ -142,8 +149,8 @@ class Transaction:
         self.header.epoch = _random.getrandbits(31)
         self.layouts = LayoutCache()
 
-    def collect_by(self, time: int) -> None:
-        self.header.collect_due = min(self.header.collect_due or time, time)
+    def collect_by(self, due: int) -> None:
+        self.header.collect_due = min(self.header.collect_due or due, due)
 
     async def read(self, wanted: Sequence[bytes] = (), spans: Sequence[Span] = ()) -> Snapshot:
         snapshot = await self._store.read(self.thread, wanted, spans)
@@ -211,8 +218,12 @@ class Transaction:
             if self.optimistic:
                 raise StaleError
             return
+        now = self.now + int((time.monotonic() - self._began) * SECOND)
+        if sealed and abs(now - header.changed) > SECOND and self.codec.format >= CHANGES_FORMAT:
+            header.changed = now
+            sealed = self.codec.dump_header(header)
         added, removed = keys.run_entries(self.thread, self._puts), keys.run_entries(self.thread, self._deletes)
-        if (indexed := keys.indexed_fields(header) if sealed else (0, None)) != self._indexed:
+        if (indexed := keys.indexed_fields(header) if sealed else (0, 0, None)) != self._indexed:
             old, new = keys.header_entries(self.thread, self._indexed), keys.header_entries(self.thread, indexed)
             added += new - old
             removed += old - new
@@ -236,6 +247,8 @@ class Transaction:
             self._freed_bytes[cause] += size
         for action in self.after_commit:
             action(self)
+        for listener in self._listeners:
+            listener(self.thread, header)
         self._cache.remember(self.thread, self._version, sealed, self.layouts)
         self.optimistic = False
         self._reset_changes(sealed)

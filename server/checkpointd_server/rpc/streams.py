@@ -1,4 +1,4 @@
-"""The streaming calls, Export and Import."""
+"""The streaming calls: Export, Import and Watch."""
 
 from collections.abc import AsyncIterator
 from functools import partial
@@ -10,15 +10,18 @@ from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd_server.api.methods import METHODS
 from checkpointd_server.api.service import Call, Service
 from checkpointd_server.engine.calls.import_ import in_order
+from checkpointd_server.engine.watchers import Watchers
 from checkpointd_server.errors import InvalidArgumentError
 from checkpointd_server.rpc.statuses import Context
 from checkpointd_server.rpc.unary import serve
 
 
 def handlers(service: Service) -> dict[str, Any]:
+    watch = partial(_watch, service.watchers)
     return {
         "Export": grpc.stream_stream_rpc_method_handler(partial(serve, service, METHODS["Export"], _export)),
         "Import": grpc.stream_unary_rpc_method_handler(partial(serve, service, METHODS["Import"], _import)),
+        "Watch": grpc.stream_stream_rpc_method_handler(partial(serve, service, METHODS["Watch"], watch)),
     }
 
 
@@ -60,3 +63,14 @@ async def _import(call: Call, context: Context) -> bytes:
     call.request = first.parts[0].thread
     response: pb.ImportResponse = await call.method.handler(call.context(), first, requests)
     return response.SerializeToString()
+
+
+async def _watch(watchers: Watchers, call: Call, context: Context) -> None:
+    async def send(response: pb.WatchResponse) -> None:
+        call.check_access()
+        await context.write(response.SerializeToString())
+
+    if not isinstance(data := await context.read(), bytes):
+        raise InvalidArgumentError("the call ended without a WatchRequest")
+    call.request = call.method.request(data)
+    await call.method.handler(call.context(), call.request, send, watchers, call.check_access)

@@ -1,0 +1,1 @@
+"""The calls with which people follow a run and steer it."""
