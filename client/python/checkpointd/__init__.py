@@ -10,6 +10,7 @@ from checkpointd._errors import (
     ConflictError,
     DataLossError,
     EffectUnknownError,
+    GraphChangedError,
     HandoffError,
     InvalidArgumentError,
     LeaseHeldError,
@@ -21,12 +22,13 @@ from checkpointd._errors import (
     StoreFullError,
     UnavailableError,
 )
-from checkpointd._model import Checkpoint, Thread, Write
+from checkpointd._model import Answer, Checkpoint, Interrupt, Thread, Write
 from checkpointd._session.leases import Lease
 
 __all__ = [
     "AccessDeniedError",
     "AlreadyExistsError",
+    "Answer",
     "AsyncClient",
     "Checkpoint",
     "CheckpointdError",
@@ -34,7 +36,9 @@ __all__ = [
     "ConflictError",
     "DataLossError",
     "EffectUnknownError",
+    "GraphChangedError",
     "HandoffError",
+    "Interrupt",
     "InvalidArgumentError",
     "Lease",
     "LeaseHeldError",

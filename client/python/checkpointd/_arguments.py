@@ -1,7 +1,7 @@
 """Callers' arguments as the contract's fields, with a clear error for what cannot be one."""
 
 from collections.abc import Iterable, Mapping
-from typing import cast
+from typing import Any, cast
 from uuid import UUID
 
 from checkpointd._errors import InvalidArgumentError
@@ -75,10 +75,18 @@ def labels(given: Mapping[str, Id] | None) -> dict[str, str]:
     return {text("label name", name): identifier("label value", value) for name, value in (given or {}).items()}
 
 
-def changes(given: Mapping[str, Id] | None, ttl: Duration | None, keep_last: int | None) -> pb.ThreadChanges | None:
-    if not given and ttl is None and keep_last is None:
+def values(given: Mapping[str, Any]) -> Mapping[str, Any]:
+    if not isinstance(given, Mapping):
+        raise InvalidArgumentError(f"values must be a dict with text keys, not {type(given).__name__}")
+    return given
+
+
+def changes(
+    given: Mapping[str, Id] | None, ttl: Duration | None, keep_last: int | None, fixed: Mapping[str, Id] | None = None
+) -> pb.ThreadChanges | None:
+    if not given and not fixed and ttl is None and keep_last is None:
         return None
-    result = pb.ThreadChanges(labels=labels(given))
+    result = pb.ThreadChanges(labels=labels(given), fixed_labels=labels(fixed))
     if ttl is not None:
         result.retention.ttl.FromTimedelta(parse_duration(ttl))
     if keep_last is not None:

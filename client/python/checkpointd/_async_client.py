@@ -1,19 +1,22 @@
 """The async client: the twin of `Client`, which documents each call."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+import builtins
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from typing import Any, Self, Unpack
 
 from checkpointd import _arguments as arguments
 from checkpointd._arguments import Id
-from checkpointd._model import Checkpoint, Status, Thread
-from checkpointd._session import plain
+from checkpointd._model import Checkpoint, Interrupt, Status, Thread
+from checkpointd._session import plain, steering
 from checkpointd._session.leases import Lease
 from checkpointd._session.receipts import Once
-from checkpointd._session.session import ForkScope, Session, thread_query
+from checkpointd._session.session import ForkScope, Session, thread_query, watch_query
 from checkpointd._transport.drivers import iterate_async, run_async
 from checkpointd._transport.endpoint import ConnectionOptions
+from checkpointd._transport.watch import watch_async
 from checkpointd._units import Duration
+from checkpointd._v1 import checkpointd_pb2 as pb
 
 
 class AsyncClient:
@@ -104,9 +107,55 @@ class AsyncClient:
         labels: Mapping[str, Id] | None = None,
         status: Status | None = None,
         idle_for: Duration | None = None,
+        next: str | None = None,
+        after: str | None = None,
         limit: int | None = None,
     ) -> AsyncIterator[Thread]:
-        return iterate_async(self._session.threads(thread_query(labels, status, idle_for), limit))
+        return iterate_async(self._session.threads(thread_query(labels, status, idle_for, next, after), limit))
+
+    def watch(self, thread_id: Id) -> AsyncGenerator[Thread | None, None]:
+        return watch_async(self._session.connection, pb.WatchRequest(thread_id=arguments.thread(thread_id)))
+
+    def watch_threads(
+        self, *, labels: Mapping[str, Id] | None = None, status: Status | None = None, next: str | None = None
+    ) -> AsyncGenerator[Thread, None]:
+        return watch_async(self._session.connection, watch_query(labels, status, next))
+
+    async def undo(self, thread_id: Id, *, expected_revision: int | None = None) -> Thread:
+        return await run_async(steering.undo(self._session, thread_id, expected_revision))
+
+    async def restore(
+        self,
+        thread_id: Id,
+        checkpoint_id: Id,
+        values: Mapping[str, Any] | None = None,
+        next: Sequence[str] | None = None,
+        *,
+        expected_revision: int | None = None,
+    ) -> Thread:
+        return await run_async(
+            steering.restore(self._session, thread_id, checkpoint_id, values, next, expected_revision)
+        )
+
+    async def tag(self, thread_id: Id, name: str, checkpoint_id: Id | None = None) -> Thread:
+        return await run_async(steering.tag(self._session, thread_id, name, checkpoint_id))
+
+    async def untag(self, thread_id: Id, name: str) -> Thread:
+        return await run_async(steering.untag(self._session, thread_id, name))
+
+    async def interrupts(self, thread_id: Id) -> builtins.list[Interrupt]:
+        return await run_async(steering.interrupts(self._session, thread_id))
+
+    async def answer(
+        self,
+        thread_id: Id,
+        interrupt_id: str,
+        value: Any,
+        expected_revision: int | None = None,
+        *,
+        by: str | None = None,
+    ) -> None:
+        await run_async(steering.answer(self._session, thread_id, interrupt_id, value, expected_revision, by))
 
     async def update_thread(
         self,

@@ -1,18 +1,21 @@
 """The blocking client."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import builtins
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import Any, Self, Unpack
 
 from checkpointd import _arguments as arguments
 from checkpointd._arguments import Id
-from checkpointd._model import Checkpoint, Status, Thread
-from checkpointd._session import plain
+from checkpointd._model import Checkpoint, Interrupt, Status, Thread
+from checkpointd._session import plain, steering
 from checkpointd._session.leases import Lease
 from checkpointd._session.receipts import Once
-from checkpointd._session.session import ForkScope, Session, thread_query
+from checkpointd._session.session import ForkScope, Session, thread_query, watch_query
 from checkpointd._transport.drivers import iterate, run
 from checkpointd._transport.endpoint import ConnectionOptions
+from checkpointd._transport.watch import watch
 from checkpointd._units import Duration
+from checkpointd._v1 import checkpointd_pb2 as pb
 
 
 class Client:
@@ -123,10 +126,73 @@ class Client:
         labels: Mapping[str, Id] | None = None,
         status: Status | None = None,
         idle_for: Duration | None = None,
+        next: str | None = None,
+        after: str | None = None,
         limit: int | None = None,
     ) -> Iterator[Thread]:
-        """The threads that match, the most recently written first. It reads no state."""
-        return iterate(self._session.threads(thread_query(labels, status, idle_for), limit))
+        """The threads that match, the most recently written first. It reads no state.
+
+        `next` is a node that comes next, and `after` the `cursor` of the last row of the page before.
+        """
+        return iterate(self._session.threads(thread_query(labels, status, idle_for, next, after), limit))
+
+    def watch(self, thread_id: Id) -> Generator[Thread | None, None, None]:
+        """The thread's row now, and then after each change, or None while there is no such thread.
+
+        It gives the latest state, and can skip changes. It outlasts a server's restart, and ends with the client.
+        """
+        return watch(self._session.connection, pb.WatchRequest(thread_id=arguments.thread(thread_id)))
+
+    def watch_threads(
+        self, *, labels: Mapping[str, Id] | None = None, status: Status | None = None, next: str | None = None
+    ) -> Generator[Thread, None, None]:
+        """As `watch`: the rows that match now, and then each that is new or changed, but none that leaves."""
+        return watch(self._session.connection, watch_query(labels, status, next))
+
+    def undo(self, thread_id: Id, *, expected_revision: int | None = None) -> Thread:
+        """Goes back to the state before the last run, as `restore` would. A second call goes further back."""
+        return run(steering.undo(self._session, thread_id, expected_revision))
+
+    def restore(
+        self,
+        thread_id: Id,
+        checkpoint_id: Id,
+        values: Mapping[str, Any] | None = None,
+        next: Sequence[str] | None = None,
+        *,
+        expected_revision: int | None = None,
+    ) -> Thread:
+        """Appends a copy of the checkpoint as the thread's head. It runs no node, and removes nothing.
+
+        `values` replace those under the same keys, with no reducer, and `next` replaces the next nodes.
+        """
+        return run(steering.restore(self._session, thread_id, checkpoint_id, values, next, expected_revision))
+
+    def tag(self, thread_id: Id, name: str, checkpoint_id: Id | None = None) -> Thread:
+        """Names that checkpoint or the latest, and keeps it from `prune` and keep-last. A name in use is moved."""
+        return run(steering.tag(self._session, thread_id, name, checkpoint_id))
+
+    def untag(self, thread_id: Id, name: str) -> Thread:
+        return run(steering.untag(self._session, thread_id, name))
+
+    def interrupts(self, thread_id: Id) -> builtins.list[Interrupt]:
+        """The questions at which the thread waits, with their answers. It reads no state."""
+        return run(steering.interrupts(self._session, thread_id))
+
+    def answer(
+        self,
+        thread_id: Id,
+        interrupt_id: str,
+        value: Any,
+        expected_revision: int | None = None,
+        *,
+        by: str | None = None,
+    ) -> None:
+        """Stores an answer beside an open interrupt, for a worker to resume with. A second is `ConflictError`.
+
+        `by` is who answers. The default is the name of the client's token.
+        """
+        run(steering.answer(self._session, thread_id, interrupt_id, value, expected_revision, by))
 
     def update_thread(
         self,

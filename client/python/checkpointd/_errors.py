@@ -15,6 +15,7 @@ CheckpointdError
 │   └── OutcomeUnknownError
 ├── StoreFullError
 ├── HandoffError
+│   └── GraphChangedError
 └── DataLossError
 """
 
@@ -103,6 +104,10 @@ class StoreFullError(CheckpointdError):
 
 class HandoffError(CheckpointdError):
     """Another runtime wrote the checkpoint, and this one can read it but not continue it. No node has run."""
+
+
+class GraphChangedError(HandoffError):
+    """The thread waits at a node that this graph lacks. Nothing was written, and it still waits."""
 
 
 class DataLossError(CheckpointdError):

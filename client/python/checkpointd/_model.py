@@ -1,6 +1,6 @@
 """What the clients return."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, get_args
 
@@ -60,6 +60,34 @@ class Thread:
     forked_from: tuple[str, str] | None
     """A thread id and a checkpoint id."""
     generation: int
+    preview: str = ""
+    """The text of the last message, cut short."""
+    tags: dict[str, str] = field(default_factory=dict)
+    """Checkpoint ids, by name."""
+    answered_at: datetime | None = None
+    """When an interrupt was last answered, if one has been since the thread got its head."""
+    cursor: str | None = field(default=None, compare=False, repr=False)
+    """On a row of `list_threads`: pass it as `after`, with the same conditions, for the rows that follow."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Answer:
+    value: Any
+    by: str
+    created_at: datetime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Interrupt:
+    """A question at which a run waits."""
+
+    id: str
+    """It resumes the question, in the runtime that asked."""
+    node: str
+    """The node of the root graph that asks, or whose subgraph does."""
+    value: Any
+    """A static breakpoint has None."""
+    answer: Answer | None
 
 
 def thread_of(row: pb.Thread) -> Thread:
@@ -80,4 +108,8 @@ def thread_of(row: pb.Thread) -> Thread:
         checkpoint_count=row.checkpoint_count,
         forked_from=(origin.thread_id, origin.checkpoint_id) if origin.thread_id else None,
         generation=row.generation,
+        preview=row.preview,
+        tags=dict(sorted(row.tags.items())),
+        answered_at=row.answer_time.ToDatetime(UTC) if row.HasField("answer_time") else None,
+        cursor=row.cursor or None,
     )

@@ -158,6 +158,7 @@ class Outbox:
                     raise writer.failure[1]
             if save.size > self.size_limit.known:
                 yield from self.size_limit.check(save.size)
+        yield from self.check_changes(writer)
         request = (pb.PutRequest if is_put else pb.PutWritesRequest)(thread_id=thread_id)
         writer.fill(request)
         cache = self._cache.of(thread_id)
@@ -177,6 +178,10 @@ class Outbox:
         outgoing.acknowledged(response.value_id_prefix, is_checkpoint=is_put)
         self._cache.of(thread_id)
         return response
+
+    def check_changes(self, writer: Writer) -> Operation[None]:
+        if writer.changes and writer.changes.fixed_labels:
+            yield from self._connection.require_upgraded("a fixed label")
 
     def check_writer(self, thread_id: str, writer: Writer) -> Operation[None]:
         """Raises if the writer has lost the thread."""

@@ -10,6 +10,7 @@ from checkpointd._arguments import Id
 from checkpointd._encoding.decoder import Decoder
 from checkpointd._encoding.dialect import Dialect
 from checkpointd._encoding.encoder import Encoder, encode
+from checkpointd._encoding.previews import preview_of
 from checkpointd._errors import ConflictError, InvalidArgumentError
 from checkpointd._model import Checkpoint, Status, Thread, Write, thread_of
 from checkpointd._session.blob import Blob, whole_bytes
@@ -35,13 +36,12 @@ def put(
     changes: pb.ThreadChanges | None,
 ) -> Operation[Checkpoint]:
     thread_id = arguments.thread(thread)
-    if not isinstance(values, Mapping):
-        raise InvalidArgumentError(f"values must be a dict with text keys, not {type(values).__name__}")
     message = pb.Checkpoint(
         id=str(uuid.uuid4()),
         parent_id=arguments.optional_id("parent id", parent_id),
         next=arguments.texts("node name", next_nodes),
         status=arguments.status(status),
+        preview=preview_of(arguments.values(values)),
     )
     yield from session.outbox.size_limit.check(size_at_a_glance(values.values()))
     try:

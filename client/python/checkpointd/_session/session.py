@@ -19,7 +19,7 @@ from checkpointd._transport.connection import Connection
 from checkpointd._transport.drivers import Operation, Page, run
 from checkpointd._transport.endpoint import ConnectionOptions
 from checkpointd._transport.process import is_forked
-from checkpointd._transport.statuses import needs_newer_server
+from checkpointd._transport.statuses import needs_newer_server, unimplemented
 from checkpointd._units import Duration, parse_duration
 from checkpointd._v1 import checkpointd_pb2 as pb
 
@@ -28,6 +28,8 @@ T = TypeVar("T")
 ForkScope = Literal["ancestors", "minimal", "thread"]
 _SCOPES = {"ancestors": pb.FORK_SCOPE_UNSPECIFIED, "minimal": pb.FORK_SCOPE_MINIMAL, "thread": pb.FORK_SCOPE_THREAD}
 _PAGE_SIZE = 100
+_NO_CURSOR = "-"
+"""Release 0.1.0 gives no cursors. If its rows had None, a caller who pages would get the first page for ever."""
 
 
 class Loaded(NamedTuple):
@@ -207,6 +209,8 @@ class Session:
         request.page_size = min(limit or 5 * _PAGE_SIZE, 5 * _PAGE_SIZE)
         response = yield from self._page_of_threads(request)
         request.page_token, left = response.next_page_token, None if limit is None else limit - len(response.threads)
+        for row in response.threads:
+            row.cursor = row.cursor or _NO_CURSOR
         rows, damaged = map(thread_of, response.threads), damaged + response.damaged_count
         if response.next_page_token and left != 0:
             return Page(rows, partial(self.threads, request, left, damaged))
@@ -251,9 +255,25 @@ def report_damage(count: int, outcome: str = "All the others were listed") -> No
 
 
 def thread_query(
-    labels: Mapping[str, Id] | None, status: Status | None, idle_for: Duration | None
+    labels: Mapping[str, Id] | None,
+    status: Status | None,
+    idle_for: Duration | None,
+    next_node: str | None = None,
+    after: str | None = None,
 ) -> pb.ListThreadsRequest:
-    request = pb.ListThreadsRequest(labels=arguments.labels(labels), status=arguments.status(status))
+    if after == _NO_CURSOR:
+        raise unimplemented("this row came from a server that gives no cursors: upgrade it")
+    request = pb.ListThreadsRequest(
+        labels=arguments.labels(labels),
+        status=arguments.status(status),
+        next=arguments.optional_id("node name", next_node),
+        page_token=arguments.text("cursor", after or ""),
+    )
     if idle_for is not None:
         request.idle_for.FromTimedelta(parse_duration(idle_for))
     return request
+
+
+def watch_query(labels: Mapping[str, Id] | None, status: Status | None, next_node: str | None) -> pb.WatchRequest:
+    query = thread_query(labels, status, None, next_node)
+    return pb.WatchRequest(labels=query.labels, status=query.status, next=query.next)

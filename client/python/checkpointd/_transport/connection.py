@@ -16,7 +16,7 @@ from checkpointd._transport.drivers import Operation, spawn
 from checkpointd._transport.endpoint import ConnectionOptions, Endpoint
 from checkpointd._transport.pipeline import MAX_REQUEST_BYTES, Pipeline
 from checkpointd._transport.process import check_not_forked, is_forked
-from checkpointd._transport.statuses import error_of
+from checkpointd._transport.statuses import error_of, unimplemented
 from checkpointd._transport.tracing import trace_call
 from checkpointd._units import parse_duration
 from checkpointd._v1 import checkpointd_pb2 as pb
@@ -50,6 +50,7 @@ class Connection:
         self._pipeline: Pipeline | None = None
         self._writes: set[Future[Any]] = set()
         self._closed = False
+        self._format = 0
 
     def call(self, method: str, request: Message, timeout: float | None = None, *, span: Any = None) -> Future[Any]:
         """The same bytes are sent again on each retry, so a write must carry its request id."""
@@ -145,6 +146,17 @@ class Connection:
         traced = (("traceparent", traceparent),) if traceparent else ()
         self._methods[method].future(data, timeout, self.endpoint.metadata + traced).add_done_callback(done)
         return answer
+
+    def require_upgraded(self, feature: str) -> Operation[None]:
+        """Raises if a replica could ignore a field that this feature sets."""
+        if self._format < 2:
+            self._format = (yield self.call("GetServerInfo", pb.GetServerInfoRequest())).format
+        if self._format < 2:
+            raise unimplemented(f"{feature} needs a store of format 2: run `checkpointd upgrade`")
+
+    @property
+    def is_closed(self) -> bool:
+        return self._closed
 
     def channel(self) -> grpc.Channel:
         check_not_forked()

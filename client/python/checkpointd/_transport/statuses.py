@@ -54,11 +54,11 @@ def _error_of_code(code: str, text: str) -> errors.CheckpointdError:
     if code in _TRANSPORT:
         return errors.OutcomeUnknownError(text)
     if code == "UNIMPLEMENTED":
-        return _unimplemented("the server lacks this call: check that it is checkpointd, and upgrade it")
+        return unimplemented("the server lacks this call: check that it is checkpointd, and upgrade it")
     return _BY_REASON.get(code, errors.CheckpointdError)(f"{code}: {text}")
 
 
-def _unimplemented(message: str) -> errors.CheckpointdError:
+def unimplemented(message: str) -> errors.CheckpointdError:
     error = errors.CheckpointdError(message)
     error.__cause__ = NotImplementedError()
     return error
@@ -83,7 +83,7 @@ def error_of_status(data: bytes) -> errors.CheckpointdError | None:
     if info.reason == "LIMIT_EXCEEDED":
         return errors.LimitExceededError(status.message, details["limit"], int(details["max"] or 0) or None)
     if info.reason in ("UNIMPLEMENTED", "UPGRADE_REQUIRED"):
-        return _unimplemented(status.message)
+        return unimplemented(status.message)
     if info.reason == "LEASE_HELD":
         return errors.LeaseHeldError(status.message, details["holder"], int(details["remaining_ms"]) / 1000)
     return _BY_REASON.get(info.reason, errors.CheckpointdError)(status.message)

@@ -17,6 +17,7 @@ from checkpointd._transport.drivers import Operation
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd.langgraph import _convert as convert
 from checkpointd.langgraph._convert import Head
+from checkpointd.langgraph._graph.describe import Descriptions
 from checkpointd.langgraph._handoff.namespaces import Namespaces
 from checkpointd.langgraph._migration.copy import Rules
 from checkpointd.langgraph._migration.fallback import FallbackSession
@@ -75,6 +76,7 @@ class Context:
     options: Options
     serde: SerializerProtocol
     namespaces: Namespaces
+    descriptions: Descriptions
 
     def cache(self, thread_id: str) -> SaverCache:
         thread = self.session.cache.of(thread_id)
@@ -86,7 +88,11 @@ class Context:
         return Values(self.serde, self.cache(thread_id).memo)
 
     def new_writer(self, thread_id: str, config: RunnableConfig) -> Writer:
-        return Writer(lease_id=self.session.lease_id(thread_id), changes=self.options.changes(config))
+        changes = self.options.changes(config)
+        if graph := self.descriptions.of_caller():
+            changes = changes or pb.ThreadChanges()
+            changes.graph.CopyFrom(graph)
+        return Writer(lease_id=self.session.lease_id(thread_id), changes=changes)
 
     def stored_place(self, config: RunnableConfig) -> tuple[str, str, str]:
         """Gives what `place_of` does, but with the name under which the namespace is stored."""
@@ -103,7 +109,7 @@ class Context:
         if isinstance(self.session, FallbackSession):
             options = self.options
             changes = arguments.changes(None, options.ttl, options.keep_last)
-            label_keys = () if callable(options.labels) else options.labels
+            label_keys = [key for keys in (options.labels, options.fixed_labels) if not callable(keys) for key in keys]
             rules = Rules(label_keys, options.exclude_metadata, changes.retention if changes else None)
             yield from self.session.migrate(arguments.thread(thread), self.serde, rules)
 

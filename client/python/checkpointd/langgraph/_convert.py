@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC
 from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
@@ -46,6 +47,7 @@ class Head:
     transcripts: dict[str, dict[str, Any]] = field(default_factory=dict)
     is_latest: bool = False
     """It was the latest of its namespace when it was read or written."""
+    preview: str = ""
 
     def blob(self, channel: str) -> Blob | None:
         return (self.runtime_values if internals.is_control(channel) else self.values).get(channel)
@@ -62,6 +64,9 @@ def read(loaded: Loaded, values: Values) -> tuple[CheckpointTuple, Head]:
     own = blobs.pop(BOOKKEEPING, None) if message.runtime.startswith("langgraph-") else None
     checkpoint: Any = values.decode(own) if own else {}
     transcripts = checkpoint.pop(TRANSCRIPTS, {})
+    is_edited = message.restored and bool(message.run_id)
+    if is_edited:  # A pointer may no longer fit its list, and LangGraph takes the plain list too.
+        transcripts = {}
     blobs = (blobs if own else {}) | loaded.values
     checkpoint["id"] = message.id
     checkpoint["channel_values"] = {
@@ -70,6 +75,10 @@ def read(loaded: Loaded, values: Values) -> tuple[CheckpointTuple, Head]:
         else values.decode(blob)
         for channel, blob in blobs.items()
     }
+    if own and message.restored:
+        checkpoint["ts"] = message.create_time.ToDatetime(UTC).isoformat()
+        if is_edited:
+            _follow_edit(checkpoint, message)
     config = SnapshotConfig(config_of(loaded.thread_id, message.namespace, message.id))
     config.revision = loaded.revision
     saved = CheckpointTuple(
@@ -83,7 +92,24 @@ def read(loaded: Loaded, values: Values) -> tuple[CheckpointTuple, Head]:
     versions, step = dict(saved.checkpoint["channel_versions"]), saved.metadata.get("step")
     # Another runtime's control channels may have been translated, so they are not carried over as they are.
     runtime_values = loaded.runtime_values if message.runtime == RUNTIME else {}
-    return saved, Head(message.id, versions, loaded.values, runtime_values, message.next[:], step, transcripts)
+    head = Head(message.id, versions, loaded.values, runtime_values, message.next[:], step, transcripts)
+    head.preview = message.preview
+    return saved, head
+
+
+def _follow_edit(checkpoint: Checkpoint, message: pb.Checkpoint) -> None:
+    """A restore has changed the values or the next nodes, and has left LangGraph's own channels as they were."""
+    versions_as_text(checkpoint)
+    versions, given = checkpoint["channel_versions"], checkpoint["channel_values"]
+    newest = max((int(str(one).partition(".")[0]) for one in versions.values()), default=0)
+    if set(next_nodes(checkpoint)) != set(message.next):
+        for channel in [one for one in given if internals.is_signal(one) or one in (internals.START, internals.TASKS)]:
+            del given[channel]
+        for channel in (internals.BRANCH + node for node in message.next):
+            given[channel], versions[channel] = internals.trigger_value(channel), f"{newest + 1:032}.0"
+        checkpoint["updated_channels"] = None
+    for channel in given:
+        versions.setdefault(channel, f"{newest + 1:032}.0")
 
 
 def versions_as_text(checkpoint: Checkpoint) -> None:

@@ -47,6 +47,7 @@ RUN_KEY = "__pregel_checkpointd_run"
 """LangGraph keeps keys with this prefix out of metadata and of the configs that it streams."""
 _RUNTIME_KEY = "__pregel_runtime"
 _TASK_KEY = "__pregel_task_id"
+_RESUMING_KEY, _RESUME_MAP_KEY = "__pregel_resuming", "__pregel_resume_map"
 _UPDATE_FUNCTIONS = ("perform_superstep", "aperform_superstep")
 _SAVE_FUNCTIONS = ("_put_checkpoint_after_previous", "_checkpointer_put_after_previous", *_UPDATE_FUNCTIONS)
 _FRAMES = 40
@@ -91,6 +92,29 @@ class Loop:
     def continues(self) -> bool:
         """Whether it goes on with its checkpoint's tasks. New input would drop them."""
         return self.is_nested or self._loop.input is None or isinstance(self._loop.input, graph_types.Command)
+
+    @property
+    def resumes(self) -> bool:
+        """Whether it needs its checkpoint's next nodes. A command that names others is a way past them."""
+        if self.is_nested:
+            return bool(self.configurable.get(_RESUMING_KEY))
+        return self.continues and not getattr(self._loop.input, "goto", None)
+
+    def start_afresh(self) -> None:
+        """Has a subgraph take its input, although the graph around it resumes."""
+        self.configurable.pop(_RESUMING_KEY, None)
+
+    @property
+    def nodes(self) -> Any:
+        return self._loop.nodes
+
+    def node_of(self, task_id: str) -> str | None:
+        return getattr(getattr(self._loop, "tasks", {}).get(task_id), "name", None)
+
+    def may_have_answered(self, interrupt_id: str) -> bool:
+        if (by_id := self.configurable.get(_RESUME_MAP_KEY)) is not None:
+            return interrupt_id in by_id
+        return getattr(self._loop.input, "resume", None) is not None
 
     @property
     def checkpoint_id(self) -> str:
@@ -222,6 +246,23 @@ def graph_nodes() -> Any:
 
 def subgraph_nodes(node: Any) -> Any:
     return next((getattr(graph, "nodes", None) for graph in getattr(node, "subgraphs", ())), None)
+
+
+def only_subgraph_nodes(node: Any) -> Any:
+    """LangGraph finds a node's subgraph by inspection, and stops at the first. This is sure only if the node is one."""
+    return getattr(getattr(node, "bound", None), "nodes", None)
+
+
+def remembers(node: Any) -> bool:
+    """Tells whether the subgraph that is this node keeps its state from call to call."""
+    return node.bound.checkpointer is True
+
+
+def trigger_value(channel: str) -> Any:
+    """Gives what the channel that starts a node holds when it is due. A deferred node's also says that it may run."""
+    owner = next((frame.f_locals.get("self") for frame in _frames()), None)
+    spec = (getattr(owner, "specs", None) or getattr(owner, "channels", None) or {}).get(channel)
+    return (None, True) if type(spec).__name__.endswith("AfterFinish") else None
 
 
 def is_for_snapshot() -> bool:

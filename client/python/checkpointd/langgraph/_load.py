@@ -18,6 +18,7 @@ from checkpointd.langgraph import _convert as convert
 from checkpointd.langgraph import _expect as expect
 from checkpointd.langgraph import _internals as internals
 from checkpointd.langgraph._context import Context, is_latest, place_of
+from checkpointd.langgraph._graph.changes import check_next_nodes
 from checkpointd.langgraph._handoff import adapt as handoff
 from checkpointd.langgraph._internals import Caller, Ending, Loop
 from checkpointd.langgraph._runs import Run
@@ -47,6 +48,10 @@ def get_tuple(context: Context, config: RunnableConfig, blocking: bool) -> Opera
     saved = context.read(loaded, is_latest=is_latest(request, response))[0]
     adapted = handoff.adapt(saved, loaded, context.namespaces)
     yield from handoff.descend(adapted, partial(_subgraph, context, thread_id))
+    if caller.loop and caller.loop.is_nested and loaded.message.restored:
+        caller.loop.start_afresh()  # It holds what the subgraph remembered between two calls, and nothing to resume.
+    if caller.loop and caller.loop.resumes:
+        yield from check_next_nodes(context, loaded, adapted.saved, caller.loop.nodes)
     if caller.loop and caller.loop.continues:
         adapted.check(loaded.message.runtime)
     saved = adapted.saved
@@ -67,6 +72,7 @@ def _start(
     is still wanted gets the conflict which it would have got from the server. But a run with `expect` may yet
     be refused, and until it is through it stops no run that goes on.
     """
+    yield from context.session.outbox.check_changes(run.writer)
     expectation = expect.find(caller.configurable or configurable, run.thread_id)
     if not (caller.loop or caller.starts_update):
         takes_over = not internals.is_in_task(configurable)  # In a task, it may be a node that only reads.

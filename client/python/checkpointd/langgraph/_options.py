@@ -40,13 +40,23 @@ class Options:
     keep_last: int | None
     cleanup: Cleanup
     exclude_metadata: Collection[str]
+    fixed_labels: Labels
 
     def changes(self, config: RunnableConfig) -> pb.ThreadChanges | None:
-        if callable(self.labels):
-            labels = self.labels(config)
-        else:
-            labels = {name: value for name in self.labels if (value := _label_in(config, name)) is not None}
-        return arguments.changes(labels, self.ttl, self.keep_last)
+        labels, fixed = _labels(self.labels, config), _labels(self.fixed_labels, config)
+        return arguments.changes(labels, self.ttl, self.keep_last, fixed)
+
+
+def checked_labels(name: str, labels: Labels) -> Labels:
+    if isinstance(labels, Mapping):
+        raise InvalidArgumentError(f"{name} takes the names of config keys, or a function that returns the labels")
+    return labels if callable(labels) else arguments.texts("label name", labels)
+
+
+def _labels(labels: Labels, config: RunnableConfig) -> Mapping[str, Id]:
+    if callable(labels):
+        return labels(config)
+    return {name: value for name in labels if (value := _label_in(config, name)) is not None}
 
 
 def _label_in(config: RunnableConfig, name: str) -> Any:

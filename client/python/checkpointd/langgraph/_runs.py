@@ -58,6 +58,8 @@ class Run:
         self.claim: Claim | None = None
         self.interrupts: set[tuple[str, str]] = set()
         """The ids of the root checkpoint and of the task, for each interrupt that it has saved."""
+        self.written_previews: dict[str, tuple[tuple[str, str], str]] = {}
+        """For a root checkpoint: the last of its tasks to write a message, by LangGraph's order, and that text."""
         self._handed: dict[tuple[str, int], Any] = {}
 
     def hand_over(self, writes: Iterable[Write]) -> None:

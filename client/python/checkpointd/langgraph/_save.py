@@ -12,6 +12,7 @@ from checkpointd._session.size_limit import size_at_a_glance
 from checkpointd._transport.drivers import Operation
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd.langgraph import _convert as convert
+from checkpointd.langgraph import _declare as declare
 from checkpointd.langgraph import _expect as expect
 from checkpointd.langgraph import _internals as internals
 from checkpointd.langgraph import _transcripts as transcripts
@@ -53,6 +54,8 @@ def put(
         )
         if run:
             save.message.run_id = run.id
+        if isinstance(save.message, pb.Checkpoint) and not namespace and values.is_portable:
+            save.message.preview = head.preview = _preview(run, parent_id, parent, given)
         if isinstance(save.message, pb.Checkpoint) and (owner := save.message.owner).namespace:
             owner.namespace = context.namespaces.stored(thread_id, owner.namespace)
         yield outbox.save(thread_id, save)
@@ -94,7 +97,9 @@ def put_writes(
         size = size_at_a_glance(dict(writes).values())
         if size > outbox.size_limit.known and internals.is_stock(context.serde):
             yield from outbox.size_limit.check(size)
-        save = convert.writes_save(writer, task, writes, context.values(thread_id))
+        save = convert.writes_save(writer, task, writes, values := context.values(thread_id))
+        if not namespace:
+            _declare(task, writes, values, run)
         outbox.save(thread_id, save, sends=False)
     except Exception as error:
         writer.record_failure(checkpoint_id, error)
@@ -106,6 +111,23 @@ def put_writes(
         run.interrupts.add((checkpoint_id, task_id))
     yield from outbox.send_soon(thread_id)
     yield save.done
+
+
+def _preview(run: Run | None, parent_id: str, parent: convert.Head | None, given: Mapping[str, Any]) -> str:
+    written = run.written_previews.pop(parent_id, None) if run else None
+    if (preview := declare.preview_of_state(given)) is not None:
+        return preview
+    return written[1] if written else parent.preview if parent else ""
+
+
+def _declare(task: pb.TaskWrites, writes: Sequence[tuple[str, Any]], values: Values, run: Run | None) -> None:
+    if task.status == pb.STATUS_INTERRUPTED:
+        task.interrupts.extend(
+            declare.interrupts(task, dict(writes)[internals.INTERRUPT], values, run.root if run else None)
+        )
+    elif run and values.is_portable and (preview := declare.preview_of_writes(writes)):
+        written = ((task.task_path, task.task_id), preview)
+        run.written_previews[task.checkpoint_id] = max(written, run.written_previews.get(task.checkpoint_id, written))
 
 
 def _run_of(context: Context, thread_id: str, namespace: str, config: RunnableConfig) -> Run | None:

@@ -15,6 +15,7 @@ from langgraph.checkpoint.base import (
     CheckpointTuple,
 )
 from langgraph.checkpoint.serde.base import SerializerProtocol
+from langgraph.pregel import Pregel
 
 from checkpointd import _arguments as arguments
 from checkpointd._arguments import Id
@@ -33,10 +34,11 @@ from checkpointd.langgraph import _threads as threads
 from checkpointd.langgraph import _transcripts as transcripts
 from checkpointd.langgraph._context import Context, place_of
 from checkpointd.langgraph._expect import expecting, revision_of
+from checkpointd.langgraph._graph.describe import Descriptions
 from checkpointd.langgraph._handoff.namespaces import Namespaces
 from checkpointd.langgraph._internals import picklable
 from checkpointd.langgraph._migration.fallback import FallbackSession
-from checkpointd.langgraph._options import Cleanup, Labels, Options
+from checkpointd.langgraph._options import Cleanup, Labels, Options, checked_labels
 from checkpointd.langgraph._runs import Runs
 
 _random = random.Random()
@@ -52,6 +54,7 @@ class RemoteSaver(BaseCheckpointSaver[str]):
         serde: Your own serializer. Every state value and write then goes through it.
         on_conflict: What becomes of the second of two runs that overlap on a thread: `ConflictError`, or a "branch".
         labels: The keys of a run's `configurable`, `metadata` or context that label its thread, or a function.
+        fixed_labels: As `labels`, but the first value stays, whatever a later run has. Use it for a thread's owner.
         ttl: How long a thread lives after its last write. Zero exempts it; None leaves it as it is.
         keep_last: How many checkpoints a thread keeps. Zero keeps all; None leaves it as it is.
         cleanup: Whether to clear a thread when a run pauses or finishes.
@@ -66,6 +69,7 @@ class RemoteSaver(BaseCheckpointSaver[str]):
         serde: SerializerProtocol | None = None,
         on_conflict: Literal["error", "branch"] = "error",
         labels: Labels = (),
+        fixed_labels: Labels = (),
         ttl: Duration | None = None,
         keep_last: int | None = None,
         cleanup: Cleanup | None = None,
@@ -76,21 +80,20 @@ class RemoteSaver(BaseCheckpointSaver[str]):
         super().__init__(serde=serde)
         if on_conflict not in ("error", "branch"):
             raise InvalidArgumentError(f'on_conflict must be "error" or "branch", not {on_conflict!r}')
-        if isinstance(labels, Mapping):
-            raise InvalidArgumentError("labels takes the names of config keys, or a function that returns the labels")
         arguments.changes(None, ttl, keep_last)
-        names = labels if callable(labels) else arguments.texts("label name", labels)
+        names, fixed = checked_labels("labels", labels), checked_labels("fixed_labels", fixed_labels)
         excluded = frozenset(arguments.texts("metadata key", exclude_metadata))
-        self._options = Options(on_conflict == "error", names, ttl, keep_last, cleanup or Cleanup(), excluded)
+        self._options = Options(on_conflict == "error", names, ttl, keep_last, cleanup or Cleanup(), excluded, fixed)
         self._session = Session(address, options) if fallback is None else FallbackSession(address, options, fallback)
         self._runs = Runs()
         self._namespaces = Namespaces(self._session)
+        self._descriptions = Descriptions()
 
     @property
     def _context(self) -> Context:
         check_not_forked()
         # It is made anew each time, because LangGraph makes shallow copies of a saver, each with its own `serde`.
-        return Context(self._session, self._runs, self._options, self.serde, self._namespaces)
+        return Context(self._session, self._runs, self._options, self.serde, self._namespaces, self._descriptions)
 
     def fork(
         self,
@@ -115,6 +118,27 @@ class RemoteSaver(BaseCheckpointSaver[str]):
         labels: Mapping[str, Id] | None = None,
     ) -> RunnableConfig:
         return await run_async(threads.fork(self._context, config, thread_id, scope, labels, blocking=False))
+
+    def undo(self, config: RunnableConfig) -> RunnableConfig:
+        """Takes the thread back to its state before the last run, and gives the config of its new head.
+
+        It runs no node and removes nothing, and a second call goes further back. It takes a config from `expect` too.
+        """
+        return run(threads.undo(self._context, config, blocking=True))
+
+    async def aundo(self, config: RunnableConfig) -> RunnableConfig:
+        return await run_async(threads.undo(self._context, config, blocking=False))
+
+    def restore(self, config: RunnableConfig, *, expected_revision: int | None = None) -> RunnableConfig:
+        """Makes a copy of the config's checkpoint the thread's head, and gives the config of that copy."""
+        return run(threads.restore(self._context, config, expected_revision, blocking=True))
+
+    async def arestore(self, config: RunnableConfig, *, expected_revision: int | None = None) -> RunnableConfig:
+        return await run_async(threads.restore(self._context, config, expected_revision, blocking=False))
+
+    def describe(self, graph: Pregel[Any, Any, Any, Any]) -> None:
+        """Has the nodes and edges of this compiled graph stored with each thread that it runs, for people to see."""
+        self._descriptions.add(graph)
 
     def expect(self, config: RunnableConfig, *, revision: int | None = None) -> RunnableConfig:
         """Gives a config that runs or updates the thread only if it is still as this snapshot's config shows it.

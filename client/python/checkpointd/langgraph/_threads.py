@@ -1,6 +1,7 @@
-"""The saver's operations on whole threads: fork, copy, prune, and deleting runs."""
+"""The saver's operations on whole threads: fork, undo, restore, copy, prune, and deleting runs."""
 
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 from langchain_core.runnables import RunnableConfig
 
@@ -8,10 +9,13 @@ from checkpointd import _arguments as arguments
 from checkpointd._arguments import Id
 from checkpointd._errors import InvalidArgumentError
 from checkpointd._model import Thread
+from checkpointd._session import plain, steering
 from checkpointd._session.session import ForkScope, Session
 from checkpointd._transport.drivers import Operation
 from checkpointd._v1 import checkpointd_pb2 as pb
+from checkpointd.langgraph import _expect as expect
 from checkpointd.langgraph._context import Context, place_of
+from checkpointd.langgraph._convert import SnapshotConfig, config_of
 
 
 def fork(
@@ -22,14 +26,48 @@ def fork(
     labels: Mapping[str, Id] | None,
     blocking: bool,
 ) -> Operation[RunnableConfig]:
-    thread_id, namespace, checkpoint_id = place_of(config)
-    if namespace:
-        raise InvalidArgumentError("fork takes a config of the root graph, and brings its subgraphs along")
+    thread_id, checkpoint_id = _root_place(config, "fork")
     yield from context.flush_thread(thread_id, blocking)
     yield from context.migrate_from_fallback(target)  # Its id may be taken in the old saver.
     changes = arguments.changes(labels, None, None)
     row = yield from context.session.fork(thread_id, target, checkpoint_id, scope, changes)
     return {"configurable": {"thread_id": row.id}}
+
+
+def undo(context: Context, config: RunnableConfig, blocking: bool) -> Operation[RunnableConfig]:
+    thread_id, revision = _root_place(config, "undo")[0], None
+    yield from context.flush_thread(thread_id, blocking)
+    if expectation := expect.find(config["configurable"], thread_id):
+        row = yield from plain.get_thread(context.session, thread_id)
+        expect.check(
+            expectation, pb.GetResponse(revision=row.revision, head_id=row.head_id) if row else pb.GetResponse()
+        )
+        revision = row.revision if row else 0
+    return _head_config((yield from steering.undo(context.session, thread_id, revision)))
+
+
+def restore(
+    context: Context, config: RunnableConfig, expected_revision: int | None, blocking: bool
+) -> Operation[RunnableConfig]:
+    thread_id, checkpoint_id = _root_place(config, "restore")
+    if not checkpoint_id:
+        raise InvalidArgumentError("restore needs a config with a checkpoint id, such as that of a snapshot")
+    yield from context.flush_thread(thread_id, blocking)
+    row = yield from steering.restore(context.session, thread_id, checkpoint_id, None, None, expected_revision)
+    return _head_config(row)
+
+
+def _root_place(config: RunnableConfig, call: str) -> tuple[str, str]:
+    thread_id, namespace, checkpoint_id = place_of(config)
+    if namespace:
+        raise InvalidArgumentError(f"{call} takes a config of the root graph, and brings its subgraphs along")
+    return thread_id, checkpoint_id
+
+
+def _head_config(row: Thread) -> RunnableConfig:
+    config = SnapshotConfig(config_of(row.id, "", row.head_id or ""))
+    config.revision = row.revision
+    return cast(RunnableConfig, config)
 
 
 def copy(context: Context, source: Id, target: Id) -> Operation[None]:

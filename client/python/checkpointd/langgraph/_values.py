@@ -101,9 +101,9 @@ class Values:
     """Encodes and decodes the values of one call on one thread."""
 
     def __init__(self, serde: SerializerProtocol, memo: ValueMemo) -> None:
-        self._is_portable = internals.is_stock(serde)
+        self.is_portable = internals.is_stock(serde)
         self._memo = memo
-        self._dialect = GraphDialect(serde, None if self._is_portable else memo)
+        self._dialect = GraphDialect(serde, None if self.is_portable else memo)
         self._decoder = Decoder(self._dialect, memo.messages)
 
     def decode(self, blob: Blob) -> Any:
@@ -117,7 +117,7 @@ class Values:
         """If not `exact`, it stores only the portable form, which is the same in every release."""
         if value is None and internals.is_signal(channel):
             return Blob([b"\xc0"])
-        if not self._is_portable and not internals.is_signal(channel):
+        if not self.is_portable and not internals.is_signal(channel):
             return Blob(split_large(self._sealed(value)))
         try:
             if exact and channel != internals.ERROR:  # A task's error is text, as on LangGraph's own savers.

@@ -1,0 +1,1 @@
+"""What the saver needs to know of a graph's shape."""
