@@ -27,7 +27,7 @@ UNARY = [method.name for method in SERVICE.methods if not (method.client_streami
 ROUTES = [(method.name, False) for method in SERVICE.methods if method.name != "Pipeline"]
 ROUTES += [(name, True) for name in UNARY]
 """Each RPC by itself, and each unary one through Pipeline."""
-READS = {"Get", "List", "ListDeltas", "ListThreads", "Export", "GetServerInfo"}
+READS = {"Get", "List", "ListDeltas", "ListThreads", "Export", "GetServerInfo", "Watch"}
 
 VALUE = {"json": '"private"'}
 CHECKPOINT = {"id": "c1", "values": {"k": VALUE}, "runId": "run"}
@@ -53,6 +53,12 @@ REQUESTS = {
     "GetServerInfo": {},
     "RecordIntent": {"requestId": "r", "key": "charge", "arguments": VALUE},
     "RecordResult": {"key": "charge", "idempotencyKey": "unknown", "result": VALUE},
+    "Undo": {"requestId": "r"},
+    "Restore": {"requestId": "r", "checkpointId": "c1"},
+    "Tag": {"requestId": "r", "name": "good"},
+    "Untag": {"requestId": "r", "name": "good"},
+    "Answer": {"requestId": "r", "interruptId": "c1", "value": VALUE},
+    "Watch": {},
     "Export": {},
     "Import": {"parts": [{"thread": {"threadId": "T"}}, {"checkpoint": CHECKPOINT}, {"end": True}]},
 }
@@ -66,7 +72,8 @@ def call(channel, token, name, pipelined=False, **changes):
         data = pb.PipelineRequest(calls=[{"method": name, "request": data}]).SerializeToString()
     rpc = channel.stream_stream(f"/{SERVICE.full_name}/{'Pipeline' if pipelined else name}")
     try:
-        answers = list(rpc(iter([data]), 60, [("authorization", f"Bearer {token}")] if token else []))
+        stream = rpc(iter([data]), 60, [("authorization", f"Bearer {token}")] if token else [])
+        answers = [next(stream)] if name == "Watch" else list(stream)
     except grpc.RpcError as error:
         return error.code().name, error.details()
     if pipelined:

@@ -21,6 +21,8 @@ def check_next_nodes(context: Context, loaded: Loaded, saved: CheckpointTuple, n
     """It looks into the subgraphs that wait too, because by the time they load, the run has written its resume."""
     message, thread_id = loaded.message, loaded.thread_id
     namespace = saved.config["configurable"].get("checkpoint_ns", "")
+    if any(write.amends and write.key.startswith(internals.BRANCH) for _, write, _ in loaded.writes):
+        return  # A command has sent the run elsewhere.
     # A reserved name is a step of another runtime's own making, which the hand-off refuses.
     if lacking := [name for name in message.next if name not in nodes and not name.startswith(internals.RESERVED)]:
         raise _changed(thread_id, namespace, lacking, nodes)
