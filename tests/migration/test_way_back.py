@@ -102,6 +102,27 @@ def test_a_paused_thread_has_the_same_history_and_resumes_though_the_exporter_la
     assert (resumed["verdict"], resumed["quotes"][-1]) == ("yes and quite for HIGH", Quote("c", resumed["order"]))
 
 
+@slow_beyond_sqlite
+def test_undone_and_edited_threads_go_there_and_an_imported_one_can_be_undone(stock, address, saver, client):
+    here, there = shop(saver), shop(stock.saver)
+    for item in ("tea", "milk"):
+        say(here, "T", item)
+        answer(here, "T")
+    for _ in range(3):
+        saver.undo(config("T"))
+    client.restore("T", client.tag("T", "good").head_id, {"verdict": "edited"})
+    assert "tags" in ask(address, "export", stock.url)["not_held"]
+    assert there.get_state(config("T")).values == here.get_state(config("T")).values
+    assert heard(there, "T") == ["tea"]
+
+    for item in ("one", "two"):
+        say(echo(stock.saver), "U", item)
+    client.delete("T")
+    ask(address, "import", stock.url)
+    assert (client.get_thread("U").preview, client.undo("U").preview) == ("two", "one")
+    assert heard(echo(saver), "U") == ["one"]
+
+
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "transcript"])
 @slow_beyond_sqlite
 def test_random_runs_edits_and_time_travel_read_and_go_on_there_as_here(stock, address, saver, kind):

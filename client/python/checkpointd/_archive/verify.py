@@ -9,7 +9,7 @@ from checkpointd._session.blob import Blob
 from checkpointd._session.sharing import Incoming
 from checkpointd._session.writer import random_id
 from checkpointd._transport.connection import Connection
-from checkpointd._transport.streams import Parts, export_thread, import_thread
+from checkpointd._transport.streams import Parts, export_thread, for_server, import_thread
 from checkpointd._v1 import checkpointd_pb2 as pb
 
 Outcome = Literal["copied", "updated", "present", "conflict", "gone"]
@@ -70,6 +70,7 @@ def import_verified(
     connection: Connection, parts: Callable[[], Parts], condition: pb.Condition | None = None
 ) -> pb.Thread:
     """Imports, reads the thread back, and compares every checkpoint, write and receipt. A bad copy is removed."""
+    parts = for_server(connection, parts)
     row = import_thread(connection, parts, condition)
     try:
         stored = export_thread(connection, row.thread_id, Contents.of)

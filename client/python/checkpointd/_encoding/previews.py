@@ -4,6 +4,10 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+import ormsgpack
+
+from checkpointd._encoding.extensions import MESSAGE, Extension
+
 _CHARACTERS = 120
 _ROLES = ("user", "human", "assistant", "ai")
 _LOOK_BACK = 10
@@ -21,6 +25,8 @@ def preview_of(values: Mapping[str, Any]) -> str | None:
 
 def _text(message: Any) -> str | None:
     """None means that it is no message."""
+    if type(message) is Extension and message.code == MESSAGE:  # An import has encoded it already.
+        message = ormsgpack.unpackb(message.payload, ext_hook=lambda *_: None, option=ormsgpack.OPT_NON_STR_KEYS)
     if isinstance(message, dict) and "role" in message and "content" in message:
         content = message["content"]
     elif type(message) is tuple and len(message) == 2 and type(message[0]) is str and message[0] in _ROLES:

@@ -30,6 +30,7 @@ from checkpointd._session.writer import Writer, builds_on
 from checkpointd._transport.connection import Connection
 from checkpointd._transport.drivers import Operation, spawn
 from checkpointd._transport.process import check_not_forked
+from checkpointd._transport.statuses import unimplemented
 from checkpointd._transport.tracing import current_span
 from checkpointd._v1 import checkpointd_pb2 as pb
 
@@ -180,8 +181,9 @@ class Outbox:
         return response
 
     def check_changes(self, writer: Writer) -> Operation[None]:
-        if writer.changes and writer.changes.fixed_labels:
-            yield from self._connection.require_upgraded("a fixed label")
+        """Release 0.1.0 would ignore a fixed label."""
+        if writer.changes and writer.changes.fixed_labels and (yield from self._connection.stored_format()) < 2:
+            raise unimplemented("fixed labels need a later server: upgrade it, and then run `checkpointd upgrade`")
 
     def check_writer(self, thread_id: str, writer: Writer) -> Operation[None]:
         """Raises if the writer has lost the thread."""

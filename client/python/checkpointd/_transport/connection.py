@@ -16,7 +16,7 @@ from checkpointd._transport.drivers import Operation, spawn
 from checkpointd._transport.endpoint import ConnectionOptions, Endpoint
 from checkpointd._transport.pipeline import MAX_REQUEST_BYTES, Pipeline
 from checkpointd._transport.process import check_not_forked, is_forked
-from checkpointd._transport.statuses import error_of, unimplemented
+from checkpointd._transport.statuses import error_of, needs_newer_server
 from checkpointd._transport.tracing import trace_call
 from checkpointd._units import parse_duration
 from checkpointd._v1 import checkpointd_pb2 as pb
@@ -147,12 +147,15 @@ class Connection:
         self._methods[method].future(data, timeout, self.endpoint.metadata + traced).add_done_callback(done)
         return answer
 
-    def require_upgraded(self, feature: str) -> Operation[None]:
-        """Raises if a replica could ignore a field that this feature sets."""
+    def stored_format(self) -> Operation[int]:
+        """Gives the format of the server's store, or 0 for a server of release 0.1.0. From 2 on, no replica is one."""
         if self._format < 2:
-            self._format = (yield self.call("GetServerInfo", pb.GetServerInfoRequest())).format
-        if self._format < 2:
-            raise unimplemented(f"{feature} needs a store of format 2: run `checkpointd upgrade`")
+            try:
+                self._format = (yield self.call("GetServerInfo", pb.GetServerInfoRequest())).format
+            except CheckpointdError as error:
+                if not needs_newer_server(error):
+                    raise
+        return self._format
 
     @property
     def is_closed(self) -> bool:

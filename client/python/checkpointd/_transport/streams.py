@@ -42,11 +42,29 @@ def export_thread(connection: Connection, thread_id: str, consume: Callable[[Par
     return _with_retries(connection, "Export", attempt)
 
 
+def for_server(connection: Connection, parts: Callable[[], Parts]) -> Callable[[], Parts]:
+    """A replica of release 0.1.0 refuses the fields that it lacks, so it is spared those that can be lost."""
+
+    def without_declarations() -> Parts:
+        for part in parts():
+            for message, names in [
+                (part.thread, ("preview", "graph")),
+                (part.checkpoint, ("preview",)),
+                (part.writes, ("interrupts", "resumed_ids")),
+            ]:
+                for field, _ in message.ListFields():
+                    if field.name in names:
+                        message.ClearField(field.name)
+            yield part
+
+    return parts if run(connection.stored_format()) else without_declarations
+
+
 def import_thread(
     connection: Connection, parts: Callable[[], Parts], condition: pb.Condition | None = None
 ) -> pb.Thread:
     """`parts` gives them from the start, for each attempt."""
-    request_id = uuid.uuid4().hex
+    request_id, parts = uuid.uuid4().hex, for_server(connection, parts)
 
     def attempt() -> pb.Thread:
         failures: list[Exception] = []

@@ -100,6 +100,10 @@ class Loop:
             return bool(self.configurable.get(_RESUMING_KEY))
         return self.continues and not getattr(self._loop.input, "goto", None)
 
+    @property
+    def follows_update(self) -> bool:
+        return bool(self._loop.checkpoint_metadata.get("source") == "update")
+
     def start_afresh(self) -> None:
         """Has a subgraph take its input, although the graph around it resumes."""
         self.configurable.pop(_RESUMING_KEY, None)

@@ -48,8 +48,8 @@ def get_tuple(context: Context, config: RunnableConfig, blocking: bool) -> Opera
     saved = context.read(loaded, is_latest=is_latest(request, response))[0]
     adapted = handoff.adapt(saved, loaded, context.namespaces)
     yield from handoff.descend(adapted, partial(_subgraph, context, thread_id))
-    if caller.loop and caller.loop.is_nested and loaded.message.restored:
-        caller.loop.start_afresh()  # It holds what the subgraph remembered between two calls, and nothing to resume.
+    if run and caller.loop and _is_between_calls(loaded.message, caller.loop, run):
+        caller.loop.start_afresh()
     if caller.loop and caller.loop.resumes:
         yield from check_next_nodes(context, loaded, adapted.saved, caller.loop.nodes)
     if caller.loop and caller.loop.continues:
@@ -61,6 +61,18 @@ def get_tuple(context: Context, config: RunnableConfig, blocking: bool) -> Opera
         if run.inherited_id and saved.metadata.get("run_id") == run.inherited_id:
             del saved.metadata["run_id"]  # LangGraph would take an equal id for a retry, and drop the input.
     return saved
+
+
+def _is_between_calls(message: pb.Checkpoint, loop: Loop, run: Run) -> bool:
+    """Tells whether a subgraph that keeps its state has loaded the end of an earlier call.
+
+    If the graph around it resumes, as a fork or an undone thread does, LangGraph would take that for this call's end,
+    and skip the subgraph with its approvals. Only after `update_state` can it really be this call's.
+    """
+    if not (loop.is_nested and message.owner.persistent):
+        return False
+    is_earlier = message.owner.checkpoint_id not in loop.configurable.get("checkpoint_map", {}).values()
+    return message.restored or (is_earlier and not message.next and not (run.root and run.root.follows_update))
 
 
 def _start(

@@ -1,5 +1,6 @@
 """Copies one thread from another LangGraph saver, in the form in which a live run would have stored it."""
 
+import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -23,6 +24,7 @@ from checkpointd._transport import streams
 from checkpointd._transport.connection import Connection
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd.langgraph import _convert as convert
+from checkpointd.langgraph import _declare as declare
 from checkpointd.langgraph import _internals as internals
 from checkpointd.langgraph._handoff import task_ids as tasks
 from checkpointd.langgraph._values import ValueMemo, Values
@@ -43,7 +45,9 @@ class _Step(NamedTuple):
     save: Save
     writes: list[Save]
     number: Any
-    follows_nodes: bool
+    source: Any
+    preview: str | None
+    written_preview: str | None
 
 
 class Source:
@@ -106,15 +110,25 @@ class Source:
         writes.sort(key=lambda one: cast(pb.TaskWrites, one.message).task_id != internals.NULL_TASK)
         for blob in (*save.values.values(), *save.runtime_values.values(), *(b for one in writes for b in one.written)):
             blob.chunks = list(map(self._chunks.setdefault, blob.chunks, blob.chunks))
-        return _Step(message, save, writes, head.step, metadata.get("source") == "loop")
+        preview = written_preview = None
+        if self._values.is_portable and not namespace:
+            preview = declare.preview_of_state(saved.checkpoint["channel_values"])
+            written_preview = declare.preview_of_writes([write[1:] for write in saved.pending_writes or ()])
+        return _Step(message, save, writes, head.step, metadata.get("source"), preview, written_preview)
 
     def _link(self) -> None:
-        """The nodes that made a checkpoint are those that its parent had next."""
+        """Fills in what a checkpoint has from its parent: the nodes that made it, its run and its preview."""
         by_id = {(step.message.namespace, step.message.id): step for step in self.steps}
         for step in self.steps:
             parent = by_id.get((step.message.namespace, step.message.parent_id))
-            if step.follows_nodes and parent and isinstance(step.number, int) and parent.number == step.number - 1:
-                step.message.nodes[:] = parent.message.next
+            message, goes_on = step.message, step.source == "loop"
+            if goes_on and parent and isinstance(step.number, int) and parent.number == step.number - 1:
+                message.nodes[:] = parent.message.next
+            if not (message.run_id or message.namespace):  # Undo goes back by runs, so each input begins one.
+                own = uuid.uuid5(uuid.NAMESPACE_OID, f"{self.row.thread_id}/{message.id}")
+                message.run_id = parent.message.run_id if goes_on and parent else str(own)
+            inherited = (parent.written_preview or parent.message.preview) if parent else ""
+            message.preview = inherited if step.preview is None else step.preview
 
     def parts(self) -> Iterator[pb.ThreadPart]:
         """Writes come right after their checkpoint, so that they count for the deltas of all its children."""

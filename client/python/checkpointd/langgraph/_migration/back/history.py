@@ -97,7 +97,7 @@ class History:
             step.parent = self.by_stored_id.get((step.namespace, step.loaded.message.parent_id))
             if step.loaded.message.pruned:
                 self.losses.add(Loss.PRUNED)
-            elif step.loaded.message.runtime != convert.RUNTIME:
+            elif step.loaded.message.runtime != convert.RUNTIME and not step.loaded.message.restored:
                 self.losses.add(Loss.RUNTIME)
         for step in self.steps:
             _pass_needs_up(step)
@@ -130,6 +130,7 @@ class History:
                 deltas = [write for write in parent.writes if write.key in step.needs]
                 run_id = step.loaded.message.run_id
                 own = [write for write in deltas if write.position < step.position or write.run_id == run_id]
+                own = [] if step.loaded.message.restored else own
                 if standing(own) != standing(deltas):
                     self.losses.add(Loss.BRANCHES)
                     parent = step.parent = Step(

@@ -11,6 +11,8 @@ class Loss(Enum):
     LABELS = "labels were left out"
     RETENTION = "the time to live and keep-last were left out, so nothing expires there"
     ORIGIN = "the record of where a fork came from was left out"
+    TAGS = "tags were left out"
+    ANSWERS = "answers were left out, so an interrupt that had one has to be answered again"
     RECEIPTS = "receipts were left out, so a side effect that they guarded can happen again"
     GENERATIONS = "released generations were left out"
     RUNTIME = "another runtime's checkpoints were rewritten for LangGraph for Python, the only one that can read them"
@@ -32,6 +34,8 @@ def losses_of(part: pb.ThreadPart) -> set[Loss]:
         Loss.LABELS: row.labels,
         Loss.RETENTION: row.HasField("expire_time") or row.retention.keep_last or row.retention.ttl.ToMicroseconds(),
         Loss.ORIGIN: row.HasField("forked_from"),
+        Loss.TAGS: row.tags,
+        Loss.ANSWERS: row.HasField("answer_time"),
         Loss.RECEIPTS: part.HasField("receipt"),
         Loss.GENERATIONS: part.release,
     }
