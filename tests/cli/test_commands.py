@@ -120,7 +120,7 @@ def test_show_and_diff_tell_what_a_graph_holds_and_what_a_step_changed(address):
         assert shown["values"]["messages"][0]["content"] == shown["values"]["order"]["item"] == "tea"
         assert shown["values"]["log"]["$writes"][0] == ["took tea"]
         assert "__interrupt__" in [write["key"] for write in shown["writes"]]
-        assert '"content": "tea"' in run(address, "show", "T").stdout
+        assert '"content": "tea"' in run(address, "show", "T", "--raw").stdout
         for answer in ("yes", "quite"):
             shop(saver).invoke(Command(resume=answer), config("T"))
     assert '+ messages[1]: {"role": "assistant", "content": "yes and quite' in run(address, "diff", "T").stdout

@@ -1,11 +1,8 @@
 """The commands `show` and `diff`, which print what checkpoints hold."""
 
-import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import fields
-from difflib import SequenceMatcher
-from typing import Any
 
 import click
 
@@ -13,12 +10,12 @@ from checkpointd._cli import terminal
 from checkpointd._cli.connecting import Command, connected
 from checkpointd._cli.selection import existing, locate, no_checkpoint
 from checkpointd._client import Client
-from checkpointd._encoding.decoder import Decoder
-from checkpointd._encoding.dialect import Dialect
-from checkpointd._encoding.forms import Opaque
 from checkpointd._model import Checkpoint
-from checkpointd._transport.drivers import run
-from checkpointd._v1 import checkpointd_pb2 as pb
+from checkpointd._views.conversation import Message, conversations
+from checkpointd._views.diff import changes, path_text
+from checkpointd._views.history import before_run
+from checkpointd._views.plain import compact, jsonable
+from checkpointd._views.state import State, read_state
 
 
 def _location_options(command: Command) -> Command:
@@ -37,41 +34,22 @@ def _find(client: Client, thread_id: str, checkpoint_id: str | None, namespace: 
     return found
 
 
-def _values(client: Client, checkpoint: Checkpoint, generation: int) -> dict[str, Any]:
-    """Only the graph's reducer can rebuild a delta key, so it is shown as its last snapshot and the later writes."""
-    if not checkpoint.delta_keys:
-        return checkpoint.values
-    request = pb.ListDeltasRequest(
-        thread_id=checkpoint.thread_id,
-        namespace=checkpoint.namespace,
-        checkpoint_id=checkpoint.id,
-        keys=checkpoint.delta_keys,
-        generation=generation,
-    )
-    deltas: dict[str, Any] = {key: {"$snapshot": None, "$writes": []} for key in checkpoint.delta_keys}
-    decode = Decoder(Dialect(), notes="drop").decode
-    for ancestor in reversed(run(client._session.deltas(request))):
-        for key, blob in ancestor.values.items():
-            deltas[key]["$snapshot"] = decode(blob.data())
-        for _, write, blob in ancestor.writes:
-            deltas[write.key]["$writes"].append(decode(blob.data()))
-    return checkpoint.values | deltas
-
-
 @click.command()
 @click.argument("thread_id")
 @click.argument("checkpoint_id", required=False)
+@click.option("--raw", is_flag=True, help="Print messages as data, with all their fields.")
 @_location_options
 @connected
 def show(
-    client: Client, thread_id: str, checkpoint_id: str | None, namespace: str, generation: int, as_json: bool
+    client: Client, thread_id: str, checkpoint_id: str | None, raw: bool, namespace: str, generation: int, as_json: bool
 ) -> None:
     """Show a checkpoint's state and pending writes. The default is the latest."""
     found = _find(client, thread_id, checkpoint_id, namespace, generation)
     writes = [{"task_id": write.task_id, "key": write.key, "value": write.value} for write in found.writes]
-    sections = {"metadata": found.metadata, "values": _values(client, found, generation), "writes": writes}
+    state = read_state(client._session, found, generation)
     if as_json:
-        terminal.say_json({field.name: getattr(found, field.name) for field in fields(found)} | sections)
+        stored = {field.name: getattr(found, field.name) for field in fields(found)}
+        terminal.say_json(stored | {"values": state.stored, "writes": writes, "rebuilt": state.rebuilt})
         return
     facts = {
         "Thread": found.thread_id,
@@ -83,20 +61,46 @@ def show(
         "Run": found.run_id,
         "Ran": ", ".join(found.nodes),
         "Next": ", ".join(found.next),
+        "Rebuilt": _rebuilt_note(state.rebuilt),
     }
     terminal.table(("", ""), [fact for fact in facts.items() if fact[1]])
-    for name, section in sections.items():
+    chats = {} if raw else conversations(state.values)
+    for key, messages in chats.items():
+        terminal.say()
+        terminal.say(f"CONVERSATION ({key})")
+        for message in messages:
+            _say_message(message, f"{message.role} ({message.name})" if message.name else message.role)
+    values = {key: value for key, value in state.values.items() if key not in chats}
+    for name, section in (("metadata", found.metadata), ("values", values), ("writes", writes)):
         if section:
             terminal.say()
             terminal.say(name.upper())
-            for line in json.dumps(terminal.jsonable(section), indent=2, ensure_ascii=False).split("\n"):
+            for line in json.dumps(jsonable(section), indent=2, ensure_ascii=False).split("\n"):
                 terminal.say(line)
+
+
+def _rebuilt_note(keys: Iterable[str]) -> str:
+    names = ", ".join(sorted(keys))
+    return names and f"{names} (from writes, without the graph's reducer)"
+
+
+def _say_message(message: Message, speaker: str, indent: str = "") -> None:
+    """Later lines go behind a bar, so that no text can pass for another message."""
+    first, *rest = message.text.split("\n")
+    terminal.say(f"{indent}{speaker}: {first}".rstrip())
+    for line in (*rest, *(f"[{terminal.short(compact(one))}]" for one in message.attachments)):
+        terminal.say(f"{indent}  | {line}")
+    for call in message.tool_calls:
+        terminal.say(f"{indent}  -> {call.name} {compact(call.args)}")
+        if call.result:
+            _say_message(call.result, "error" if call.result.failed else "result", f"{indent}     ")
 
 
 @click.command()
 @click.argument("thread_id")
 @click.argument("checkpoint_ids", nargs=-1, metavar="[[FROM] TO]")
 @click.option("--to-thread", metavar="ID", help="Compare with a checkpoint of this thread, such as a fork.")
+@click.option("--run", "whole_run", is_flag=True, help="Compare TO with the state before its whole run.")
 @_location_options
 @connected
 def diff(
@@ -104,6 +108,7 @@ def diff(
     thread_id: str,
     checkpoint_ids: tuple[str, ...],
     to_thread: str | None,
+    whole_run: bool,
     namespace: str,
     generation: int,
     as_json: bool,
@@ -115,58 +120,33 @@ def diff(
     if len(checkpoint_ids) > 2:
         raise click.UsageError("give at most two checkpoint ids")
     from_id, to_id = (None, None, *checkpoint_ids)[-2:]
+    if whole_run and (from_id or to_thread):
+        raise click.UsageError("--run finds FROM by itself: give at most TO, and no --to-thread")
     to_generation = 0 if to_thread else generation
     after = _find(client, to_thread or thread_id, to_id, namespace, to_generation)
-    before: Checkpoint | None = None
+    before, base_id = None, after.parent_id
+    if whole_run:
+        base_id = before_run(
+            after, client.list(thread_id, namespace=after.namespace, state=False, generation=generation)
+        )
     if from_id or to_thread:
         before = _find(client, thread_id, from_id, namespace, generation)
-    elif after.parent_id:
-        before = client.get(thread_id, after.parent_id, namespace=after.namespace, generation=generation)
+    elif base_id:
+        before = client.get(thread_id, base_id, namespace=after.namespace, generation=generation)
         if not before:
             raise no_checkpoint(thread_id)
-    old = _values(client, before, generation) if before else {}
-    changes = list(_changes([], old, _values(client, after, to_generation)))
+    old = read_state(client._session, before, generation) if before else State({}, {})
+    new = read_state(client._session, after, to_generation)
+    found, rebuilt = changes(old.values, new.values), old.rebuilt.keys() | new.rebuilt.keys()
     if as_json:
-        terminal.say_json({"from": before and before.id, "to": after.id, "changes": changes})
+        facts = {"from": before and before.id, "to": after.id, "changes": changes(old.stored, new.stored)}
+        terminal.say_json(facts | {"rebuilt_changes": [one for one in found if one["path"][0] in rebuilt]})
         return
     terminal.say(f"--- {before.id if before else 'nothing'}")
     terminal.say(f"+++ {after.id}")
-    for change in changes:
-        parts = (f"[{part}]" if isinstance(part, int) else f".{part}" for part in change["path"])
-        path = "".join(parts).removeprefix(".")
+    for change in found:
         for sign, side in (("-", "old"), ("+", "new")):
             if side in change:
-                terminal.say(f"{sign} {path}: {terminal.compact(change[side])}")
-
-
-def _identity(value: Any) -> str:
-    """Gives a digest to compare values by. Unlike `==`, it tells true from 1, and finds NaN equal to itself."""
-
-    def exact(one: Any) -> Any:
-        if isinstance(one, dict):
-            return sorted((_identity(key), _identity(item)) for key, item in one.items())
-        if isinstance(one, list):
-            return [_identity(item) for item in one]
-        return (one, one.data) if isinstance(one, Opaque) else (type(one).__name__, terminal.compact(one))
-
-    return hashlib.sha256(repr(exact(value)).encode(errors="backslashreplace")).hexdigest()
-
-
-def _changes(path: list[Any], old: Any, new: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        for key in {**old, **new}:
-            if key in old and key in new:
-                yield from _changes([*path, key], old[key], new[key])
-            else:
-                yield {"path": [*path, key], **({"old": old[key]} if key in old else {"new": new[key]})}
-    elif isinstance(old, list) and isinstance(new, list):
-        matcher = SequenceMatcher(None, list(map(_identity, old)), list(map(_identity, new)))
-        for kind, old_start, old_end, start, end in matcher.get_opcodes():
-            if kind == "replace" and old_end - old_start == end - start:
-                for at in range(start, end):
-                    yield from _changes([*path, at], old[old_start + at - start], new[at])
-            elif kind != "equal":
-                yield from ({"path": [*path, at], "old": old[at]} for at in range(old_start, old_end))
-                yield from ({"path": [*path, at], "new": new[at]} for at in range(start, end))
-    elif _identity(old) != _identity(new):
-        yield {"path": path, "old": old, "new": new}
+                terminal.say(f"{sign} {path_text(change['path'])}: {compact(change[side])}")
+    if rebuilt:
+        terminal.say(f"Rebuilt: {_rebuilt_note(rebuilt)}", err=True)

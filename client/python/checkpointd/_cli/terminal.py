@@ -1,18 +1,16 @@
 """Prints output. All text passes through `safe`, so that nothing stored can send control codes to a terminal."""
 
-import base64
 import json
-import math
 import sys
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import date, datetime, timedelta
+from datetime import datetime
 from typing import Any, TypeVar
 
 import click
 
-from checkpointd._encoding.forms import Opaque
+from checkpointd._views.plain import jsonable
 
 T = TypeVar("T")
 
@@ -39,30 +37,6 @@ def say_json(value: Any) -> None:
     click.echo(json.dumps(jsonable(value), indent=2))  # This is ASCII, with every control code escaped.
 
 
-def jsonable(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key if isinstance(key, str) else compact(key): jsonable(item) for key, item in value.items()}
-    if isinstance(value, float):
-        return value if math.isfinite(value) else str(value)
-    if value is None or isinstance(value, str | int):
-        return value
-    if isinstance(value, bytes | bytearray):
-        return {"$base64": base64.b64encode(value).decode()}
-    if isinstance(value, Opaque):
-        return {"$opaque": f"{value.language}/{value.format}", "bytes": len(value.data)}
-    if isinstance(value, set | frozenset):
-        return sorted(map(jsonable, value), key=compact)
-    if isinstance(value, Iterable):
-        return list(map(jsonable, value))
-    if isinstance(value, timedelta):
-        return value.total_seconds()
-    return value.isoformat() if isinstance(value, date) else str(value)
-
-
-def compact(value: Any) -> str:
-    return json.dumps(jsonable(value), ensure_ascii=False)
-
-
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     lines = [list(header), *([safe(str(cell)) for cell in row] for row in rows)]
     widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
@@ -82,6 +56,10 @@ def size(count: float) -> str:
             return f"{count:.{0 if unit == 'B' else 1}f} {unit}"
         count /= 1000
     return f"{count:,.1f} TB"
+
+
+def short(text: str, length: int = 80) -> str:
+    return text if len(text) <= length else f"{text[: length - 3]}..."
 
 
 def time(moment: datetime) -> str:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any, get_args
 
 import click
@@ -13,12 +12,7 @@ from checkpointd._cli.selection import Selection, label_pairs, locate, selecting
 from checkpointd._client import Client
 from checkpointd._model import STATUSES, Thread
 from checkpointd._session.session import ForkScope
-
-
-def thread_json(row: Thread) -> dict[str, Any]:
-    fields = asdict(row)
-    origin = row.forked_from and dict(zip(("thread_id", "checkpoint_id"), row.forked_from, strict=True))
-    return {"thread_id": fields.pop("id"), **fields, "forked_from": origin}
+from checkpointd._views.plain import thread_json
 
 
 def thread_table(rows: Sequence[Thread]) -> None:
