@@ -78,7 +78,10 @@ class Call:
         return answer
 
     def context(self) -> CallContext:
-        return CallContext(self._service.runner, self._grant.tenant, self.hold, self._grant.name)
+        grant = self._grant
+        return CallContext(
+            self._service.runner, grant.tenant, self.hold, grant.name, "write" if grant.writes else "read"
+        )
 
     def check_access(self) -> None:
         """Raises if the token has been revoked since the call began."""

@@ -578,18 +578,35 @@ class ListThreadsResponse(_message.Message):
     def __init__(self, threads: _Optional[_Iterable[_Union[Thread, _Mapping]]] = ..., next_page_token: _Optional[str] = ..., damaged_count: _Optional[int] = ...) -> None: ...
 
 class UpdateThreadRequest(_message.Message):
-    __slots__ = ("thread_id", "request_id", "changes", "remove_labels", "reset_retention")
+    __slots__ = ("thread_id", "request_id", "changes", "remove_labels", "reset_retention", "expected")
     THREAD_ID_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     CHANGES_FIELD_NUMBER: _ClassVar[int]
     REMOVE_LABELS_FIELD_NUMBER: _ClassVar[int]
     RESET_RETENTION_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_FIELD_NUMBER: _ClassVar[int]
     thread_id: str
     request_id: str
     changes: ThreadChanges
     remove_labels: _containers.RepeatedScalarFieldContainer[str]
     reset_retention: bool
-    def __init__(self, thread_id: _Optional[str] = ..., request_id: _Optional[str] = ..., changes: _Optional[_Union[ThreadChanges, _Mapping]] = ..., remove_labels: _Optional[_Iterable[str]] = ..., reset_retention: bool = ...) -> None: ...
+    expected: ThreadSettings
+    def __init__(self, thread_id: _Optional[str] = ..., request_id: _Optional[str] = ..., changes: _Optional[_Union[ThreadChanges, _Mapping]] = ..., remove_labels: _Optional[_Iterable[str]] = ..., reset_retention: bool = ..., expected: _Optional[_Union[ThreadSettings, _Mapping]] = ...) -> None: ...
+
+class ThreadSettings(_message.Message):
+    __slots__ = ("labels", "retention")
+    class LabelsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    LABELS_FIELD_NUMBER: _ClassVar[int]
+    RETENTION_FIELD_NUMBER: _ClassVar[int]
+    labels: _containers.ScalarMap[str, str]
+    retention: Retention
+    def __init__(self, labels: _Optional[_Mapping[str, str]] = ..., retention: _Optional[_Union[Retention, _Mapping]] = ...) -> None: ...
 
 class UpdateThreadResponse(_message.Message):
     __slots__ = ("thread",)
@@ -651,16 +668,18 @@ class RestoreResponse(_message.Message):
     def __init__(self, thread: _Optional[_Union[Thread, _Mapping]] = ...) -> None: ...
 
 class TagRequest(_message.Message):
-    __slots__ = ("thread_id", "request_id", "name", "checkpoint_id")
+    __slots__ = ("thread_id", "request_id", "name", "checkpoint_id", "expected_checkpoint_id")
     THREAD_ID_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     CHECKPOINT_ID_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_CHECKPOINT_ID_FIELD_NUMBER: _ClassVar[int]
     thread_id: str
     request_id: str
     name: str
     checkpoint_id: str
-    def __init__(self, thread_id: _Optional[str] = ..., request_id: _Optional[str] = ..., name: _Optional[str] = ..., checkpoint_id: _Optional[str] = ...) -> None: ...
+    expected_checkpoint_id: str
+    def __init__(self, thread_id: _Optional[str] = ..., request_id: _Optional[str] = ..., name: _Optional[str] = ..., checkpoint_id: _Optional[str] = ..., expected_checkpoint_id: _Optional[str] = ...) -> None: ...
 
 class TagResponse(_message.Message):
     __slots__ = ("thread",)
@@ -669,14 +688,16 @@ class TagResponse(_message.Message):
     def __init__(self, thread: _Optional[_Union[Thread, _Mapping]] = ...) -> None: ...
 
 class UntagRequest(_message.Message):
-    __slots__ = ("thread_id", "request_id", "name")
+    __slots__ = ("thread_id", "request_id", "name", "expected_checkpoint_id")
     THREAD_ID_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_CHECKPOINT_ID_FIELD_NUMBER: _ClassVar[int]
     thread_id: str
     request_id: str
     name: str
-    def __init__(self, thread_id: _Optional[str] = ..., request_id: _Optional[str] = ..., name: _Optional[str] = ...) -> None: ...
+    expected_checkpoint_id: str
+    def __init__(self, thread_id: _Optional[str] = ..., request_id: _Optional[str] = ..., name: _Optional[str] = ..., expected_checkpoint_id: _Optional[str] = ...) -> None: ...
 
 class UntagResponse(_message.Message):
     __slots__ = ("thread",)
@@ -946,12 +967,18 @@ class GetServerInfoRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class GetServerInfoResponse(_message.Message):
-    __slots__ = ("max_checkpoint_bytes", "format")
+    __slots__ = ("max_checkpoint_bytes", "format", "caller", "tenant", "access")
     MAX_CHECKPOINT_BYTES_FIELD_NUMBER: _ClassVar[int]
     FORMAT_FIELD_NUMBER: _ClassVar[int]
+    CALLER_FIELD_NUMBER: _ClassVar[int]
+    TENANT_FIELD_NUMBER: _ClassVar[int]
+    ACCESS_FIELD_NUMBER: _ClassVar[int]
     max_checkpoint_bytes: int
     format: int
-    def __init__(self, max_checkpoint_bytes: _Optional[int] = ..., format: _Optional[int] = ...) -> None: ...
+    caller: str
+    tenant: str
+    access: str
+    def __init__(self, max_checkpoint_bytes: _Optional[int] = ..., format: _Optional[int] = ..., caller: _Optional[str] = ..., tenant: _Optional[str] = ..., access: _Optional[str] = ...) -> None: ...
 
 class PipelinedCall(_message.Message):
     __slots__ = ("id", "method", "request", "traceparent")

@@ -7,5 +7,9 @@ from checkpointd_server.engine.txn.runner import CallContext
 async def get_server_info(context: CallContext, _: pb.GetServerInfoRequest) -> pb.GetServerInfoResponse:
     runner = context.runner
     return pb.GetServerInfoResponse(
-        max_checkpoint_bytes=runner.settings.max_checkpoint_bytes, format=runner.codec.format
+        max_checkpoint_bytes=runner.settings.max_checkpoint_bytes,
+        format=runner.codec.format,
+        caller=context.caller,
+        tenant=context.tenant,
+        access=context.access,
     )

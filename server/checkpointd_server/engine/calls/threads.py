@@ -3,7 +3,7 @@
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd_server.engine.format import keys
 from checkpointd_server.engine.format.records import ThreadState
-from checkpointd_server.engine.history import conditions, retention
+from checkpointd_server.engine.history import conditions, retention, views
 from checkpointd_server.engine.history.changes import apply_changes
 from checkpointd_server.engine.history.checkpoints import next_generation
 from checkpointd_server.engine.history.rows import existing, write_thread
@@ -65,6 +65,10 @@ def audit_release(_: pb.ReleaseRequest, response: pb.ReleaseResponse | None) -> 
 async def update(context: CallContext, request: pb.UpdateThreadRequest) -> pb.UpdateThreadResponse:
     async def operation(txn: Transaction) -> ThreadState:
         state = existing(txn, request.thread_id)
+        if request.HasField("expected"):
+            row, expected = views.thread(state), request.expected
+            if dict(row.labels) != dict(expected.labels) or row.retention != expected.retention:
+                raise conditions.conflict(txn, "the labels or the retention have changed: read the thread again")
         for name in request.remove_labels:
             state.labels.pop(name, None)
         state.fixed_labels = [name for name in state.fixed_labels if name in state.labels]

@@ -190,6 +190,7 @@ class CallContext(NamedTuple):
     """A call that only reads passes it to `Runner.read`, so that what it loads counts against the server's limit."""
     caller: str = "anonymous"
     """The name of the caller's token."""
+    access: str = "write"
 
 
 async def earlier_response(txn: Transaction, request: RequestKey[M]) -> M | None:
