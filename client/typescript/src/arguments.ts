@@ -19,6 +19,12 @@ export function count(option: string, value: number | undefined, most = 2 ** 31 
   throw new InvalidArgumentError(`${option} must be a whole number, from 0 to ${most}.`);
 }
 
+/** UTF-8 would make two names with different lone surrogates the same, and an empty one often stands for a default. */
+export function text(name: string, value: unknown): string {
+  if (typeof value === "string" && value && value.isWellFormed()) return value;
+  throw new InvalidArgumentError(`${name} must be well-formed text that is not empty.`);
+}
+
 /** Text given for a list would otherwise be sent as a list of its characters. */
 export function names(option: string, value: string[] | undefined): string[] | undefined {
   if (value === undefined || (Array.isArray(value) && value.every((name) => typeof name === "string"))) return value;

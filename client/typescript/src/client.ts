@@ -1,13 +1,16 @@
-import { checkOptions, count, names } from "./arguments.js";
+import { checkOptions, count, names, text } from "./arguments.js";
 import { type Duration, milliseconds, wireDuration } from "./durations.js";
 import { decode, decodeInto } from "./encoding/decoder.js";
 import { encode, encodeEntry } from "./encoding/encoder.js";
+import { previewOf } from "./encoding/previews.js";
 import { isPlainObject } from "./encoding/types.js";
-import { ConflictError, DataLossError, InvalidArgumentError } from "./errors.js";
+import { ConflictError, DataLossError, InvalidArgumentError, UnimplementedError } from "./errors.js";
+import { type Interrupt, interruptOf } from "./interrupts.js";
 import type { Lease, LeaseOptions } from "./session/leases.js";
 import { codecOf, type OnceOptions, once } from "./session/receipts.js";
 import { CLIENT_OPTIONS, type ClientOptions, type Fetched, Session, threadIdOf } from "./session/session.js";
 import { inline } from "./session/sharing.js";
+import { watch } from "./session/watch.js";
 import {
   CHANGES,
   dateOf,
@@ -23,7 +26,7 @@ import {
   wireLabels,
   wireStatus,
 } from "./threads.js";
-import type { Response } from "./transport/connection.js";
+import type { Request, Response } from "./transport/connection.js";
 
 export interface Saved {
   id: string;
@@ -93,6 +96,29 @@ export interface ThreadQuery {
 
 const QUERY = ["labels", "status", "idleFor"] as const;
 
+/** Release 0.1.0 gives no cursors. If its rows had none, a caller who pages would get the first page for ever. */
+const NO_CURSOR = "none";
+
+export interface ListThreadsOptions extends ThreadQuery {
+  /** A node that comes next. */
+  next?: string;
+  /** The `cursor` of the last row of the page before. */
+  after?: string;
+  limit?: number;
+}
+
+export interface WatchOptions {
+  /** Ends the watch, which then throws the signal's reason. */
+  signal?: AbortSignal;
+}
+
+export interface RestoreOptions extends Conditional {
+  /** These replace the checkpoint's values under the same keys. No reducer runs. */
+  values?: Record<string, unknown>;
+  /** These replace its next nodes. */
+  next?: string[];
+}
+
 export interface PruneOptions {
   keepLast?: number;
   runIds?: string[];
@@ -101,6 +127,14 @@ export interface PruneOptions {
   /** Only count. */
   dryRun?: boolean;
 }
+
+function encodeValues(values: Record<string, unknown>): Map<string, Buffer> {
+  if (!isPlainObject(values)) throw new InvalidArgumentError("The values of a checkpoint must be a plain object.");
+  if (Object.hasOwn(values, "__proto__")) throw new InvalidArgumentError("A key of the state cannot be __proto__.");
+  return new Map(Object.keys(values).map((key) => [key, encodeEntry(values, key, {})]));
+}
+
+const optionalText = (name: string, value: unknown) => (value === undefined ? undefined : text(name, value));
 
 function checkpointOf({ checkpoint, incoming }: Fetched, revision: number): Checkpoint {
   const values = {};
@@ -141,13 +175,12 @@ export class Client {
   async put(threadId: ThreadId, values: Record<string, unknown>, options: PutOptions = {}): Promise<Saved> {
     const id = threadIdOf(threadId);
     checkOptions("put", options, ["expectedRevision", "parentId", "metadata", "next", "status", ...CHANGES]);
-    if (!isPlainObject(values)) throw new InvalidArgumentError("The values of a checkpoint must be a plain object.");
-    if (Object.hasOwn(values, "__proto__")) throw new InvalidArgumentError("A key of the state cannot be __proto__.");
     const checkpoint = {
       parentId: options.parentId,
       next: names("next", options.next),
       status: wireStatus(options.status),
-      values: new Map(Object.keys(values).map((key) => [key, encodeEntry(values, key, {})])),
+      values: encodeValues(values),
+      preview: previewOf(values),
       runtimeValues: new Map(),
       metadata: encode(options.metadata ?? {}),
     };
@@ -208,12 +241,93 @@ export class Client {
   }
 
   /** The most recently written first. It reads no state. */
-  async *listThreads(options: ThreadQuery & { limit?: number } = {}): AsyncGenerator<Thread> {
-    checkOptions("listThreads", options, [...QUERY, "limit"]);
+  async *listThreads(options: ListThreadsOptions = {}): AsyncGenerator<Thread> {
+    checkOptions("listThreads", options, [...QUERY, "next", "after", "limit"]);
     const { labels, status, idleFor, limit } = options;
+    const [next, pageToken] = [optionalText("next", options.next), optionalText("after", options.after)];
+    if (pageToken === NO_CURSOR)
+      throw new UnimplementedError("Cursors need a newer server than the one that gave this row.");
     const idle = idleFor === undefined ? undefined : wireDuration(milliseconds("idleFor", idleFor));
-    const query = { labels: wireLabels(labels), status: wireStatus(status), idleFor: idle };
-    for await (const thread of this.#session.threads(query, count("limit", limit))) yield threadOf(thread);
+    const query = { labels: wireLabels(labels), status: wireStatus(status), idleFor: idle, next, pageToken };
+    for await (const thread of this.#session.threads(query, count("limit", limit))) {
+      yield { ...threadOf(thread), cursor: thread.cursor || NO_CURSOR };
+    }
+  }
+
+  /** The thread's row now and after each change, or undefined while there is no such thread. It can skip changes. */
+  async *watch(threadId: ThreadId, options: WatchOptions = {}): AsyncGenerator<Thread | undefined> {
+    checkOptions("watch", options, ["signal"]);
+    const request = { threadId: threadIdOf(threadId) };
+    for await (const row of watch(this.#session.connection, request, options.signal)) yield row && threadOf(row);
+  }
+
+  /** The rows that match, and then each that is new or has changed. It does not report those that leave. */
+  async *watchThreads(
+    options: Pick<ListThreadsOptions, "labels" | "status" | "next"> & WatchOptions = {},
+  ): AsyncGenerator<Thread> {
+    checkOptions("watchThreads", options, ["labels", "status", "next", "signal"]);
+    const { labels, status, next, signal } = options;
+    const request = { labels: wireLabels(labels), status: wireStatus(status), next: optionalText("next", next) };
+    for await (const row of watch(this.#session.connection, request, signal)) yield threadOf(row);
+  }
+
+  /** Goes back to the state before the last run. Again goes further back. It removes nothing. */
+  async undo(threadId: ThreadId, options: Conditional = {}): Promise<Thread> {
+    const id = threadIdOf(threadId);
+    checkOptions("undo", options, ["expectedRevision"]);
+    return this.#steer("undo", { threadId: id, condition: this.#condition(id, options) });
+  }
+
+  /** Appends a copy of a checkpoint as the thread's head. It runs no node and removes nothing. */
+  async restore(threadId: ThreadId, checkpointId: string, options: RestoreOptions = {}): Promise<Thread> {
+    const id = threadIdOf(threadId);
+    checkOptions("restore", options, ["values", "next", "expectedRevision"]);
+    const { values = {}, next } = options;
+    return this.#steer("restore", {
+      threadId: id,
+      condition: this.#condition(id, options),
+      checkpointId: text("A checkpoint id", checkpointId),
+      values: Object.fromEntries([...encodeValues(values)].map(([key, data]) => [key, inline(data)])),
+      next: names("next", next) && { nodes: next },
+      preview: previewOf(values),
+    });
+  }
+
+  /** Names the head, or the checkpoint that is given, and keeps it from pruning. The revision stays. */
+  async tag(threadId: ThreadId, name: string, options: { checkpointId?: string } = {}): Promise<Thread> {
+    checkOptions("tag", options, ["checkpointId"]);
+    const checkpointId = optionalText("checkpointId", options.checkpointId);
+    return this.#steer("tag", { threadId: threadIdOf(threadId), name: text("A tag", name), checkpointId });
+  }
+
+  async untag(threadId: ThreadId, name: string): Promise<Thread> {
+    return this.#steer("untag", { threadId: threadIdOf(threadId), name: text("A tag", name) });
+  }
+
+  /** The open interrupts, in the order in which they were asked. It reads no state. */
+  async interrupts(threadId: ThreadId): Promise<Interrupt[]> {
+    const request = { threadId: threadIdOf(threadId), withInterrupts: true };
+    await this.#session.outbox.flushThread(request.threadId);
+    const { threads } = await this.#session.connection.call("listThreads", request);
+    return threads.flatMap((row) => row.interrupts.map(interruptOf));
+  }
+
+  /** Stores an answer beside an open interrupt. It resumes nothing, and a second one is a ConflictError. */
+  async answer(
+    threadId: ThreadId,
+    interruptId: string,
+    value: unknown,
+    options: Conditional & { by?: string } = {},
+  ): Promise<void> {
+    const id = threadIdOf(threadId);
+    checkOptions("answer", options, ["expectedRevision", "by"]);
+    await this.#session.connection.call("answer", {
+      threadId: id,
+      interruptId: text("An interrupt's id", interruptId),
+      value: inline(encode(value)),
+      expectedRevision: this.#condition(id, options).expectedRevision,
+      by: optionalText("by", options.by),
+    });
   }
 
   /** Erases every thread that matches, one at a time, and returns the count. `idleFor` spares exempt threads. */
@@ -297,6 +411,11 @@ export class Client {
   /** Lets writes in flight land, and closes the connection. */
   close(): Promise<void> {
     return this.#session.close();
+  }
+
+  async #steer<M extends "undo" | "restore" | "tag" | "untag">(name: M, request: Request<M> & { threadId: string }) {
+    await this.#session.outbox.flushThread(request.threadId);
+    return threadOf(((await this.#session.connection.call(name, request)) as Response<"undo" | "tag">).thread);
   }
 
   #condition(threadId: string, { expectedRevision }: Conditional) {

@@ -15,6 +15,7 @@
  *   ReceiptMismatchError
  *   EffectUnknownError
  *   HandoffError
+ *     GraphChangedError
  */
 export class CheckpointdError extends Error {
   override name = "CheckpointdError";
@@ -121,6 +122,11 @@ export class EffectUnknownError extends CheckpointdError {
 /** Another runtime wrote the checkpoint, and this one can read it but not continue it. */
 export class HandoffError extends CheckpointdError {
   override name = "HandoffError";
+}
+
+/** The thread waits at a node that the graph lacks. */
+export class GraphChangedError extends HandoffError {
+  override name = "GraphChangedError";
 }
 
 /** The server lacks a value that a request named. No user sees this: the client sends the values again in full. */

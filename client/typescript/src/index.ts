@@ -8,6 +8,7 @@ export {
   ConflictError,
   DataLossError,
   EffectUnknownError,
+  GraphChangedError,
   HandoffError,
   InvalidArgumentError,
   LeaseHeldError,
@@ -19,6 +20,7 @@ export {
   StoreFullError,
   UnavailableError,
 } from "./errors.js";
+export type { Answer, Interrupt } from "./interrupts.js";
 export type { Lease } from "./session/leases.js";
 export type { ClientOptions } from "./session/session.js";
 export type { Status, Thread } from "./threads.js";

@@ -33,6 +33,14 @@ export interface Thread {
   checkpointCount: number;
   forkedFrom?: { threadId: string; checkpointId: string };
   generation: number;
+  /** The text of the last message, cut short. */
+  preview: string;
+  /** Checkpoint ids, by name. */
+  tags: Record<string, string>;
+  /** When the latest answer at this head was given. */
+  answeredAt?: Date;
+  /** Only in `listThreads`, which goes on after this row if it is given as `after`. */
+  cursor?: string;
 }
 
 export interface ThreadChanges {
@@ -93,6 +101,9 @@ export function threadOf(thread: contract.Thread | undefined): Thread {
     checkpointCount: Number(thread.checkpointCount),
     forkedFrom: forkedFrom && { threadId: forkedFrom.threadId, checkpointId: forkedFrom.checkpointId },
     generation: thread.generation,
+    preview: thread.preview,
+    tags: thread.tags,
+    answeredAt: thread.answerTime && timestampDate(thread.answerTime),
   };
 }
 

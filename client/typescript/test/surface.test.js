@@ -21,9 +21,9 @@ test("the package has two entry points, which export these names", () => {
   expect(Object.keys(JSON.parse(read("package.json")).exports)).toEqual([".", "./langgraph"]);
   expect(exported(".")).toEqual(
     words(`Client Message Opaque TypedText
-      Checkpoint ClientOptions Duration Lease Saved Status Thread ToolCall Write
+      Answer Checkpoint ClientOptions Duration Interrupt Lease Saved Status Thread ToolCall Write
       AccessDeniedError AlreadyExistsError CheckpointdError ConflictError DataLossError EffectUnknownError
-      HandoffError InvalidArgumentError LeaseHeldError LeaseLostError LimitExceededError NotFoundError
+      GraphChangedError HandoffError InvalidArgumentError LeaseHeldError LeaseLostError LimitExceededError NotFoundError
       OutcomeUnknownError ReceiptMismatchError StoreFullError UnavailableError`),
   );
   expect(exported("./langgraph")).toEqual(words("Cleanup RemoteSaver RemoteSaverOptions"));
@@ -36,14 +36,18 @@ test("the client and the saver have these members, besides those of LangGraph's 
   ];
   expect(members(newClient()).sort()).toEqual(
     words(`constructor close delete deleteThreads fork get getThread lease list listThreads once prune put release
-      updateThread`),
+      updateThread answer interrupts restore tag undo untag watch watchThreads`),
   );
   const inherited = new BaseCheckpointSaver();
   expect(
     members(newSaver())
       .filter((name) => !(name in inherited))
       .sort(),
-  ).toEqual(words("client close deleteThread expect fork getTuple lease list once put putWrites revision"));
+  ).toEqual(
+    words(
+      "client close deleteThread expect fork getTuple lease list once put putWrites revision describe restore undo",
+    ),
+  );
 });
 
 test("each call takes these options, and refuses any other before it does anything", async () => {
@@ -59,14 +63,21 @@ test("each call takes these options, and refuses any other before it does anythi
     [(options) => client.delete(id, options), "expectedRevision"],
     [(options) => client.release(id, options), "expectedRevision"],
     [(options) => client.prune(id, options), "keepLast runIds released dryRun"],
-    [(options) => collect(client.listThreads(options)), "labels status idleFor limit"],
+    [(options) => collect(client.listThreads(options)), "labels status idleFor next after limit"],
+    [(options) => collect(client.watch(id, options)), "signal"],
+    [(options) => collect(client.watchThreads(options)), "labels status next signal"],
+    [(options) => client.undo(id, options), "expectedRevision"],
+    [(options) => client.restore(id, "checkpoint", options), "values next expectedRevision"],
+    [(options) => client.tag(id, "name", options), "checkpointId"],
+    [(options) => client.answer(id, "question", true, options), "expectedRevision by"],
+    [(options) => saver.restore(config, options), "expectedRevision"],
     [(options) => client.deleteThreads(options), "labels status idleFor"],
     [(options) => client.updateThread(id, options), "labels removeLabels ttl keepLast resetRetention"],
     [(options) => client.lease(id, work, options), "ttl wait holder signal"],
     [(options) => client.once(id, "key", work, options), "args onUnknown"],
     [
       (options) => new langgraph.RemoteSaver(undefined, options),
-      `onConflict serde excludeMetadata labels ttl keepLast ${connection}`,
+      `onConflict serde excludeMetadata labels fixedLabels ttl keepLast ${connection}`,
     ],
     [(options) => new langgraph.Cleanup(options), "onInterrupt onFinish"],
     [(options) => saver.fork(config, `${id}-b`, options), "scope labels"],

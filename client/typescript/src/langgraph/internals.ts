@@ -1,6 +1,6 @@
 /**
  * LangGraph.js tells a saver neither which run a call belongs to, nor when a run has ended. This file, and no other,
- * relies on how it builds its configs. test/conflicts.test.js and test/expect.test.js fail if a release changes that.
+ * relies on how it builds its configs. The tests of conflicts, expect and steering fail if a release changes that.
  */
 import { getEventListeners } from "node:events";
 import type { RunnableConfig } from "@langchain/core/runnables";
@@ -25,6 +25,11 @@ export function isLoopConfig(config: RunnableConfig): boolean {
 /** Whether `getState` or `updateState` of a root graph has passed its call on to a subgraph. */
 export function isPassedToSubgraph(config: RunnableConfig): boolean {
   return config.configurable?.__pregel_checkpointer !== undefined && !isNested(config);
+}
+
+/** Has a subgraph take its input, although the graph around it resumes. Its loop goes on with this same object. */
+export function startAfresh(config: RunnableConfig): void {
+  delete config.configurable?.__pregel_resuming;
 }
 
 /**

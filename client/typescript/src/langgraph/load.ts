@@ -12,6 +12,7 @@ import type { Value } from "../contract.js";
 import { damaged } from "../encoding/msgpack.js";
 import { isPlainObject } from "../encoding/types.js";
 import type { Fetched, Session } from "../session/session.js";
+import { followEdit } from "./edits.js";
 import { type Adapted, adapt, FIRST_VERSION, type StoredTask, schedule } from "./handoff/adapt.js";
 import { Namespaces } from "./handoff/namespaces.js";
 import type { Values } from "./values.js";
@@ -111,7 +112,7 @@ export class Loader {
   }
 
   async #checkpoint(threadId: string, fetched: Fetched): Promise<[Checkpoint, boolean]> {
-    const { id, values, runtimeValues, runtime, createTime } = fetched.checkpoint;
+    const { id, values, runtimeValues, runtime, createTime, restored, runId, next } = fetched.checkpoint;
     const { checkpoint: storedFields, ...control } = runtime.startsWith("langgraph-") ? runtimeValues : ({} as never);
     const channels: Fields = {};
     // A map's order does not survive the wire. Sorted, the state at least reads the same each time.
@@ -125,7 +126,9 @@ export class Loader {
     const fields = await this.#decode(threadId, fetched, storedFields);
     if (!isPlainObject(fields)) throw damaged("its LangGraph fields are not a map");
     const { updated_channels: _, transcripts: __, ...shared } = fields;
-    return [{ ...blank, ...shared }, true];
+    const checkpoint: Checkpoint = { ...blank, ...shared, ...(restored && { ts }) };
+    if (restored && runId) followEdit(checkpoint, next);
+    return [checkpoint, true];
   }
 
   async #attempts(threadId: string, fetched: Fetched): Promise<StoredTask[]> {

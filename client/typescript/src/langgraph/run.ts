@@ -1,13 +1,19 @@
 import { randomUUID } from "node:crypto";
-import { ConflictError } from "../errors.js";
+import { ConflictError, type GraphChangedError } from "../errors.js";
 import type { Condition, Writer } from "../session/outbox.js";
 import type { RunClaim } from "./expect.js";
 import type { Progress } from "./internals.js";
 
 /** What a namespace's last checkpoint leaves for the next to compare itself with. */
 export interface Position {
+  id: string;
   values?: Record<string, unknown>;
   next: string[];
+  /** The node of each Send. */
+  sent: string[];
+  preview: string;
+  /** Whether an undo or a restore made it, or else `updateState`. */
+  origin?: "restore" | "update";
 }
 
 /** Every saver marks the run ids that it generates, as UUIDs of version 8 whose last group starts with c4ec. */
@@ -45,6 +51,14 @@ export class Run implements Writer {
   readonly control: unknown;
   readonly progress?: Progress;
   readonly positions = new Map<string, Position>();
+  /** The last message that was written under each root checkpoint, until its child is saved. */
+  readonly writtenPreviews = new Map<string, string>();
+  /** The task ids under which it has written answers. A Command's are the null task, or the ids of its interrupts. */
+  readonly resumed = new Set<string>();
+  /** The nodes of the Sends that its root graph wrote last, by the path of the task that sent them. */
+  sends?: { checkpointId: string; byPath: Map<string, string[]> };
+  /** Why it cannot resume what it has loaded. This is cleared once it shows that it has new input. */
+  graphChange?: GraphChangedError;
   /** Whether its saves are refused once another writer has written. */
   isConditional: boolean;
   /** Whether it was started with `expect`. */
@@ -64,6 +78,8 @@ export class Run implements Writer {
   failure?: unknown;
   /** What `Cleanup` calls when the run has ended. Only a root graph's loop has it. */
   end?: (clear: boolean, interruptedAt?: string) => Promise<void>;
+  /** Whether a `Cleanup` has deleted its thread. */
+  isCleared = false;
   #highestRevision = 0;
   #outer?: Run;
 
@@ -110,6 +126,11 @@ export class Run implements Writer {
     if (this.isLoop) this.failure = error;
     this.isEditing = false;
     return error;
+  }
+
+  /** Call it when the run turns out to resume. */
+  refuseIfGraphChanged(): void {
+    if (this.graphChange) throw this.failed(this.graphChange);
   }
 
   /** Refuses all its later saves. */

@@ -13,9 +13,10 @@ import { Status } from "../contract.js";
 import { encode } from "../encoding/encoder.js";
 import type { EncodedCheckpoint, EncodedTask } from "../session/outbox.js";
 import { warnOnce } from "../warnings.js";
+import { INTERRUPT_ID, interruptsOf, noteWrites, previewOfCheckpoint } from "./declare.js";
 import { RUNTIME } from "./handoff/adapt.js";
-import type { Run } from "./run.js";
-import { NULL_TASK, nextTasks } from "./tasks.js";
+import type { Position, Run } from "./run.js";
+import { isControl, NULL_TASK, nextNodes, nextTasks } from "./tasks.js";
 import { portable, type Values } from "./values.js";
 
 export interface Destination {
@@ -26,14 +27,14 @@ export interface Destination {
   stored(namespace: string): string;
   /** The keys that are left out of a checkpoint's metadata. */
   excludeMetadata: string[];
+  /** Waits for the saves that are queued. Call it before this one is, or it waits for itself. */
+  earlierSaves(): Promise<unknown>;
 }
 
-/** An answer that names its interrupt is filed under that id. */
-const INTERRUPT_ID = /^[0-9a-f]{32}$/;
-
-const isControl = (channel: string) => /^(branch:|join:|__)/.test(channel) && channel !== "__root__";
-
-export const nextNodes = (checkpoint: Checkpoint) => [...new Set(nextTasks(checkpoint).map((task) => task.name))];
+export function positionOf(checkpoint: Checkpoint, preview: string): Position {
+  const sent = nextTasks(checkpoint).flatMap(({ name, index }) => (index === undefined ? [] : name));
+  return { id: checkpoint.id, next: nextNodes(checkpoint), sent, preview };
+}
 
 /** An entry that is undefined is absent, and must not fail a filter in another language. */
 export function encodeMetadata(metadata: object, excluded: string[] = []): Buffer {
@@ -61,8 +62,10 @@ export async function encodeCheckpoint(
   const { run, namespace } = to;
   const { id, channel_values: channels, ...fields } = checkpoint;
   const before = run.positions.get(namespace);
-  const next = nextNodes(checkpoint);
-  run.positions.set(namespace, { values: before?.values, next });
+  const preview = namespace || !values.isPortable ? "" : previewOfCheckpoint(run, parentId, channels);
+  const position = { ...positionOf(checkpoint, preview), values: before?.values };
+  const { next } = position;
+  run.positions.set(namespace, position);
 
   // A value that is not new is inherited, and a first checkpoint has nothing to inherit from, unless it is a copy.
   const inherits = parentId !== "" || metadata.source === "fork";
@@ -86,6 +89,7 @@ export async function encodeCheckpoint(
     runtime: RUNTIME,
     nodes: metadata.source === "loop" ? before?.next : [],
     next,
+    preview,
     // Nothing runs an edited checkpoint until someone resumes it.
     status: metadata.source === "update" && next.length ? Status.INTERRUPTED : Status.UNSPECIFIED,
     deltaKeys: Object.keys(metadata.counters_since_delta_snapshot ?? {}).filter(
@@ -114,25 +118,32 @@ function statusOf(writes: PendingWrite[], taskId: string): Status {
 
 export async function encodeTask(
   values: Values,
-  { run, namespace, stored }: Destination,
+  to: Destination,
   checkpointId: string,
   writes: PendingWrite[],
   taskId: string,
   taskPath: string,
 ): Promise<EncodedTask> {
+  const { run, namespace, stored } = to;
   const encoded = writes.map(async ([key, value], position) => {
     const index = Object.hasOwn(WRITES_IDX_MAP, key) ? (WRITES_IDX_MAP[key] as number) : position;
     const amends = taskId === NULL_TASK && index >= 0;
     return { index, key, amends, value: await values.encode(run.threadId, { [key]: value }, key) };
   });
+  if (!namespace) noteWrites(run, checkpointId, writes, taskId, taskPath);
+  const status = statusOf(writes, taskId);
+  const asked = namespace ? [] : interruptsOf(values, to, checkpointId, writes, taskPath);
+  const [interrupts, encodedWrites] = await Promise.all([asked, Promise.all(encoded)]);
   return {
     namespace: stored(namespace),
     checkpointId,
     taskId,
     taskPath,
-    status: statusOf(writes, taskId),
+    status,
+    interrupts,
+    resumedIds: status === Status.UNFINISHED && taskId !== NULL_TASK ? [taskId] : [],
     runId: run.id,
     runtime: RUNTIME,
-    writes: await Promise.all(encoded),
+    writes: encodedWrites,
   };
 }

@@ -14,29 +14,45 @@ import {
 } from "@langchain/langgraph-checkpoint";
 import { checkOptions, count, names } from "../arguments.js";
 import { Client } from "../client.js";
-import { Status } from "../contract.js";
+import { Status, type Checkpoint as StoredCheckpoint } from "../contract.js";
 import { AlreadyExistsError, DataLossError, HandoffError, InvalidArgumentError } from "../errors.js";
 import type { Lease, LeaseOptions } from "../session/leases.js";
-import type { Save } from "../session/outbox.js";
+import type { Changes, Save } from "../session/outbox.js";
 import { type OnceOptions, once } from "../session/receipts.js";
 import { CLIENT_OPTIONS, type ClientOptions, Session, threadIdOf } from "../session/session.js";
 import { inline } from "../session/sharing.js";
-import { CHANGES, type ForkOptions, fork, type ThreadChanges, type ThreadId, wireChanges } from "../threads.js";
+import {
+  CHANGES,
+  type ForkOptions,
+  fork,
+  type Thread,
+  type ThreadChanges,
+  type ThreadId,
+  wireChanges,
+  wireLabels,
+} from "../threads.js";
 import { warnOnce } from "../warnings.js";
-import { expecting, revisionOf, snapshotConfig } from "./expect.js";
-import { isNested } from "./internals.js";
+import { INTERRUPT_ID } from "./declare.js";
+import { Descriptions } from "./describe.js";
+import { checkExpected, expectedOf, expecting, revisionOf, snapshotConfig } from "./expect.js";
+import { isNested, startAfresh } from "./internals.js";
 import { configFor, Loader } from "./load.js";
 import type { Run } from "./run.js";
 import { currentLoop, Runs } from "./runs.js";
-import { type Destination, encodeCheckpoint, encodeMetadata, encodeTask, nextNodes } from "./save.js";
+import { type Destination, encodeCheckpoint, encodeMetadata, encodeTask, positionOf } from "./save.js";
 import { Starter } from "./start.js";
+import { leadsToNode, NULL_TASK } from "./tasks.js";
 import { Values } from "./values.js";
+
+type Labels = string[] | ((config: RunnableConfig) => Record<string, string>);
 
 export interface RemoteSaverOptions extends ClientOptions, Omit<ThreadChanges, "labels"> {
   /** What becomes of the second of two overlapping runs: a ConflictError (the default), or a branch. */
   onConflict?: "error" | "branch";
   /** The keys of `configurable`, `metadata` or `context` that label a run's thread, or a function that gives labels. */
-  labels?: string[] | ((config: RunnableConfig) => Record<string, string>);
+  labels?: Labels;
+  /** As `labels`, but the first value stays, whatever a later run has. Use it for a thread's owner. */
+  fixedLabels?: Labels;
   /** Every state value and write goes through it. Other languages cannot read them then. */
   serde?: SerializerProtocol;
   /** The keys to leave out of stored metadata. `updateState` can copy the config's `metadata` there. */
@@ -45,6 +61,36 @@ export interface RemoteSaverOptions extends ClientOptions, Omit<ThreadChanges, "
 
 const threadOf = (config: RunnableConfig) => threadIdOf(config.configurable?.thread_id);
 const namespaceOf = (config: RunnableConfig): string => config.configurable?.checkpoint_ns ?? "";
+
+function rootThreadOf(call: string, config: RunnableConfig): string {
+  if (!namespaceOf(config)) return threadOf(config);
+  throw new InvalidArgumentError(`${call} takes a config of the root graph, and brings its subgraphs along.`);
+}
+
+const headConfig = ({ id, headId = "", revision }: Thread) => snapshotConfig(configFor(id, "", headId), revision);
+
+function labelsOf(labels: Labels = [], config: RunnableConfig & { context?: Record<string, unknown> }) {
+  if (!Array.isArray(labels)) return wireLabels(labels(config));
+  // A host may fill a key that it knows with empty text, which must not hide the caller's value.
+  const found = labels.flatMap((key) => {
+    const values = [config.configurable, config.metadata, config.context].map((source) => source?.[key]);
+    const value = values.find((value) => value != null && value !== "");
+    return value === undefined ? [] : [[key, String(value)]];
+  });
+  return wireLabels(Object.fromEntries(found));
+}
+
+/**
+ * Whether a subgraph that keeps its state has loaded an earlier call's checkpoint. If the graph around it resumes, as
+ * a fork or an undone thread does, LangGraph would take that for this call's, and skip the subgraph with its approvals.
+ * Only after `updateState` can it really be this call's.
+ */
+function isBetweenCalls({ owner, restored, next }: StoredCheckpoint, config: RunnableConfig, run: Run): boolean {
+  if (!isNested(config) || !owner?.persistent) return false;
+  const isEarlier = !Object.values(config.configurable?.checkpoint_map ?? {}).includes(owner.checkpointId);
+  const origin = run.positions.get("")?.origin;
+  return restored || (isEarlier && (origin === "restore" || (!next.length && origin !== "update")));
+}
 
 /** LangGraph's types ask for a saver with numeric versions, although it runs with text too. */
 export class RemoteSaver extends BaseCheckpointSaver {
@@ -56,18 +102,21 @@ export class RemoteSaver extends BaseCheckpointSaver {
   readonly #loader: Loader;
   readonly #runs: Runs;
   readonly #starter: Starter;
+  readonly #descriptions: Descriptions;
   /** The last version that was asked for outside any loop that the saver knows. */
   #strayVersion?: string;
 
   /** @param address `HOST:PORT` or `tls://HOST:PORT`. Default: `CHECKPOINTD_ADDRESS`, or `127.0.0.1:7733`. */
   constructor(address?: string, options: RemoteSaverOptions = {}) {
-    checkOptions("RemoteSaver", options, ["onConflict", "serde", "excludeMetadata", ...CHANGES, ...CLIENT_OPTIONS]);
+    const own = ["onConflict", "serde", "excludeMetadata", "fixedLabels"] as const;
+    checkOptions("RemoteSaver", options, [...own, ...CHANGES, ...CLIENT_OPTIONS]);
     super(options.serde);
-    const { onConflict = "error", labels, ttl, keepLast } = options;
+    const { onConflict = "error", labels, fixedLabels, ttl, keepLast } = options;
     if (onConflict !== "error" && onConflict !== "branch") {
       throw new InvalidArgumentError('onConflict must be "error" or "branch".');
     }
     if (typeof labels !== "function") names("labels", labels);
+    if (typeof fixedLabels !== "function") names("fixedLabels", fixedLabels);
     names("excludeMetadata", options.excludeMetadata);
     wireChanges({ ttl, keepLast });
     this.#options = { ...options };
@@ -77,6 +126,7 @@ export class RemoteSaver extends BaseCheckpointSaver {
     this.#loader = new Loader(this.#session, this.#values);
     this.#runs = new Runs(onConflict === "error", (threadId) => this.#session.leases.idFor(threadId));
     this.#starter = new Starter(this.#session, this.#runs);
+    this.#descriptions = new Descriptions(this.#session, this.#loader);
     // A Proxy around the saver would be the `this` of each call, and has none of its private fields.
     for (const name of Object.getOwnPropertyNames(RemoteSaver.prototype).filter((name) => name !== "constructor")) {
       const value = (this[name as keyof this] as () => unknown).bind(this);
@@ -97,10 +147,17 @@ export class RemoteSaver extends BaseCheckpointSaver {
       });
     const { found, revision } = await (isFirst ? this.#starter.start(run, config, get) : get());
     run.observe(revision);
-    if (isFirst && run.isLoop && !isNested(config)) run.end = (clear, pausedAt) => this.#end(run, clear, pausedAt);
+    if (isFirst && run.isLoop && !isNested(config)) {
+      // A described graph has a Cleanup besides the user's, and each must see the revision that the other has left.
+      let ended = Promise.resolve();
+      run.end = (clear, pausedAt) => (ended = ended.then(() => this.#end(run, clear, pausedAt)));
+      if (this.#options.fixedLabels) await this.#session.outbox.checkChanges(this.#changes(config, run));
+    }
     if (!found) return undefined;
-    const { tuple, obstacle } = await this.#loader.load(threadId, namespace, found);
+    const loaded = await this.#loader.load(threadId, namespace, found);
+    const { tuple, obstacle } = loaded;
     snapshotConfig(tuple.config, revision);
+    if (run.isLoop && isBetweenCalls(found.checkpoint, config, run)) startAfresh(config);
     // A run that names an older checkpoint then loads the latest too, only to compare their ids.
     if (run.positions.has(namespace)) return tuple;
     if (run.isLoop && obstacle) {
@@ -112,7 +169,13 @@ export class RemoteSaver extends BaseCheckpointSaver {
     }
     // LangGraph.js drops the input of a run whose id the checkpoint has. With its own savers, none has.
     if (run.isLoop) delete (tuple.metadata as { run_id?: string }).run_id;
-    run.positions.set(namespace, { values: tuple.checkpoint.channel_values, next: nextNodes(tuple.checkpoint) });
+    const described = run.isLoop && this.#descriptions.of(config);
+    if (described) run.graphChange = await this.#descriptions.changeIn(described.graph, found, loaded);
+    run.positions.set(namespace, {
+      ...positionOf(tuple.checkpoint, found.checkpoint.preview),
+      values: tuple.checkpoint.channel_values,
+      origin: found.checkpoint.restored ? "restore" : tuple.metadata?.source === "update" ? "update" : undefined,
+    });
     return tuple;
   }
 
@@ -147,7 +210,9 @@ export class RemoteSaver extends BaseCheckpointSaver {
     newVersions: ChannelVersions,
   ): Promise<RunnableConfig> {
     const to = this.#destination(config);
-    const changes = this.#changes(config);
+    const changes = this.#changes(config, to.run);
+    if (metadata.source === "fork") to.run.refuseIfGraphChanged();
+    to.run.graphChange = undefined;
     this.#runs.noteCheckpoint(config, to.run);
     this.#warnIfHidden(metadata, newVersions);
     const encoding = encodeCheckpoint(this.#values, to, getCheckpointId(config), checkpoint, metadata, newVersions);
@@ -165,7 +230,10 @@ export class RemoteSaver extends BaseCheckpointSaver {
     const checkpointId = getCheckpointId(config);
     if (!checkpointId) throw new InvalidArgumentError("putWrites needs a config with a checkpoint_id.");
     if (!writes.length) return;
-    const changes = this.#changes(config);
+    // These are a Command's writes. One that names a node is a way past those that the graph lacks.
+    if (taskId === NULL_TASK && writes.some(([channel]) => leadsToNode(channel))) to.run.graphChange = undefined;
+    if (taskId === NULL_TASK || INTERRUPT_ID.test(taskId)) to.run.refuseIfGraphChanged();
+    const changes = this.#changes(config, to.run);
     const encoding = encodeTask(this.#values, to, checkpointId, writes, taskId, taskPath);
     const save = encoding.then((task) => ({ task, changes }));
     await this.#save(to.run, save);
@@ -204,6 +272,36 @@ export class RemoteSaver extends BaseCheckpointSaver {
     const checkpointId = options.scope === "thread" ? undefined : getCheckpointId(config);
     const { id } = await fork(this.#session, threadOf(config), threadId, { ...options, checkpointId });
     return { configurable: { thread_id: id } };
+  }
+
+  /** Goes back to the state before the last run, and returns the new head's config. It takes a config from `expect`. */
+  async undo(config: RunnableConfig): Promise<RunnableConfig> {
+    const threadId = rootThreadOf("undo", config);
+    const expected = expectedOf(config, threadId);
+    this.#runs.forgetLoad(threadId);
+    if (!expected) return headConfig(await this.client.undo(threadId));
+    await this.#session.outbox.flushThread(threadId);
+    const { revision = 0, headId = "" } = (await this.client.getThread(threadId)) ?? {};
+    checkExpected(expected, revision, headId);
+    return headConfig(await this.client.undo(threadId, { expectedRevision: revision }));
+  }
+
+  /** Makes the state of the config's checkpoint the thread's, and returns the new head's config. */
+  async restore(config: RunnableConfig, options: { expectedRevision?: number } = {}): Promise<RunnableConfig> {
+    checkOptions("restore", options, ["expectedRevision"]);
+    const [threadId, checkpointId] = [rootThreadOf("restore", config), getCheckpointId(config)];
+    if (!checkpointId)
+      throw new InvalidArgumentError("restore needs a config with a checkpoint id, such as a snapshot's.");
+    this.#runs.forgetLoad(threadId);
+    return headConfig(await this.client.restore(threadId, checkpointId, options));
+  }
+
+  /**
+   * Stores a compiled graph's nodes and edges with its threads, marks those that stop at a breakpoint as interrupted,
+   * and refuses to resume at a node that it lacks. It adds to the graph's own config, so call it before `withConfig`.
+   */
+  describe(graph: object): void {
+    this.#descriptions.add(graph);
   }
 
   /**
@@ -277,9 +375,11 @@ export class RemoteSaver extends BaseCheckpointSaver {
 
   async #end(run: Run, clear: boolean, interruptedAt?: string): Promise<void> {
     try {
-      if (run.savedRevision === undefined || run.failure) return;
-      if (clear) await this.#session.delete(run.threadId, BigInt(run.savedRevision));
-      else if (interruptedAt) {
+      if (run.savedRevision === undefined || run.failure || run.isCleared) return;
+      if (clear) {
+        await this.#session.delete(run.threadId, BigInt(run.savedRevision));
+        run.isCleared = true;
+      } else if (interruptedAt) {
         const task = { checkpointId: interruptedAt, status: Status.INTERRUPTED, runId: run.id, writes: [] };
         await this.#session.outbox.save(run.threadId, run, { task });
       }
@@ -307,18 +407,20 @@ export class RemoteSaver extends BaseCheckpointSaver {
     const run = this.#runs.forSave(config, threadId);
     if (!run.isLoop) this.#starter.beforeEdit(run, config);
     const stored = (namespace: string) => this.#loader.namespaces.stored(threadId, namespace);
-    return { run, namespace: namespaceOf(config), stored, excludeMetadata: this.#options.excludeMetadata ?? [] };
+    const earlierSaves = () => this.#session.outbox.queued(threadId);
+    return {
+      run,
+      namespace: namespaceOf(config),
+      stored,
+      earlierSaves,
+      excludeMetadata: this.#options.excludeMetadata ?? [],
+    };
   }
 
-  #changes(config: RunnableConfig & { context?: Record<string, unknown> }) {
-    const { labels = [], ttl, keepLast } = this.#options;
-    if (!Array.isArray(labels)) return wireChanges({ labels: labels(config), ttl, keepLast });
-    // A host may fill a key that it knows with empty text, which must not hide the caller's value.
-    const found = labels.flatMap((key) => {
-      const values = [config.configurable, config.metadata, config.context].map((source) => source?.[key]);
-      const value = values.find((value) => value != null && value !== "");
-      return value === undefined ? [] : [[key, String(value)]];
-    });
-    return wireChanges({ labels: Object.fromEntries(found), ttl, keepLast });
+  #changes(config: RunnableConfig, run: Run): Changes {
+    const { labels, fixedLabels, ttl, keepLast } = this.#options;
+    const { retention } = wireChanges({ ttl, keepLast }) ?? {};
+    const graph = run.hasSaved ? undefined : this.#descriptions.of(config)?.shape;
+    return { labels: labelsOf(labels, config), fixedLabels: labelsOf(fixedLabels, config), retention, graph };
   }
 }

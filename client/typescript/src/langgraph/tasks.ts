@@ -26,7 +26,23 @@ export function pulledNode(path: string): string | undefined {
   return path.startsWith(pullPath("")) && !isHandler ? path.slice(pullPath("").length) : undefined;
 }
 
-function targetOf(channel: string): string | undefined {
+/** The position of a task path's Send, if it is a Send's. */
+export function sendIndex(path: string): number | undefined {
+  const index = /^~__pregel_push, (\d{10})(, 0{10})?$/.exec(path)?.[1];
+  return index === undefined ? undefined : Number(index);
+}
+
+/** The path of a `task()` holds that of its caller. This gives the outermost, which is a node's. */
+export function callerPath(path: string): string {
+  const caller = /^~__pregel_push, (~.*), \d{10}, \d{10}$/s.exec(path)?.[1];
+  return caller === undefined ? path : callerPath(caller);
+}
+
+export const isControl = (channel: string) => /^(branch:|join:|__)/.test(channel) && channel !== "__root__";
+export const leadsToNode = (channel: string) => channel === TASKS || channel.startsWith(BRANCH);
+export const isUuid = (id: string) => /^[0-9a-f]{32}$/i.test(id.replaceAll("-", ""));
+
+export function targetOf(channel: string): string | undefined {
   if (channel === START) return START;
   if (channel.startsWith(BRANCH)) return channel.slice(BRANCH.length);
   return channel.startsWith("join:") ? channel.slice(channel.lastIndexOf(":") + 1) : undefined;
@@ -64,6 +80,8 @@ export function nextTasks(checkpoint: Checkpoint, sends = checkpoint.channel_val
   }
   return [...pushed, ...pulled.values()];
 }
+
+export const nextNodes = (checkpoint: Checkpoint) => [...new Set(nextTasks(checkpoint).map((task) => task.name))];
 
 /** What a task's id is made from, besides the task. */
 export interface Step {

@@ -121,6 +121,11 @@ export class Values {
     this.#serialized = new LRUCache({ maxSize: Math.max(1, cacheBytes), sizeCalculation });
   }
 
+  /** With the user's own serializer, nothing of the state may be stored in the clear. */
+  get isPortable(): boolean {
+    return !this.serde;
+  }
+
   /** Reads all of the value before its first pause, so the caller may change it once this returns. */
   async encode(threadId: string, source: Fields, channel: string, previous?: Fields): Promise<Buffer> {
     const value = source[channel];

@@ -85,6 +85,7 @@ export class Outbox {
   readonly #queues = new Map<string, Queue>();
   /** The largest save that is sent without asking the server. */
   #acceptedBytes = LARGE_SAVE_BYTES;
+  #takesFixedLabels = false;
 
   constructor(
     private readonly connection: Connection,
@@ -128,8 +129,24 @@ export class Outbox {
     }
   }
 
+  /** Waits for the saves that are queued now, and for no later one. */
+  queued(threadId: string): Promise<unknown> {
+    return this.#queues.get(threadId)?.tail ?? nextTurn();
+  }
+
   async close(): Promise<void> {
     await Promise.all([...this.#queues.keys()].map((threadId) => this.flushThread(threadId)));
+  }
+
+  /** Release 0.1.0 would ignore a fixed label. From format 2 on, no replica is of that release. */
+  async checkChanges(changes: Changes): Promise<void> {
+    if (this.#takesFixedLabels || !Object.keys(changes?.fixedLabels ?? {}).length) return;
+    const info = await this.connection.call("getServerInfo", {}).catch((error) => {
+      if (!(error instanceof UnimplementedError)) throw error;
+    });
+    this.#takesFixedLabels = !!info && info.format >= 2;
+    if (this.#takesFixedLabels) return;
+    throw new UnimplementedError("Fixed labels need a newer server: upgrade it, and then run `checkpointd upgrade`.");
   }
 
   async #drain(threadId: string, queue: Queue): Promise<void> {
@@ -152,6 +169,7 @@ export class Outbox {
   }
 
   async #sendBatch(threadId: string, batch: QueuedSave[]): Promise<Answer> {
+    await this.checkChanges(batch.at(-1)?.changes);
     const largest = Math.max(...batch.map(sizeOf));
     if (largest > this.#acceptedBytes) await this.#checkSize(largest);
     try {

@@ -112,7 +112,7 @@ export class Session {
   /** A damaged thread hides no other: the listing gives all the rest, and then throws a DataLossError. */
   async *threads(request: Request<"listThreads">, limit = Infinity): AsyncGenerator<Thread> {
     let damaged = 0;
-    for (let pageToken = "", left = limit; left > 0; ) {
+    for (let pageToken = request.pageToken ?? "", left = limit; left > 0; ) {
       const answer = await this.#threadsPage({
         ...request,
         pageToken,

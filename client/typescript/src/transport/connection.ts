@@ -9,13 +9,13 @@ import {
   type MessageShape,
   toBinary,
 } from "@bufbuild/protobuf";
-import { type ChannelOptions, Client, Metadata } from "@grpc/grpc-js";
+import { type ChannelOptions, Client, Metadata, type ServiceError } from "@grpc/grpc-js";
 import { CheckpointService } from "../contract.js";
 import { type Duration, milliseconds } from "../durations.js";
 import { CheckpointdError, InvalidArgumentError, OutcomeUnknownError, UnavailableError } from "../errors.js";
 import { type AccessOptions, isLocal, resolveEndpoint } from "./endpoint.js";
 import { IDLE_MS, LARGEST_PIPELINED, type Outcome, Pipeline } from "./pipeline.js";
-import { classify } from "./statuses.js";
+import { classify, lost } from "./statuses.js";
 
 export interface ConnectionOptions extends AccessOptions {
   /** How long a call may take, with its retries. Default: 30 seconds. At most 10 minutes. */
@@ -80,6 +80,7 @@ export class Connection {
   readonly #target: string;
   readonly #token?: string;
   readonly #writes = new Set<Promise<unknown>>();
+  readonly #watches = new Set<() => void>();
   #closed = false;
   #pipeline?: Pipeline;
   #answeredAt = -Infinity;
@@ -101,7 +102,39 @@ export class Connection {
     await Promise.allSettled(this.#writes);
     this.#closed = true;
     this.#pipeline?.retire();
+    for (const cancel of this.#watches) cancel();
     this.#channel.close();
+  }
+
+  get isClosed(): boolean {
+    return this.#closed;
+  }
+
+  /** Opens one stream, which its caller has to cancel. Any failure that is worth a retry is an UnavailableError. */
+  watch(init: Request<"watch">): { answers: AsyncGenerator<Response<"watch">>; cancel(): void } {
+    const { name, input, output } = CheckpointService.method.watch;
+    const request = serialize(input, init);
+    const call = this.#channel.makeServerStreamRequest(pathOf(name), asBuffer, asBuffer, request, this.#metadata());
+    // A cancelled stream reports that as an error, when nobody reads it any more.
+    call.on("error", () => {});
+    const cancel = () => {
+      this.#watches.delete(cancel);
+      call.cancel();
+      call.destroy();
+    };
+    this.#watches.add(cancel);
+    const errorOf = (cause: ServiceError) => {
+      const { error, retry } = cause.metadata ? classify(cause) : lost("the stream has ended");
+      return retry ? this.#gaveUp(false, error.message) : error;
+    };
+    async function* answers() {
+      try {
+        for await (const answer of call) yield fromBinary(output, answer);
+      } catch (cause) {
+        throw errorOf(cause as ServiceError);
+      }
+    }
+    return { answers: answers(), cancel };
   }
 
   async call<M extends Unary>(name: M, init: Request<M>, timeoutMs = this.timeoutMs): Promise<Response<M>> {

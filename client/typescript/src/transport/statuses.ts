@@ -19,7 +19,6 @@ const BY_REASON: Record<string, new (message: string) => errors.CheckpointdError
   PERMISSION_DENIED: errors.AccessDeniedError,
   STORE_FULL: errors.StoreFullError,
   DATA_LOSS: errors.DataLossError,
-  UNIMPLEMENTED: errors.UnimplementedError,
 };
 
 /** grpc-js reports a connection that breaks during a call as any of these. */
@@ -90,6 +89,10 @@ function failureOf(code: status, message: string, wrapper: Uint8Array | undefine
   switch (reason) {
     case "OVERLOADED":
       return refused(message);
+    case "UNIMPLEMENTED": {
+      const advice = "This needs a newer server: check that it is checkpointd, and upgrade it";
+      return { error: new errors.UnimplementedError(`${advice} (${message}).`) };
+    }
     case "CONFLICT":
       return { error: new errors.ConflictError(message, Number(details.revision), details.head_id || undefined) };
     case "LEASE_HELD":

@@ -11,6 +11,7 @@ import { isPlainObject, Opaque } from "../../encoding/types.js";
 import {
   BRANCH,
   interruptId,
+  isUuid,
   NULL_TASK,
   nextTasks,
   pulledNode,
@@ -53,8 +54,6 @@ export interface AdaptContext {
   /** Reads the latest checkpoint of a subgraph. */
   subgraph(namespace: string): Promise<Adapted | undefined>;
 }
-
-const isUuid = (id: string) => /^[0-9a-f]{32}$/i.test(id.replaceAll("-", ""));
 
 /** Gives a checkpoint from a JVM or a plain client what LangGraph needs to go on, or says why it cannot. */
 export function schedule(checkpoint: Checkpoint, next: string[]): string | undefined {
