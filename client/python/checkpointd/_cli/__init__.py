@@ -6,10 +6,12 @@ import click
 
 from checkpointd._cli.delete import delete, prune
 from checkpointd._cli.history import history
+from checkpointd._cli.inbox import answer, inbox
 from checkpointd._cli.state import diff, show
-from checkpointd._cli.threads import fork, stats, threads
+from checkpointd._cli.threads import fork, stats, threads, update
 from checkpointd._cli.transfer.export import export
 from checkpointd._cli.transfer.import_ import import_
+from checkpointd._cli.travel import restore, tag, tags, undo, untag
 
 _SERVER_COMMANDS = ("serve", "token", "upgrade")
 
@@ -34,4 +36,6 @@ def main() -> None:
 
 
 for command in (threads, history, show, diff, fork, delete, prune, stats, export, import_):
+    main.add_command(command)
+for command in (update, undo, restore, tags, tag, untag, inbox, answer):
     main.add_command(command)

@@ -36,7 +36,9 @@ def _removing(command: Command) -> Command:
 
 def _chosen(client: Client, thread_ids: Sequence[str], selection: Selection, everything: bool) -> list[Thread]:
     if bool(thread_ids) + selection.has_conditions + everything != 1:
-        raise click.UsageError("say which threads: give their ids, or conditions (--label, --status, --idle), or --all")
+        raise click.UsageError(
+            "say which threads: give their ids, or conditions (--label, --status, --idle, --next), or --all"
+        )
     return selection.threads(client, thread_ids)
 
 
@@ -81,8 +83,8 @@ def delete(
     damaged, selection.damaged = list(selection.damaged), {}
     if (rows or damaged) and not (dry_run or yes or len(thread_ids) == 1):
         _confirm(f"Delete {_amount(rows, damaged)}?", rows, as_json)
-    # A label stays true of a thread that is written after the preview. Its status and idle time may not.
-    guarded, changed = bool(selection.status) or selection.idle_for is not None, list[str]()
+    # A label stays true of a thread that is written after the preview. Its status, next nodes and idle time may not.
+    guarded, changed = bool(selection.status or selection.next) or selection.idle_for is not None, list[str]()
 
     def erase(row: Thread) -> Thread | None:
         delete_one = partial(client.delete, expected_revision=row.revision if guarded else None)

@@ -1,5 +1,6 @@
 """Option types that the commands share."""
 
+import json
 import os
 from collections.abc import Callable
 from datetime import timedelta
@@ -10,6 +11,10 @@ import click
 from checkpointd._units import parse_duration, parse_size
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+revision_option = click.option(
+    "--revision", type=int, metavar="N", help="Only if the thread is still at this revision."
+)
 
 
 def option(name: str, **settings: Any) -> Callable[[F], F]:
@@ -31,6 +36,16 @@ def duration(text: str | timedelta) -> timedelta:
         return parse_duration(text)
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
+
+
+def json_value(text: str, name: str, for_text: str) -> Any:
+    """Text is never taken for JSON, or the reverse, because `no` and `false` are different answers."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise click.UsageError(
+            f"{name} is not JSON ({error}): quote it for the shell, or {for_text} for text"
+        ) from None
 
 
 def size(text: str | int) -> int:

@@ -34,6 +34,7 @@ class Selection:
     labels: dict[str, str]
     status: Status | None
     idle_for: timedelta | None
+    next: str | None
     damaged: dict[str, str] = field(default_factory=dict)
     """The error of each damaged thread whose id is known."""
     listing_error: str = ""
@@ -41,7 +42,7 @@ class Selection:
 
     @property
     def has_conditions(self) -> bool:
-        return bool(self.labels or self.status or self.idle_for is not None)
+        return bool(self.labels or self.status or self.next or self.idle_for is not None)
 
     @property
     def met_damage(self) -> bool:
@@ -50,7 +51,9 @@ class Selection:
     def listed(self, client: Client, limit: int | None = None) -> Iterator[Thread]:
         row = None
         try:
-            for row in client.list_threads(labels=self.labels, status=self.status, idle_for=self.idle_for, limit=limit):
+            for row in client.list_threads(
+                labels=self.labels, status=self.status, idle_for=self.idle_for, next=self.next, limit=limit
+            ):
                 yield row
         except DataLossError as error:  # The client raises this after it has given every healthy row.
             self.listing_error = str(error)
@@ -97,21 +100,6 @@ class Selection:
             raise click.ClickException("\n".join(map(terminal.safe, lines)))
 
 
-def selecting(command: Command) -> Command:
-    """Passes the command a `selection`. If that has met damage, the command fails once it has done the rest."""
-
-    @click.option("--label", multiple=True, metavar="NAME=VALUE", callback=label_pairs, help="Only with this label.")
-    @click.option("--status", type=click.Choice(list(STATUSES.values())), help="Only with this status.")
-    @click.option("--idle", type=duration, help="Only if not written for this long, such as 30d.")
-    @wraps(command)
-    def wrapper(label: dict[str, str], status: Status | None, idle: timedelta | None, **arguments: Any) -> None:
-        selection = Selection(label, status, idle)
-        command(selection=selection, **arguments)
-        selection.fail_if_damaged()
-
-    return wrapper
-
-
 def label_pairs(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, str]:
     labels: dict[str, str] = {}
     for text in given:
@@ -119,8 +107,38 @@ def label_pairs(_: click.Context, __: click.Parameter, given: Sequence[str]) -> 
         if not (name and equals):
             raise click.BadParameter(f"write NAME=VALUE, not {text!r}")
         if labels.setdefault(name, value) != value:
-            raise click.BadParameter(f"{name!r} is given twice, and a thread has one value for it")
+            raise click.BadParameter(f"{name!r} is given twice, with different values")
     return labels
+
+
+def _node(_: click.Context, __: click.Parameter, given: str | None) -> str | None:
+    if given == "":  # An unset shell variable must not widen a selection.
+        raise click.BadParameter("give the name of a node")
+    return given
+
+
+label_option = click.option(
+    "--label", multiple=True, metavar="NAME=VALUE", callback=label_pairs, help="Only with this label."
+)
+next_option = click.option("--next", "next_node", metavar="NODE", callback=_node, help="Only if this node comes next.")
+
+
+def selecting(command: Command) -> Command:
+    """Passes the command a `selection`. If that has met damage, the command fails once it has done the rest."""
+
+    @label_option
+    @click.option("--status", type=click.Choice(list(STATUSES.values())), help="Only with this status.")
+    @click.option("--idle", type=duration, help="Only if not written for this long, such as 30d.")
+    @next_option
+    @wraps(command)
+    def wrapper(
+        label: dict[str, str], status: Status | None, idle: timedelta | None, next_node: str | None, **arguments: Any
+    ) -> None:
+        selection = Selection(label, status, idle, next_node)
+        command(selection=selection, **arguments)
+        selection.fail_if_damaged()
+
+    return wrapper
 
 
 def existing(client: Client, thread_id: str) -> Thread:
@@ -130,10 +148,12 @@ def existing(client: Client, thread_id: str) -> Thread:
 
 
 def locate(client: Client, thread_id: str, start: str, namespace: str | None, generation: int) -> Checkpoint:
-    """The checkpoint that has this id, or else the one whose id starts so, without its state. None is any namespace."""
-    existing(client, thread_id)
-    listed = client.list(thread_id, namespace=namespace, state=False, generation=generation)
-    found = [one for one in listed if one.id.startswith(start)]
+    """Finds a checkpoint by its id, a tag or the start of its id, and reads no state. None is any namespace."""
+    row = existing(client, thread_id)
+    listed = list(client.list(thread_id, namespace=namespace, state=False, generation=generation))
+    if generation in (0, row.generation) and all(one.id != start for one in listed):
+        start = row.tags.get(start, start)
+    found = [one for one in listed if start and one.id.startswith(start)]
     if not found:
         raise no_checkpoint(thread_id)
     ids = sorted({one.id for one in found})
@@ -144,7 +164,7 @@ def locate(client: Client, thread_id: str, start: str, namespace: str | None, ge
 
 
 def no_checkpoint(thread_id: str) -> NotFoundError:
-    return NotFoundError(f"the thread {thread_id!r} has no such checkpoint: `checkpointd history` lists them")
+    return NotFoundError(f"the thread {thread_id!r} has no such checkpoint or tag: `checkpointd history` lists them")
 
 
 def each(items: Sequence[T], work: Callable[[T], R], label: str) -> list[R]:

@@ -53,6 +53,7 @@ def show(
         return
     facts = {
         "Thread": found.thread_id,
+        "Revision": found.revision,
         "Checkpoint": found.id,
         "Namespace": found.namespace,
         "Parent": found.parent_id,

@@ -1,14 +1,18 @@
-"""The commands `threads`, `stats` and `fork`, which read no state."""
+"""The commands `threads`, `stats`, `update` and `fork`, which read no state."""
 
+import json
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import closing, suppress
+from datetime import timedelta
 from typing import Any, get_args
 
 import click
 
 from checkpointd._cli import terminal
 from checkpointd._cli.connecting import connected
-from checkpointd._cli.selection import Selection, label_pairs, locate, selecting
+from checkpointd._cli.options import duration
+from checkpointd._cli.selection import Selection, existing, label_pairs, locate, selecting
 from checkpointd._client import Client
 from checkpointd._model import STATUSES, Thread
 from checkpointd._session.session import ForkScope
@@ -17,19 +21,20 @@ from checkpointd._views.plain import thread_json
 
 def thread_table(rows: Sequence[Thread]) -> None:
     terminal.table(
-        ("THREAD", "STATUS", "NEXT", "CHECKPOINTS", "SIZE", "UPDATED", "LABELS"),
-        (
-            (
-                row.id,
-                row.status or "-",
-                ",".join(row.next) or "-",
-                row.checkpoint_count,
-                terminal.size(row.size_bytes),
-                terminal.time(row.updated_at),
-                " ".join(f"{name}={value}" for name, value in row.labels.items()),
-            )
-            for row in rows
-        ),
+        ("THREAD", "STATUS", "NEXT", "CHECKPOINTS", "SIZE", "UPDATED", "LABELS", "PREVIEW"), map(_cells, rows)
+    )
+
+
+def _cells(row: Thread) -> tuple[str, ...]:
+    return (
+        row.id,
+        row.status or "-",
+        ",".join(row.next) or "-",
+        str(row.checkpoint_count),
+        terminal.size(row.size_bytes),
+        terminal.time(row.updated_at),
+        " ".join(f"{name}={value}" for name, value in row.labels.items()),
+        terminal.short(" ".join(row.preview.split()), 60),
     )
 
 
@@ -37,9 +42,15 @@ def thread_table(rows: Sequence[Thread]) -> None:
 @selecting
 @click.option("--largest", is_flag=True, help="Sort by size instead of by the last write.")
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="List at most this many.")
+@click.option("--watch", is_flag=True, help="Go on, with a line for each thread that is new or has changed.")
 @connected
-def threads(client: Client, selection: Selection, largest: bool, limit: int | None, as_json: bool) -> None:
+def threads(client: Client, selection: Selection, largest: bool, limit: int | None, watch: bool, as_json: bool) -> None:
     """List threads, the most recently written first."""
+    if watch:
+        if largest or limit or selection.idle_for is not None:
+            raise click.UsageError("--watch does not go with --largest, --limit or --idle")
+        _watch(client, selection, as_json)
+        return
     rows = list(selection.listed(client, limit)) if limit and not largest else selection.threads(client)
     if largest:
         rows = sorted(rows, key=lambda row: -row.size_bytes)[:limit]
@@ -51,16 +62,27 @@ def threads(client: Client, selection: Selection, largest: bool, limit: int | No
         terminal.say("No threads match." if selection.has_conditions else "There are no threads.", err=True)
 
 
+def _watch(client: Client, selection: Selection, as_json: bool) -> None:
+    rows = client.watch_threads(labels=selection.labels, status=selection.status, next=selection.next)
+    with closing(rows), suppress(KeyboardInterrupt):
+        for row in rows:
+            if as_json:
+                click.echo(json.dumps(thread_json(row)))
+            else:
+                terminal.say("  ".join(_cells(row)).rstrip())
+
+
 @click.command()
 @selecting
 @connected
 def stats(client: Client, selection: Selection, as_json: bool) -> None:
-    """Count threads, checkpoints and bytes."""
+    """Count threads by status and by next node, and their checkpoints and bytes."""
     rows = selection.threads(client)
     counts, largest = Counter(row.status for row in rows), max(rows, key=lambda row: row.size_bytes, default=None)
     facts: dict[str, Any] = {
         "threads": len(rows),
         "by_status": {status: counts[status] for status in STATUSES.values()},
+        "by_next": dict(Counter(node for row in rows for node in dict.fromkeys(row.next)).most_common()),
         "without_expiry": sum(not row.expires_at for row in rows),
         "checkpoints": sum(row.checkpoint_count for row in rows),
         "size_bytes": sum(row.size_bytes for row in rows),
@@ -74,12 +96,44 @@ def stats(client: Client, selection: Selection, as_json: bool) -> None:
         ("Threads", f"{len(rows):,}"),
         *((f"  {name}", f"{count:,}") for name, count in facts["by_status"].items()),
     ]
+    lines += [(f"Next at {node}", f"{count:,}") for node, count in facts["by_next"].items()]
     lines += [("Without expiry", f"{facts['without_expiry']:,}"), ("Checkpoints", f"{facts['checkpoints']:,}")]
     lines.append(("Size", terminal.size(facts["size_bytes"])))
     if largest:
         lines.append(("Largest", f"{largest.id} ({terminal.size(largest.size_bytes)})"))
         lines.append(("Longest idle", f"{rows[-1].id} (since {terminal.time(rows[-1].updated_at)})"))
     terminal.table(("", ""), lines)
+
+
+@click.command()
+@click.argument("thread_id")
+@click.option("--label", multiple=True, metavar="NAME=VALUE", callback=label_pairs, help="Add or replace a label.")
+@click.option("--remove-label", multiple=True, metavar="NAME", help="Remove a label.")
+@click.option("--ttl", type=duration, help="Expire after this long without a write, such as 30d; 0s is never.")
+@click.option("--reset-retention", is_flag=True, help="Follow the server's TTL and keep-last again.")
+@connected
+def update(
+    client: Client,
+    thread_id: str,
+    label: dict[str, str],
+    remove_label: Sequence[str],
+    ttl: timedelta | None,
+    reset_retention: bool,
+    as_json: bool,
+) -> None:
+    """Change a thread's labels and TTL."""
+    if not (label or remove_label or reset_retention or ttl is not None):
+        raise click.UsageError("say what to change: --label, --remove-label, --ttl or --reset-retention")
+    if any("=" in name and name not in existing(client, thread_id).labels for name in remove_label):
+        raise click.UsageError("--remove-label takes only a label's name, without its value")
+    row = client.update_thread(
+        thread_id, labels=label, remove_labels=remove_label, ttl=ttl, reset_retention=reset_retention
+    )
+    if as_json:
+        terminal.say_json(thread_json(row))
+    else:
+        thread_table([row])
+        terminal.say(f"It expires at {terminal.time(row.expires_at)}." if row.expires_at else "It does not expire.")
 
 
 @click.command()
