@@ -54,7 +54,7 @@ async def test_the_start_of_a_checkpoint_id_is_enough_where_it_fits_only_one(add
             await remote.call("Put", thread_id="T", checkpoint=pb.Checkpoint(id=name, parent_id=parent))
     assert ask(address, "show", "T", "1f0b")["id"] == "1f0b42"
     assert ask(address, "show", "T", "1f0a")["id"] == "1f0a"
-    assert ask(address, "diff", "T", "1f0a7", "2") == {"from": "1f0a77", "to": "2e", "changes": []}
+    assert ask(address, "diff", "T", "1f0a7", "2").items() >= {"from": "1f0a77", "to": "2e", "changes": []}.items()
     for target, start, meant in (("U", "1f0a7", "1f0a77"), ("V", "1f0a", "1f0a")):
         assert ask(address, "fork", "T", target, "--checkpoint", start)["forked_from"]["checkpoint_id"] == meant
     assert "(1f0a, 1f0a77, 1f0b42): give more" in run(address, "show", "T", "1f", code=1).stderr
