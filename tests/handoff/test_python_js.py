@@ -12,6 +12,7 @@ from collections import deque
 import pytest
 from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage, ToolMessage
 
+from checkpointd import Client
 from tests.handoff.twins import GRAPHS, JavaScript, Python
 from tests.support.newer import needs_newer
 
@@ -92,11 +93,37 @@ def test_a_send_with_a_timeout_is_continued(runtimes, first, second):
     assert seen(runtimes[second]("timed", thread, resume="yes")) == (["work", "yes"], [])
 
 
+@pytest.mark.parametrize("name", ["sends", "a subgraph with memory"])
+@pytest.mark.parametrize(("first", "second"), [("py", "js"), ("js", "py")])
+@needs_newer
+def test_an_approval_that_one_language_took_is_asked_again_by_the_other_after_an_undo(runtimes, name, first, second):
+    thread = str(uuid.uuid4())
+    asked = runtimes[first](name, thread, input={"log": ["start"]})
+    runtimes[first](name, thread, resume=dict.fromkeys(asked["questions"].values(), "yes"))
+    with Client(runtimes["py"].address) as client:
+        assert client.undo(thread).status == "unfinished"
+        again = runtimes[second](name, thread, input=None)
+        assert seen(again) == seen(asked)
+        assert {one.value: one.id for one in client.interrupts(thread)} == again["questions"]
+
+
+@pytest.mark.parametrize("name", ["deferred", "delta"])
+@pytest.mark.parametrize(("first", "second"), [("py", "js"), ("js", "py")])
+@needs_newer
+def test_one_language_follows_a_restore_that_edits_what_the_other_wrote(runtimes, name, first, second):
+    thread = str(uuid.uuid4())
+    runtimes[first](name, thread, input={"log": ["start"]})
+    with Client(runtimes["py"].address) as client:
+        client.restore(thread, client.get_thread(thread).head_id, {"log": ["edited"], "item": "!"}, ["z"])
+    assert runtimes[second](name, thread, input=None)["ran"] == ["z!"]
+    assert seen(runtimes[second](name, thread, resume="yes")) == (["edited", "z!", "yes"], [])
+
+
 def test_python_refuses_a_next_node_that_its_graph_lacks_but_takes_new_input(runtimes):
     thread = str(uuid.uuid4())
     runtimes["js"]("questions", thread, input={"log": []})
     refused = runtimes["py"]("carry", thread, input=None)
-    assert re.match("HandoffError: .*ask, is not a node", refused["error"])
+    assert re.match("GraphChangedError: .*ask, which is not a node", refused["error"])
     assert (refused["log"], refused["values"]["kept"]) == (["a"], [])
     assert runtimes["py"]("carry", thread, input={"log": []})["values"]["kept"] == ["py"]
 

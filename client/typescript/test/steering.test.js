@@ -203,13 +203,16 @@ test.for([
   expect((await graph.invoke(resume("yes"), config)).ticket).toBe("yes");
 });
 
-test("a node beside one that the graph lacks does not run", async () => {
+test("a node beside one that the graph lacks runs only when a command names it", async () => {
   const [saver, config] = [newSaver(), newThread()];
   await saver.client.put(idOf(config), {}, { next: ["gone", "here"] });
   const { graph, ran } = chain({ here: null }, { checkpointer: saver });
   saver.describe(graph);
-  await expect(graph.invoke(null, config)).rejects.toThrow(GraphChangedError);
+  const copy = graph.withConfig({ configurable: { user: "u" }, callbacks: [{}] });
+  await expect(copy.invoke(null, { ...config, callbacks: [{}] })).rejects.toThrow(GraphChangedError);
   expect(ran).toEqual([]);
+  await graph.invoke(new Command({ goto: "here" }), config);
+  expect(ran).toEqual(["here"]);
 });
 
 test("a list pages by cursor with previews, and a fixed label keeps its first value", async () => {

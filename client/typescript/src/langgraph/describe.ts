@@ -67,8 +67,8 @@ class ResumeCheck extends GraphCallbackHandler {
   override awaitHandlers = true;
   override raiseError = true;
 
-  override handleResume(): void {
-    currentLoop()?.refuseIfGraphChanged();
+  override handleResume({ checkpointNs }: { checkpointNs: readonly string[] }): void {
+    if (!checkpointNs.length) currentLoop()?.refuseIfGraphChanged();
   }
 }
 

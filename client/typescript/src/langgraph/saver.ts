@@ -232,7 +232,7 @@ export class RemoteSaver extends BaseCheckpointSaver {
     if (!writes.length) return;
     // These are a Command's writes. One that names a node is a way past those that the graph lacks.
     if (taskId === NULL_TASK && writes.some(([channel]) => leadsToNode(channel))) to.run.graphChange = undefined;
-    if (taskId === NULL_TASK || INTERRUPT_ID.test(taskId)) to.run.refuseIfGraphChanged();
+    if (!to.namespace && (taskId === NULL_TASK || INTERRUPT_ID.test(taskId))) to.run.refuseIfGraphChanged();
     const changes = this.#changes(config, to.run);
     const encoding = encodeTask(this.#values, to, checkpointId, writes, taskId, taskPath);
     const save = encoding.then((task) => ({ task, changes }));
