@@ -54,7 +54,7 @@ class Engine:
         """Another server on the same database, with a cache of its own."""
         return Engine(self.store, **settings)
 
-    async def call(self, name, **fields):
+    async def call(self, name, /, **fields):
         request = METHODS[name].request(getattr(pb, f"{name}Request")(**fields).SerializeToString())
         return await METHODS[name].handler(CallContext(self.runner, self.tenant), request)
 
