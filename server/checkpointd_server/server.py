@@ -19,7 +19,7 @@ from checkpointd._units import format_duration
 from checkpointd_server import logs, telemetry
 from checkpointd_server.api.access import Access
 from checkpointd_server.api.admission import Admission
-from checkpointd_server.api.methods import SERVICE
+from checkpointd_server.api.methods import SERVICES
 from checkpointd_server.api.reloading import Reloading
 from checkpointd_server.api.service import Service
 from checkpointd_server.api.tokens import Tokens
@@ -157,11 +157,11 @@ def _start_telemetry(options: Options) -> telemetry.Telemetry:
 
 def _grpc_server(options: Options, service: Service, pipelines: Pipelines, monitor: Health) -> grpc.aio.Server:
     handlers = unary.handlers(service) | pipelines.handlers() | streams.handlers(service)
-    server = grpc.aio.server(
-        handlers=[grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)], options=_grpc_options(options)
-    )
+    by_service = {one.full_name: {name: handlers[name] for name in one.methods_by_name} for one in SERVICES}
+    generic = [grpc.method_handlers_generic_handler(*one) for one in by_service.items()]
+    server = grpc.aio.server(handlers=generic, options=_grpc_options(options))
     health_pb2_grpc.add_HealthServicer_to_server(monitor.servicer, server)
-    reflection.enable_server_reflection([SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
+    reflection.enable_server_reflection([*by_service, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
     return server
 
 

@@ -62,7 +62,7 @@ def _function(name, function):
 
 def _choices(annotation):
     if typing.get_origin(annotation) is typing.Literal:
-        return f" of {'|'.join(typing.get_args(annotation))}"
+        return f" of {'|'.join(map(str, typing.get_args(annotation)))}"
     return "".join(map(_choices, typing.get_args(annotation)))
 
 

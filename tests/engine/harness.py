@@ -3,6 +3,7 @@
 import ormsgpack
 
 from checkpointd._v1 import checkpointd_pb2 as pb
+from checkpointd._v1 import memory_pb2
 from checkpointd_server.api.methods import METHODS
 from checkpointd_server.engine.format import keys
 from checkpointd_server.engine.settings import Settings
@@ -55,7 +56,8 @@ class Engine:
         return Engine(self.store, **settings)
 
     async def call(self, name, /, **fields):
-        request = METHODS[name].request(getattr(pb, f"{name}Request")(**fields).SerializeToString())
+        kind = getattr(pb, f"{name}Request", None) or getattr(memory_pb2, f"{name}Request")
+        request = METHODS[name].request(kind(**fields).SerializeToString())
         return await METHODS[name].handler(CallContext(self.runner, self.tenant), request)
 
     async def put(self, thread_id, checkpoint_id="", values=(), *, request=(), **fields):

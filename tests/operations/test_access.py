@@ -13,6 +13,7 @@ from google.rpc import status_pb2
 
 from checkpointd import AccessDeniedError, Client, ConflictError
 from checkpointd._v1 import checkpointd_pb2 as pb
+from checkpointd._v1 import memory_pb2
 from checkpointd_server.api.tokens import Tokens, digest, issue
 from checkpointd_server.cli import token as token_command
 from checkpointd_server.errors import StartupError
@@ -23,13 +24,17 @@ from tests.support.access import add_token
 from tests.support.servers import CHECKPOINTD, ServerProcess
 
 SERVICE = pb.DESCRIPTOR.services_by_name["CheckpointService"]
-UNARY = [method.name for method in SERVICE.methods if not (method.client_streaming or method.server_streaming)]
-ROUTES = [(method.name, False) for method in SERVICE.methods if method.name != "Pipeline"]
+MEMORY = memory_pb2.DESCRIPTOR.services_by_name["MemoryService"]
+RPCS = {method.name: method for service in (SERVICE, MEMORY) for method in service.methods}
+UNARY = [method.name for method in RPCS.values() if not (method.client_streaming or method.server_streaming)]
+ROUTES = [(method.name, False) for method in RPCS.values() if method.name != "Pipeline"]
 ROUTES += [(name, True) for name in UNARY]
 """Each RPC by itself, and each unary one through Pipeline."""
 READS = {"Get", "List", "ListDeltas", "ListThreads", "Export", "GetServerInfo", "Watch"}
+READS |= {"GetItems", "SearchItems", "ListItems", "ListNamespaces"}
 
 VALUE = {"json": '"private"'}
+ITEM = {"namespace": ["T"], "key": "k"}
 CHECKPOINT = {"id": "c1", "values": {"k": VALUE}, "runId": "run"}
 WRITES = [{"checkpointId": "c1", "taskId": "t", "writes": [{"key": "k", "value": VALUE}]}]
 # The owner made its threads with these very requests, so that a leak through request ids shows too.
@@ -59,6 +64,12 @@ REQUESTS = {
     "Untag": {"requestId": "r", "name": "good"},
     "Answer": {"requestId": "r", "interruptId": "c1", "value": VALUE},
     "Watch": {},
+    "GetItems": {"keys": [ITEM]},
+    "WriteItems": {"requestId": "r", "writes": [{"put": ITEM | {"value": '{"k": "private"}'}, "expectedRevision": 0}]},
+    "SearchItems": {},
+    "ListItems": {"namespace": ["T"]},
+    "ListNamespaces": {},
+    "DeleteNamespace": {"requestId": "r", "allowAll": True},
     "Export": {},
     "Import": {"parts": [{"thread": {"threadId": "T"}}, {"checkpoint": CHECKPOINT}, {"end": True}]},
 }
@@ -66,11 +77,12 @@ REQUESTS = {
 
 def call(channel, token, name, pipelined=False, **changes):
     """The status code's name, and the answers or the error's text."""
-    fields = {"threadId": "T"} if name not in ("Import", "GetServerInfo") else {}
-    data = ParseDict(fields | REQUESTS[name] | changes, getattr(pb, f"{name}Request")()).SerializeToString()
+    service, messages = (MEMORY, memory_pb2) if name in MEMORY.methods_by_name else (SERVICE, pb)
+    fields = {"threadId": "T"} if "thread_id" in RPCS[name].input_type.fields_by_name else {}
+    data = ParseDict(fields | REQUESTS[name] | changes, getattr(messages, f"{name}Request")()).SerializeToString()
     if pipelined:
         data = pb.PipelineRequest(calls=[{"method": name, "request": data}]).SerializeToString()
-    rpc = channel.stream_stream(f"/{SERVICE.full_name}/{'Pipeline' if pipelined else name}")
+    rpc = channel.stream_stream(f"/{SERVICE.full_name}/Pipeline" if pipelined else f"/{service.full_name}/{name}")
     try:
         stream = rpc(iter([data]), 60, [("authorization", f"Bearer {token}")] if token else [])
         answers = [next(stream)] if name == "Watch" else list(stream)
@@ -82,13 +94,13 @@ def call(channel, token, name, pipelined=False, **changes):
             status = status_pb2.Status.FromString(answer.status)
             return next(code.name for code in grpc.StatusCode if code.value[0] == status.code), status.message
         answers = [answer.response]
-    return "OK", [MessageToDict(getattr(pb, f"{name}Response").FromString(answer)) for answer in answers]
+    return "OK", [MessageToDict(getattr(messages, f"{name}Response").FromString(answer)) for answer in answers]
 
 
 def without_chance(answer):
     """Times and random ids differ between any two servers. Whether they are there does not."""
     if isinstance(answer, dict):
-        varies = ("Time", "revision", "valueIdPrefix", "idempotencyKey", "sizeBytes")
+        varies = ("Time", "revision", "revisions", "valueIdPrefix", "idempotencyKey", "sizeBytes")
         return {key: key.endswith(varies) or without_chance(value) for key, value in answer.items()}
     return [without_chance(one) for one in answer] if isinstance(answer, list | tuple) else answer
 
@@ -103,13 +115,15 @@ def test_every_rpc_checks_the_token_its_access_and_its_tenant(tmp_path):
         grpc.insecure_channel(server.address) as channel,
         grpc.insecure_channel(empty_server.address) as empty,
     ):
-        for name in ("Put", "PutWrites", "UpdateThread", "Fork"):
+        for name in ("Put", "PutWrites", "UpdateThread", "Fork", "WriteItems"):
             assert call(channel, owner, name)[0] == "OK"
         key = call(channel, owner, "RecordIntent")[1][0]["receipt"]["idempotencyKey"]
         assert call(channel, owner, "AcquireLease")[0] == "OK"
 
         def owners_view():
-            return [call(channel, owner, name) for name in ("Export", "ListThreads")], call(channel, owner, "Get")[0]
+            return [call(channel, owner, name) for name in ("Export", "ListThreads", "SearchItems")], call(
+                channel, owner, "Get"
+            )[0]
 
         before = owners_view()
         assert "private" in str(before) and before[1] == "FAILED_PRECONDITION"
@@ -117,7 +131,10 @@ def test_every_rpc_checks_the_token_its_access_and_its_tenant(tmp_path):
             name = route[0]
             for token in (None, "ckpt_unknown", digest(owner).hex()):
                 assert call(channel, token, *route)[0] == "UNAUTHENTICATED", route
-            if name in READS:
+            if name == "GetServerInfo":
+                (info,) = call(channel, reader, *route)[1]
+                assert (info["caller"], info["tenant"], info["access"]) == ("reader", "acme", "read")
+            elif name in READS:
                 changes = {"leaseId": "lease"} if name == "Get" else {}
                 answer = call(channel, reader, *route, **changes)
                 assert answer[0] == "OK" and answer == call(channel, owner, *route, **changes), route

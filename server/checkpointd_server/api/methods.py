@@ -4,7 +4,10 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
+from google.protobuf.message_factory import GetMessageClass
+
 from checkpointd._v1 import checkpointd_pb2 as pb
+from checkpointd._v1 import memory_pb2
 from checkpointd_server.api.parsing import parse
 from checkpointd_server.engine import validation
 from checkpointd_server.engine.calls import (
@@ -22,10 +25,16 @@ from checkpointd_server.engine.calls import (
     threads,
 )
 from checkpointd_server.engine.calls import list as list_
+from checkpointd_server.engine.calls.memory import get as get_items
+from checkpointd_server.engine.calls.memory import namespaces, search, write
 from checkpointd_server.engine.calls.steering import answer, restore, tags, watch
 from checkpointd_server.errors import UnimplementedError
 
 SERVICE = pb.DESCRIPTOR.services_by_name["CheckpointService"]
+SERVICES = [SERVICE, memory_pb2.DESCRIPTOR.services_by_name["MemoryService"]]
+_RPCS = {rpc.name: rpc for service in SERVICES for rpc in service.methods}
+_REQUESTS = {name: GetMessageClass(rpc.input_type) for name, rpc in _RPCS.items()}
+PATHS = {name: f"{rpc.containing_service.full_name}/{name}" for name, rpc in _RPCS.items()}
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +55,7 @@ class Method:
 
     def request(self, data: bytes) -> Any:
         """Parses and validates a request."""
-        request = parse(getattr(pb, f"{self.name}Request"), data)
+        request: Any = parse(_REQUESTS[self.name], data)
         if self.strict:
             size = request.ByteSize()
             request.DiscardUnknownFields()
@@ -87,6 +96,18 @@ METHODS = {
         Method("Export", export.export_thread, validation.thread, reads=True, streams=True),
         Method("Import", import_.import_thread, import_.validate, strict=True, audit=import_.audit, streams=True),
         Method("GetServerInfo", server_info.get_server_info, None, reads=True),
+        Method("GetItems", get_items.get_items, get_items.validate, reads=True, strict=True),
+        Method("WriteItems", write.write_items, write.validate, strict=True, audit=write.audit),
+        Method("SearchItems", search.search_items, search.validate, reads=True, strict=True),
+        Method("ListItems", get_items.list_items, get_items.validate_list, reads=True, strict=True),
+        Method("ListNamespaces", namespaces.list_namespaces, namespaces.validate_list, reads=True, strict=True),
+        Method(
+            "DeleteNamespace",
+            namespaces.delete_namespace,
+            namespaces.validate_delete,
+            strict=True,
+            audit=namespaces.audit_delete,
+        ),
     )
 }
 UNARY_METHODS = {name: method for name, method in METHODS.items() if not method.streams}

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from checkpointd_server.api.access import Access, Credentials
 from checkpointd_server.api.admission import Admission
-from checkpointd_server.api.methods import Method
+from checkpointd_server.api.methods import PATHS, Method
 from checkpointd_server.engine.txn.runner import CallContext, Runner
 from checkpointd_server.engine.watchers import Watchers
 from checkpointd_server.errors import ServiceError
@@ -55,7 +55,7 @@ class Call:
         self.response: Any = None
         self.received = self._held = 0
         self._began = time.monotonic()
-        self._span = service.telemetry.begin(method.name, traceparent or credentials.traceparent)
+        self._span = service.telemetry.begin(PATHS[method.name], traceparent or credentials.traceparent)
 
     def __enter__(self) -> "Call":
         tenant = ""
@@ -106,7 +106,8 @@ class Call:
         audit = self.method.audit
         if audit and self.request is not None and (facts := audit(self.request, self.response)) is not None:
             who = {"tenant": self._grant.tenant, "token": self._grant.name, **self._credentials.origin, **traced}
-            entry = {"call": self.method.name, "outcome": outcome, **who, "thread_id": self.request.thread_id, **facts}
+            where = {"thread_id": self.request.thread_id} if hasattr(self.request, "thread_id") else {}
+            entry = {"call": self.method.name, "outcome": outcome, **who, **where, **facts}
             log.info("audit", extra=entry)
         if outcome == "INTERNAL" and not isinstance(error, ServiceError):
             log.error("%s failed", self.method.name, exc_info=error, extra=traced)

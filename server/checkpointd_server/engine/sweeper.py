@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from checkpointd_server.engine.format import keys
 from checkpointd_server.engine.format.records import IdempotencyRecord
 from checkpointd_server.engine.history import retention
+from checkpointd_server.engine.memory.items import free_expired
 from checkpointd_server.engine.settings import COMMIT_RECORDS, IDEMPOTENCY_LIFETIME, SECOND
 from checkpointd_server.engine.txn.runner import Runner
 from checkpointd_server.engine.txn.transaction import Transaction
@@ -112,6 +113,8 @@ async def _free_some(txn: Transaction) -> int | None:
         return len(found)
     if 0 < header.idempotency_due <= txn.now:
         return await _free_idempotency_records(txn)
+    if header.memory and 0 < header.memory.expires <= txn.now:
+        return await free_expired(txn, header.memory)
     if 0 < header.collect_due <= txn.now:
         await retention.collect(txn)
     await txn.commit(reschedule=True)

@@ -1,10 +1,12 @@
 """Checks of the fields that several requests share. Each call's own checks are beside its handler."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
 from google.protobuf.duration_pb2 import Duration
+from google.protobuf.timestamp_pb2 import Timestamp
 
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd_server.engine import settings
@@ -13,6 +15,7 @@ from checkpointd_server.engine.values import metadata
 from checkpointd_server.errors import InvalidArgumentError, LimitExceededError
 
 _STATUSES = frozenset(pb.Status.values())
+_YEAR_3000 = 32_503_680_000
 
 
 def text(name: str, *texts: str, limit: int = MAX_NAME_BYTES, required: bool = False) -> None:
@@ -194,6 +197,26 @@ def read(request: pb.GetRequest | pb.ListRequest | pb.ListDeltasRequest) -> None
         raise InvalidArgumentError("`held_ids` holds something that is not a value's id")
 
 
-def page(request: pb.ListRequest | pb.ListThreadsRequest) -> None:
+def page(request: Any) -> None:
     not_negative("page_size", request.page_size)
     text("page token", request.page_token, limit=MAX_NAMESPACE_BYTES)
+
+
+def time(name: str, moment: Timestamp) -> None:
+    if not (0 <= moment.seconds < _YEAR_3000 and 0 <= moment.nanos < 10**9):
+        raise InvalidArgumentError(f"{name} must be between the years 1970 and 3000")
+
+
+def namespace(some: Sequence[str], *, required: bool = True) -> None:
+    """Checks the labels of a namespace of long-term memory, or of a prefix."""
+    if required and not some:
+        raise InvalidArgumentError("the namespace is empty: give it at least one label")
+    count("labels of a namespace", len(some), settings.MAX_NAMESPACE_LABELS)
+    text("label of the namespace", *some, required=True)
+
+
+def embedding(values: Sequence[float]) -> None:
+    if not 0 < len(values) <= settings.MAX_DIMENSIONS:
+        raise InvalidArgumentError(f"a vector needs 1 to {settings.MAX_DIMENSIONS:,} dimensions, not {len(values):,}")
+    if not math.isfinite(sum(values)):
+        raise InvalidArgumentError("a vector holds NaN or infinity: check what the embedding function gives")

@@ -5,7 +5,7 @@ import logging
 
 from grpc_health.v1 import health, health_pb2
 
-from checkpointd_server.api.methods import SERVICE
+from checkpointd_server.api.methods import SERVICES
 from checkpointd_server.engine.txn.runner import Runner
 from checkpointd_server.errors import NewerFormatError, ServiceError
 
@@ -27,7 +27,7 @@ class Health:
 
     async def report(self, serving: bool) -> None:
         await self.servicer.set(LIVENESS, _Status.SERVING)
-        for name in ("", SERVICE.full_name):
+        for name in ("", *(service.full_name for service in SERVICES)):
             await self.servicer.set(name, _Status.SERVING if serving else _Status.NOT_SERVING)
 
     async def drain(self) -> None:

@@ -16,7 +16,6 @@ from checkpointd_server.telemetry import CallSpan, Reading, Telemetry
 from checkpointd_server.telemetry.exporters import Exporters
 from checkpointd_server.telemetry.stores import InstrumentedStore, current_call
 
-_SERVICE = "checkpointd.v1.CheckpointService"
 _CODE_NAMES = {"OK": "OK", "CANCELLED": "CANCELLED"} | CODES
 _FAULTS = {"UNAVAILABLE", "DATA_LOSS", "INTERNAL", "STORE_FULL"}
 """The server's own failures. A conflict or a refusal is the server doing its job."""
@@ -70,7 +69,7 @@ class _RecordedSpan(CallSpan):
         self._span: trace.Span | None = None
         if recording.tracer:
             parent = _W3C.extract({"traceparent": traceparent}, Context())
-            span = recording.tracer.start_span(f"{_SERVICE}/{method}", parent, trace.SpanKind.SERVER)
+            span = recording.tracer.start_span(method, parent, trace.SpanKind.SERVER)
             if span.is_recording():
                 self._span, self.trace_id = span, f"{span.get_span_context().trace_id:032x}"
             current_call.set(self._span)
@@ -80,7 +79,7 @@ class _RecordedSpan(CallSpan):
         recording = self._recording
         attributes = {
             "rpc.system.name": "grpc",
-            "rpc.method": f"{_SERVICE}/{self._method}",
+            "rpc.method": self._method,
             "rpc.response.status_code": _CODE_NAMES[outcome],
         }
         if outcome in _FAULTS:
@@ -88,7 +87,7 @@ class _RecordedSpan(CallSpan):
         recording.duration.record(time.perf_counter() - self._began, attributes)
         recording.outcomes[outcome] += 1
         recording.received += received
-        if self._method == "Get" and outcome == "OK" and _asks_for_the_latest(request):
+        if self._method.endswith("/Get") and outcome == "OK" and _asks_for_the_latest(request):
             recording.resumes["hit" if response.HasField("checkpoint") else "miss"] += 1
         if span := self._span:
             own = {"outcome": outcome, "tenant": tenant, "thread.id": getattr(request, "thread_id", "")}

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import grpc
 from google.protobuf.message import DecodeError, Message
+from google.protobuf.message_factory import GetMessageClass
 
 from checkpointd._errors import CheckpointdError, InvalidArgumentError, OutcomeUnknownError, UnavailableError
 from checkpointd._transport.drivers import Operation, spawn
@@ -20,10 +21,19 @@ from checkpointd._transport.statuses import error_of, needs_newer_server
 from checkpointd._transport.tracing import trace_call
 from checkpointd._units import parse_duration
 from checkpointd._v1 import checkpointd_pb2 as pb
+from checkpointd._v1 import memory_pb2
 
 T = TypeVar("T")
 
 SERVICE = pb.DESCRIPTOR.services_by_name["CheckpointService"].full_name
+_RPCS = {
+    rpc.name: rpc
+    for module in (pb, memory_pb2)
+    for service in module.DESCRIPTOR.services_by_name.values()
+    for rpc in service.methods
+}
+_PATHS = {name: f"{rpc.containing_service.full_name}/{name}" for name, rpc in _RPCS.items()}
+_RESPONSES = {name: GetMessageClass(rpc.output_type) for name, rpc in _RPCS.items()}
 
 _MAX_TIMEOUT = 600.0
 """The server remembers answers for longer than this, so a retry is never applied twice."""
@@ -31,7 +41,8 @@ _MIN_ATTEMPT_SECONDS = 0.05
 """With less time than this, a last attempt would hide the real cause behind its own deadline."""
 _FROZEN_SECONDS = 0.5
 """A call that learns of its deadline this much too late was not running then: its host had frozen the process."""
-_READS = {"Get", "List", "ListDeltas", "ListThreads", "Export", "GetServerInfo"}
+_READS = {name for name in _RPCS if name.startswith(("Get", "List", "Search", "Export"))}
+_PIPELINED = {"Put", "PutWrites", "GetItems", "WriteItems"}
 _NOT_AWAITED_AT_CLOSE = {*_READS, "AcquireLease", "AcquireClaim"}
 _CLOSED = "the client is closed"
 
@@ -56,10 +67,10 @@ class Connection:
         """The same bytes are sent again on each retry, so a write must carry its request id."""
         check_not_forked()
         response: Future[Any] = Future()
-        traceparent = trace_call(f"{SERVICE}/{method}", request, response, span)
+        traceparent = trace_call(_PATHS[method], request, response, span)
         data = request.SerializeToString()
         # A reader that holds no values may be about to get a large answer, which would hold up the stream.
-        is_small = bool(request.sharing.held_ids) if isinstance(request, pb.GetRequest) else method.startswith("Put")
+        is_small = bool(request.sharing.held_ids) if isinstance(request, pb.GetRequest) else method in _PIPELINED
         attempt = partial(self._attempt, method, data, traceparent, is_small and len(data) <= MAX_REQUEST_BYTES)
         spawn(self.retry(method, attempt, timeout or self.timeout), response)
         if method not in _NOT_AWAITED_AT_CLOSE:
@@ -119,7 +130,7 @@ class Connection:
         except ValueError:  # gRPC raises this for a channel that another thread has just closed.
             raise CheckpointdError(_CLOSED) from None
         try:
-            return getattr(pb, f"{method}Response").FromString((yield answer))
+            return _RESPONSES[method].FromString((yield answer))
         except DecodeError:
             raise OutcomeUnknownError("its answer is malformed") from None
 
@@ -135,7 +146,7 @@ class Connection:
     def _send_unary(self, method: str, data: bytes, traceparent: str, timeout: float) -> Future[bytes]:
         channel, answer = self.channel(), Future[bytes]()
         if method not in self._methods:
-            self._methods[method] = channel.unary_unary(f"/{SERVICE}/{method}")
+            self._methods[method] = channel.unary_unary(f"/{_PATHS[method]}")
 
         def done(rpc: Any) -> None:
             if rpc.code() == grpc.StatusCode.OK:

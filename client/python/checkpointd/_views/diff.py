@@ -27,7 +27,7 @@ def _identity(value: Any) -> Hashable:
         return frozenset((_identity(key), _identity(item)) for key, item in value.items())
     if isinstance(value, list):
         return (list, *map(_identity, value))
-    return type(value), value if isinstance(value, int | bytes) else compact(value)
+    return type(value).__name__, value if isinstance(value, int | bytes) else compact(value)
 
 
 def _changes(path: list[Any], old: Any, new: Any) -> Iterator[Change]:

@@ -1,4 +1,4 @@
-"""The saver for LangGraph."""
+"""The saver and the store for LangGraph."""
 
 try:
     import langgraph.graph  # noqa: F401
@@ -7,5 +7,7 @@ except ModuleNotFoundError as error:
 
 from checkpointd.langgraph._options import Cleanup
 from checkpointd.langgraph._saver import RemoteSaver
+from checkpointd.langgraph._store.items import Item, SearchItem
+from checkpointd.langgraph._store.store import RemoteStore
 
-__all__ = ["Cleanup", "RemoteSaver"]
+__all__ = ["Cleanup", "Item", "RemoteSaver", "RemoteStore", "SearchItem"]

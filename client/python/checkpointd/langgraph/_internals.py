@@ -19,6 +19,7 @@ from langgraph import types as graph_types
 from langgraph.checkpoint import base
 from langgraph.checkpoint.serde import jsonplus
 from langgraph.checkpoint.serde import types as serde_types
+from langgraph.store import base as store_base
 
 from checkpointd._transport.drivers import Operation, run, run_async
 
@@ -302,6 +303,11 @@ def run_control(configurable: dict[str, Any]) -> object | None:
 def enclosing_configurable() -> dict[str, Any]:
     """Gives the `configurable` of the node that is running, if one is."""
     return (var_child_runnable_config.get() or {}).get("configurable", {})
+
+
+def check_namespace(namespace: tuple[str, ...]) -> None:
+    """Holds a namespace to LangGraph's rules for a put, so that its own stores could take the item too."""
+    store_base._validate_namespace(namespace)
 
 
 def is_stock(serde: object) -> bool:

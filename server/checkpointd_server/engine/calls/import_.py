@@ -3,8 +3,6 @@
 import os
 from collections.abc import AsyncIterator, Sequence
 
-from google.protobuf.timestamp_pb2 import Timestamp
-
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd_server.engine import validation
 from checkpointd_server.engine.format import keys
@@ -24,7 +22,6 @@ from checkpointd_server.errors import InvalidArgumentError, quote
 from checkpointd_server.stores.base import Record
 
 _PARTS_AT_A_TIME = 256
-_YEAR_3000 = 32_503_680_000
 
 
 def validate(request: pb.ImportRequest) -> None:
@@ -60,32 +57,27 @@ def _validate_part(part: pb.ThreadPart) -> None:
             if not 0 <= row.generation <= 2**30:
                 raise InvalidArgumentError("the generation must be between 0 and 2^30")
             for name in ("create_time", "update_time", "expire_time"):
-                _validate_time(name, getattr(row, name))
+                validation.time(name, getattr(row, name))
         case "checkpoint":
             validation.text("checkpoint id", part.checkpoint.id, required=True)
-            _validate_time("create_time", part.checkpoint.create_time)
+            validation.time("create_time", part.checkpoint.create_time)
             validation.checkpoint(part.checkpoint)
         case "writes":
             validation.task_writes(task := part.writes)
             if task.HasField("answer"):
                 validation.answer(task.answer)
-                _validate_time("create_time", task.answer.create_time)
+                validation.time("create_time", task.answer.create_time)
                 if {field.name for field, _ in task.ListFields()} != {"checkpoint_id", "answer"}:
                     raise InvalidArgumentError("the writes that hold an answer have only it and the checkpoint id")
         case "receipt":
             validation.text("receipt key", part.receipt.key, required=True)
             validation.text("idempotency key", part.receipt.idempotency_key, required=True)
-            _validate_time("create_time", part.receipt.create_time)
+            validation.time("create_time", part.receipt.create_time)
             for name in ("arguments", "result"):
                 if part.receipt.HasField(name):
                     validation.small_value(f"receipt {name}", getattr(part.receipt, name))
         case _ if not (part.release or part.end):
             raise InvalidArgumentError("a part is empty, or of a kind that this release lacks: upgrade checkpointd")
-
-
-def _validate_time(name: str, time: Timestamp) -> None:
-    if not (0 <= time.seconds < _YEAR_3000 and 0 <= time.nanos < 10**9):
-        raise InvalidArgumentError(f"{name} must be between the years 1970 and 3000")
 
 
 def audit(_: pb.Thread, __: object) -> dict[str, object]:

@@ -12,12 +12,17 @@ A record's key starts with the prefix of its generation: four random bytes for t
     prefix r RUN                   this run has an index entry
     prefix s SEQ                   commit order across all but the root namespace -> CHECKPOINT
     prefix v ID                    a value's layout, or a part of one
+    prefix i ITEM                  in a namespace of long-term memory: an item,
+    prefix j REVISION ITEM DIMS    its vectors, as little-endian floats,
+    prefix x EXPIRES ITEM          and when it expires
     zeros k                        the claim on the thread
     zeros q REQUEST                an idempotency record, which outlives a delete
 
 Index entries end with the thread's key:
 
     d DUE                          the sweeper's next visit
+    m TERM ~TIME ITEM              an item, under each prefix of its namespace, newest first
+    n TERM                         a namespace, under each of its prefixes
     r RUN prefix                   the thread holds something of this run
     t TERM ~TIME                   by tenant, by status and by each label, newest first
     w TIME                         the thread has changed, for the watchers on other replicas
@@ -34,6 +39,7 @@ from checkpointd_server.stores.base import THREAD_BYTES, Span
 
 THREAD_PREFIX_BYTES = 4
 PREFIX_BYTES = 8
+ITEM_HASH_BYTES = 16
 NO_GENERATION = bytes(PREFIX_BYTES)
 CLAIM = NO_GENERATION + b"k"
 _LAST = b"\xff" * 48
@@ -62,6 +68,10 @@ def generation_prefix(thread_prefix: bytes, number: int) -> bytes:
 def under(prefix: bytes) -> Span:
     """Every key that starts with the prefix."""
     return Span(prefix, (prefix + _LAST)[:48])
+
+
+def only(key: bytes) -> Span:
+    return Span(key, key + b"\x00")
 
 
 @lru_cache(_REMEMBERED)
@@ -169,26 +179,81 @@ def due_entry(time: int) -> bytes:
     return b"d" + time.to_bytes(7)
 
 
+@lru_cache(_REMEMBERED)
+def namespace(tenant: str, labels: tuple[str, ...]) -> bytes:
+    """No thread has this key, since a thread's id is never empty."""
+    return digest(THREAD_BYTES, tenant, "", *labels)
+
+
+def namespace_term(tenant: str, prefix: tuple[str, ...]) -> bytes:
+    return b"n" + namespace(tenant, prefix)
+
+
+def item_term(tenant: str, prefix: tuple[str, ...]) -> bytes:
+    return b"m" + namespace(tenant, prefix)
+
+
+def item_hash(key: str) -> bytes:
+    return digest(ITEM_HASH_BYTES, key)
+
+
+def item(prefix: bytes, hashed: bytes) -> bytes:
+    return prefix + b"i" + hashed
+
+
+def item_entries(tenant: str, labels: tuple[str, ...], updated: int, hashed: bytes) -> set[bytes]:
+    tail = newest_since(updated) + hashed + namespace(tenant, labels)
+    return {item_term(tenant, labels[:depth]) + tail for depth in range(len(labels) + 1)}
+
+
+def item_of_entry(entry: bytes) -> bytes:
+    return entry[-THREAD_BYTES - ITEM_HASH_BYTES : -THREAD_BYTES]
+
+
+def vectors(prefix: bytes, revision: int, hashed: bytes, dimensions: int) -> bytes:
+    return prefix + b"j" + revision.to_bytes(7) + hashed + dimensions.to_bytes(2)
+
+
+def split_vectors(key: bytes) -> tuple[int, bytes, int]:
+    """The item's revision and hash, and the vectors' dimensions."""
+    return (
+        int.from_bytes(key[PREFIX_BYTES + 1 : PREFIX_BYTES + 8]),
+        key[PREFIX_BYTES + 8 : -2],
+        int.from_bytes(key[-2:]),
+    )
+
+
+def vectors_digest(record_keys: Iterable[bytes], start: int = 0, sign: int = 1) -> int:
+    hashes = (int.from_bytes(hashlib.blake2b(key, digest_size=8).digest()) for key in record_keys)
+    return (start + sign * sum(hashes)) % (1 << 63)
+
+
+def expiry(prefix: bytes, expires: int, hashed: bytes = b"") -> bytes:
+    return prefix + b"x" + expires.to_bytes(7) + hashed
+
+
 def change_entry(time: int) -> bytes:
     return b"w" + time.to_bytes(7)
 
 
-Indexed = tuple[int, int, tuple[str, int, int, tuple[tuple[str, str], ...]] | None]
+Indexed = tuple[int, int, tuple[str, int, int, tuple[tuple[str, str], ...]] | None, tuple[str, ...] | None]
 """The fields of a header that its index entries depend on. Most writes leave them as they are."""
 
 
 def indexed_fields(header: Header) -> Indexed:
     if (state := header.state) and state.listed:
         row = (state.tenant, state.listed, state.current.status, tuple(state.labels.items()))
-        return header.due, header.changed, row
-    return header.due, header.changed, None
+        return header.due, header.changed, row, None
+    return header.due, header.changed, None, (header.memory.tenant, *header.memory.labels) if header.memory else None
 
 
 def header_entries(thread: bytes, indexed: Indexed) -> set[bytes]:
-    due, changed, row = indexed
+    due, changed, row, memory = indexed
     entries = {due_entry(due) + thread} if due else set()
     if changed:
         entries.add(change_entry(changed) + thread)
+    if memory:
+        entries.update(namespace_term(memory[0], memory[1:end]) + thread for end in range(1, len(memory) + 1))
     if row:
         tenant, listed, status, labels = row
         tail = newest_since(listed) + thread

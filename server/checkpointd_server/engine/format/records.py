@@ -71,6 +71,25 @@ class ThreadState(_Struct):
     fixed_labels: list[str] = []
 
 
+class NamespaceState(_Struct):
+    """A namespace of long-term memory, while it has items. It has a header as a thread does. From format 2."""
+
+    prefix: bytes
+    """The keys of all its records start with this."""
+    tenant: str
+    labels: tuple[str, ...]
+    items: int = 0
+    expiring: int = 0
+    """How many of its items have a time to live."""
+    expires: int = 0
+    """None of its items expires before this."""
+    size: int = 0
+    vectors: dict[int, int] = {}
+    """How many it has, by their dimensions."""
+    vectors_digest: int = 0
+    """The sum of `keys.vectors_digest` over its records of vectors. A cache that has the same sum is complete."""
+
+
 class Lease(_Struct):
     id: str
     holder: str
@@ -90,7 +109,7 @@ class GarbageRange(_Struct):
 class Header(_Struct):
     state: ThreadState | None = None
     last_revision: int = 0
-    """The last revision of the thread that had this id before."""
+    """The last revision of the thread that had this id before, or of any item of the namespace."""
     epoch: int = 0
     """It changes whenever records are removed. Until then, a record that a reader has seen named is still there."""
     lease: Lease | None = None
@@ -103,6 +122,7 @@ class Header(_Struct):
     """The time under which the sweeper's index lists it, which is no later than its next work."""
     changed: int = 0
     """The time under which the index of changes lists it, at most a second before its last commit. From format 2."""
+    memory: NamespaceState | None = None
 
 
 class Owner(_Struct):
@@ -182,6 +202,18 @@ class ReceiptRecord(_Struct):
     idempotency_key: str
     arguments: bytes | None
     result: bytes | None = None
+
+
+class ItemRecord(_Struct):
+    key: str
+    value: str
+    revision: int
+    created: int
+    updated: int
+    ttl: int
+    expires: int
+    vectors: int
+    dimensions: int
 
 
 class IdempotencyRecord(_Struct):

@@ -1,5 +1,6 @@
 """What a replica remembers of threads. An entry is valid for one header version, which each use checks."""
 
+import asyncio
 from operator import attrgetter
 from typing import NamedTuple, Protocol
 
@@ -8,12 +9,14 @@ from cachetools import LRUCache
 _MAX_BYTES = 64 << 20
 _MAX_BYTES_FOR_A_THREAD = 4 << 20
 _MAX_LAYOUTS_FOR_A_THREAD = 128
+_MAX_VECTOR_BYTES = 256 << 20
 _weight_of = attrgetter("weight")
 
 
 class Weighted(Protocol):
-    weight: int
-    """About how many bytes of memory it takes."""
+    @property
+    def weight(self) -> int:
+        """About how many bytes of memory it takes."""
 
 
 class LayoutCache(LRUCache[bytes, Weighted]):
@@ -47,3 +50,12 @@ class ThreadCache(LRUCache[bytes, CachedThread]):
         """Counts the layouts that a read has added."""
         if cached := self.get(thread):
             self.remember(thread, cached.version, cached.header, cached.layouts)
+
+
+class VectorCache(LRUCache[bytes, Weighted]):
+    """The vectors of the namespaces that were searched last."""
+
+    def __init__(self) -> None:
+        super().__init__(_MAX_VECTOR_BYTES, _weight_of)
+        self.loading = asyncio.Semaphore(2)
+        """This bounds what is on its way into the cache too."""

@@ -15,7 +15,7 @@ from checkpointd_server.engine.format import keys
 from checkpointd_server.engine.format.envelope import Codec
 from checkpointd_server.engine.format.records import WITHDRAWN, Header, IdempotencyRecord
 from checkpointd_server.engine.settings import SECOND, Settings
-from checkpointd_server.engine.txn.cache import LayoutCache, ThreadCache
+from checkpointd_server.engine.txn.cache import LayoutCache, ThreadCache, VectorCache
 from checkpointd_server.engine.txn.transaction import (
     Replica,
     Reserve,
@@ -38,6 +38,7 @@ log = logging.getLogger("checkpointd")
 T = TypeVar("T")
 M = TypeVar("M", bound=Message)
 
+_AT_ONCE = 64
 _GIVE_UP_SECONDS = 30.0
 _CLOCK_TRUSTED_SECONDS = 5.0
 _CLOCK_LAG_SECONDS = 0.5
@@ -62,6 +63,7 @@ class Runner:
         """What the saves so far would have taken if each were stored whole."""
         self.loads = dict.fromkeys(("resumed", "new", "thread_gone", "checkpoint_gone", "damaged"), 0)
         self.freed_bytes = dict.fromkeys(("deleted", "expired", "pruned"), 0)
+        self.vectors = VectorCache()
         self.listeners: list[Callable[[bytes, Header], None]] = []
         self._cache = ThreadCache()
         self._replica = Replica(store, self.codec, self._cache, settings, self.freed_bytes, self.listeners)
@@ -191,6 +193,19 @@ class CallContext(NamedTuple):
     caller: str = "anonymous"
     """The name of the caller's token."""
     access: str = "write"
+
+
+async def concurrently(jobs: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:
+    """Runs work on several threads or namespaces, a few at a time. It raises the first error once none is under way."""
+    if len(jobs) == 1:
+        return [await jobs[0]()]
+    results: list[T] = []
+    for first in range(0, len(jobs), _AT_ONCE):
+        for outcome in await asyncio.gather(*(job() for job in jobs[first : first + _AT_ONCE]), return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+            results.append(outcome)
+    return results
 
 
 async def earlier_response(txn: Transaction, request: RequestKey[M]) -> M | None:

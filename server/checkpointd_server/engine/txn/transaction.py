@@ -91,6 +91,9 @@ class Transaction:
         self._absent: list[bytes] = []
         self._puts: dict[bytes, bytes] = {}
         self._deletes: list[bytes] = []
+        self.added_entries: set[bytes] = set()
+        self.removed_entries: set[bytes] = set()
+        """Beside these, a commit changes the index entries that follow from its header and its records' keys."""
         self.after_commit: list[Callable[[Transaction], None]] = []
         """These are called once the changes so far are committed."""
 
@@ -157,13 +160,16 @@ class Transaction:
         if snapshot.version != self._version:
             # A reader can go on beside writers, since they only add. A lower revision means that writes were lost.
             header = self.codec.load_header(snapshot.header)
-            only_added = header.epoch == self._epoch and header.state and header.state.revision >= self.revision
-            if self._writing or not only_added:
+            # An item of a namespace is valid by itself, so there a reader can go on beside any write.
+            only_added = header.memory or (header.state and header.state.revision >= self.revision)
+            if self._writing or header.epoch != self._epoch or not only_added:
                 raise StaleError
         return snapshot
 
     async def get(self, wanted: Iterable[bytes]) -> dict[bytes, bytes]:
         wanted, found = list(wanted), dict[bytes, bytes]()
+        if len(wanted) == 1 and (prefetched := self.prefetched.get(keys.only(wanted[0]))) is not None:
+            return dict(prefetched)
         for first in range(0, len(wanted), COMMIT_RECORDS):
             found |= (await self.read(wanted[first : first + COMMIT_RECORDS])).found
         return found
@@ -213,17 +219,19 @@ class Transaction:
         # A later time is left for the sweeper to enter. It comes early, but each write saves an index update.
         if reschedule or not header.due or 0 < due < header.due:
             header.due = due
-        sealed = self.codec.dump_header(header) if header.state or due else b""
+        sealed = self.codec.dump_header(header) if header.state or header.memory or due else b""
         if sealed == self._sealed_header and not self._puts and not self._deletes:
             if self.optimistic:
                 raise StaleError
             return
         now = self.now + int((time.monotonic() - self._began) * SECOND)
-        if sealed and abs(now - header.changed) > SECOND and self.codec.format >= CHANGES_FORMAT:
+        if sealed and not header.memory and abs(now - header.changed) > SECOND and self.codec.format >= CHANGES_FORMAT:
             header.changed = now
             sealed = self.codec.dump_header(header)
         added, removed = keys.run_entries(self.thread, self._puts), keys.run_entries(self.thread, self._deletes)
-        if (indexed := keys.indexed_fields(header) if sealed else (0, 0, None)) != self._indexed:
+        added += self.added_entries - self.removed_entries
+        removed += self.removed_entries - self.added_entries
+        if (indexed := keys.indexed_fields(header) if sealed else (0, 0, None, None)) != self._indexed:
             old, new = keys.header_entries(self.thread, self._indexed), keys.header_entries(self.thread, indexed)
             added += new - old
             removed += old - new
@@ -234,7 +242,7 @@ class Transaction:
             header=sealed or None,
             if_absent=self._absent,
             puts=self._puts,
-            deletes=self._deletes,
+            deletes=[key for key in dict.fromkeys(self._deletes) if key not in self._puts],
             add_entries=added,
             remove_entries=removed,
             frees=self.frees,
@@ -266,4 +274,6 @@ def _next_sweep(header: Header) -> int:
         times.append(header.lease.expires)
     if header.state:
         times.append(header.state.expires)
+    if header.memory:
+        times.append(header.memory.expires)
     return min(filter(None, times), default=0)

@@ -1,4 +1,4 @@
-"""Removes a thread whose header cannot be read."""
+"""Removes a thread or a namespace without reading what it holds, since that is damaged."""
 
 from checkpointd_server.engine.format.envelope import Codec
 from checkpointd_server.engine.settings import COMMIT_RECORDS
@@ -10,22 +10,26 @@ _END = b"\xff" * MAX_KEY_BYTES
 
 
 async def wipe_if_damaged(store: Store, codec: Codec, thread: bytes) -> bool:
-    """Tells whether the header was damaged. It goes last, so work that is cut short can be done again."""
-    entries: list[bytes] | None = None
+    """Tells whether the header was damaged."""
+    header = (await store.read(thread)).header
+    try:
+        codec.load_header(header)
+    except DataLossError:
+        await wipe(store, thread, header)
+        return True
+    return False
+
+
+async def wipe(store: Store, thread: bytes, header: bytes) -> None:
+    """It stops if the thread gets another header. The header goes last, so work that is cut short can be done again."""
+    entries = await _entries_of(store, thread)
     while True:
         snapshot = await store.read(thread, spans=[Span(b"\x00", _END, COMMIT_RECORDS, keys_only=True)])
-        try:
-            codec.load_header(snapshot.header)
-            return entries is not None
-        except DataLossError:
-            pass
-        if entries is None:
-            entries = await _entries_of(store, thread)
+        if snapshot.header != header:
+            return
         records, some = [key for key, _ in snapshot.spans[0]], entries[:COMMIT_RECORDS]
-        header = snapshot.header if records or some else None
-        commit = Commit(
-            thread, snapshot.version, new_version(), header, deletes=records, remove_entries=some, frees=True
-        )
+        left = header if records or some else None
+        commit = Commit(thread, snapshot.version, new_version(), left, deletes=records, remove_entries=some, frees=True)
         if await store.commit(commit):
             del entries[:COMMIT_RECORDS]
 

@@ -23,11 +23,11 @@ def parse(value: pb.Value, name: str = "metadata") -> dict[str, Any]:
     if not isinstance(parsed, dict) or not {str}.issuperset(map(type, parsed)):
         raise InvalidArgumentError(f"{name} must be a map with text keys")
     if len(data) > MAX_NESTING:
-        _check_nesting(parsed, name)
+        check_nesting(parsed, name)
     return parsed
 
 
-def _check_nesting(value: object, name: str) -> None:
+def check_nesting(value: object, name: str) -> None:
     level = [value]
     for _ in range(MAX_NESTING):
         children = (one.values() if isinstance(one, dict) else one for one in level)
@@ -37,12 +37,12 @@ def _check_nesting(value: object, name: str) -> None:
 
 
 def matches(metadata: dict[str, Any], wanted: dict[str, Any]) -> bool:
-    return all(_equal(metadata.get(key), value) for key, value in wanted.items())
+    return all(equal(metadata.get(key), value) for key, value in wanted.items())
 
 
-def _equal(left: object, right: object) -> bool:
+def equal(left: object, right: object) -> bool:
     if isinstance(left, dict) and isinstance(right, dict):
-        return left.keys() == right.keys() and all(_equal(value, right[key]) for key, value in left.items())
+        return left.keys() == right.keys() and all(equal(value, right[key]) for key, value in left.items())
     if isinstance(left, list) and isinstance(right, list):
-        return len(left) == len(right) and all(map(_equal, left, right))
+        return len(left) == len(right) and all(map(equal, left, right))
     return left == right and isinstance(left, bool) == isinstance(right, bool)

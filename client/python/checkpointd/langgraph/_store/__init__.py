@@ -1,0 +1,1 @@
+"""Long-term memory, as a LangGraph store."""

@@ -1,0 +1,1 @@
+"""The rules that the calls of long-term memory share."""

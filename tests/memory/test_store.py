@@ -1,0 +1,172 @@
+"""RemoteStore, as a program uses it."""
+
+import asyncio
+import math
+import os
+import pickle
+import subprocess
+import sys
+from datetime import datetime
+from typing import Any, TypedDict
+
+import pytest
+from langgraph.store.base import GetOp, PutOp
+
+from checkpointd import ConflictError, InvalidArgumentError, LimitExceededError, testing
+from checkpointd.langgraph import RemoteStore
+from tests.memory.model import INDEX
+from tests.saver.graphs import chain
+from tests.support.access import add_token
+from tests.support.pages import ROOT, run_python_blocks
+from tests.support.servers import ServerProcess
+
+INCREMENT = """
+import sys
+from checkpointd import ConflictError
+from checkpointd.langgraph import RemoteStore
+store, done = RemoteStore(sys.argv[1], timeout=120), 0
+while done < 50:
+    item = store.get(("counters",), "n")
+    count, revision = (item.value["n"], item.revision) if item else (0, 0)
+    try:
+        store.put(("counters",), "n", {"n": count + 1}, expected_revision=revision)
+    except ConflictError:
+        continue
+    done += 1
+    print(flush=True)
+"""
+
+
+def test_four_processes_lose_no_increment_through_kills_of_the_server(store_url):
+    with ServerProcess(store_url) as server, RemoteStore(server.address) as store:
+        reading, writing = os.pipe()
+        workers = [
+            subprocess.Popen([sys.executable, "-c", INCREMENT, server.address], stdout=writing) for _ in range(4)
+        ]
+        os.close(writing)
+        with open(reading) as acknowledged:
+            for count, _ in enumerate(acknowledged, 1):
+                if count in (40, 100, 150):
+                    server.kill()
+                    server.start()
+        assert [worker.wait() for worker in workers] == [0] * 4
+        assert store.get(("counters",), "n").value == {"n": 200}
+
+
+async def test_a_write_can_be_conditional_and_an_update_keeps_the_time_of_creation(store, root):
+    await store.aput(root, "k", {"n": 1}, expected_revision=0)
+    first = await store.aget(root, "k")
+    store.put(root, "k", {"n": 2}, expected_revision=first.revision)
+    (second,) = store.search(root)
+    assert second.created_at == first.created_at == first.updated_at < second.updated_at
+    for revision in (0, first.revision):
+        with pytest.raises(ConflictError) as refusal:
+            store.put(root, "k", {"n": 3}, expected_revision=revision)
+        assert refusal.value.revision == second.revision
+        with pytest.raises(ConflictError):
+            await store.adelete(root, "k", expected_revision=revision)
+    store.delete(root, "k", expected_revision=second.revision)
+    store.put(root, "k", {"n": 4}, expected_revision=0)
+    assert store.get(root, "k").revision > second.revision and await store.adelete_namespace(root) == 1
+
+
+async def test_bad_input_gets_a_clear_error_and_harms_no_other_callers_operation(address, store, root):
+    nan = RemoteStore(address, index={"dims": 2, "embed": lambda texts: [[math.nan, 1]] * len(texts)})
+    short = RemoteStore(address, index={**INDEX, "dims": 9})
+    other = RemoteStore(address, index={"embed": lambda texts: [[1, 2]] * len(texts)})
+    RemoteStore(address, index=INDEX).put(root, "embedded", {"texts": ["text"]})
+    deep = {}
+    for _ in range(250):
+        deep = {"in": deep}
+    bad = [
+        (ValueError, "empty", store.aput((*root, ""), "k", {})),
+        (InvalidArgumentError, "label of the namespace is empty", store.abatch([PutOp((*root, ""), "k", {})])),
+        (InvalidArgumentError, "not one text", store.abatch([GetOp("users", "k")])),
+        (InvalidArgumentError, "not JSON.*datetime", store.aput(root, "k", {"when": datetime.now()})),
+        (InvalidArgumentError, "not JSON", store.aput(root, "k", {"n": math.nan})),
+        (InvalidArgumentError, "key must be text", store.aput(root, "k", {"in": [{1: 2}]})),
+        (InvalidArgumentError, "must be a dict", store.aput(root, "k", "text")),
+        (InvalidArgumentError, "surrogate", store.aput(root, "k", {"text": "\ud800"})),
+        (InvalidArgumentError, "minutes", store.aput(root, "k", {}, ttl=-1)),
+        (LimitExceededError, "item's value.*2,097,152", store.aput(root, "k", {"text": "x" * (3 << 20)})),
+        (LimitExceededError, "nesting", store.aput(root, "k", deep)),
+        (LimitExceededError, "labels of a namespace", store.aput(root * 17, "k", {})),
+        (InvalidArgumentError, "NaN", nan.aput(root, "k", {})),
+        (InvalidArgumentError, "NaN", nan.asearch(root, query="text")),
+        (InvalidArgumentError, "8 dimensions, and the index has dims=9", short.asearch(root, query="text")),
+        (InvalidArgumentError, "has 2 dimensions.*have 8", other.asearch(root, query="text")),
+        (InvalidArgumentError, "needs an index", store.asearch(root, query="text")),
+        (
+            InvalidArgumentError,
+            r"unknown operator '\$like'",
+            store.asearch((*root, "none"), filter={"n": {"$like": 1}}),
+        ),
+        (InvalidArgumentError, "where a field belongs", store.asearch(root, filter={"$or": []})),
+        (InvalidArgumentError, "takes a list", store.asearch(root, filter={"n": {"$in": 1}})),
+        (InvalidArgumentError, "every memory", store.adelete_namespace(())),
+    ]
+
+    async def refused(error, text, call):
+        with pytest.raises(error, match=text):
+            await call
+
+    await asyncio.gather(*(refused(*one) for one in bad), *(store.aput(root, f"good {n}", {}) for n in range(9)))
+    assert len(store.search(root, limit=100)) == 10
+
+
+def test_large_batches_and_long_pages_come_whole(store, root):
+    values = [{"n": number, "text": "x" * (1_500_000 if number % 300 == 0 else 10)} for number in range(1300)]
+    store.batch([PutOp(root, str(value["n"]), value) for value in values])
+    assert [one.value for one in store.search(root, limit=5000)] == values[::-1]
+    assert [one.value["n"] for one in store.search(root, offset=1290, limit=20)] == list(range(9, -1, -1))
+    assert [one.value for one in store.batch([GetOp(root, str(number)) for number in range(1300)])] == values
+    assert store.delete_namespace(root) == 1300
+
+
+def test_no_call_for_threads_shows_a_memory_and_a_read_token_refreshes_nothing(tmp_path):
+    from checkpointd import Client, _memory
+    from checkpointd._transport.drivers import iterate
+
+    tokens = tmp_path / "tokens"
+    writer, reader = add_token(tokens, "writer"), add_token(tokens, "reader", access="read")
+    with ServerProcess("memory://", "--tokens", tokens) as server, Client(server.address, token=writer) as client:
+        store = RemoteStore(server.address, token=writer, ttl={"default_ttl": 0.5})
+        store.put(("t",), "k", {})
+        assert not list(client.list_threads()) and not client.delete("t")
+
+        def expiry():
+            return next(iterate(_memory.list_items(client._session.connection, ["t"]))).expire_time.ToMicroseconds()
+
+        first, reading = expiry(), RemoteStore(server.address, token=reader)
+        asyncio.run(asyncio.sleep(0.35))  # A refresh that gains less than a hundredth is left out.
+        assert reading.get(("t",), "k") and reading.search(("t",)) and store.get(("t",), "k", refresh_ttl=False)
+        assert expiry() == first
+        assert store.search(("t",)) and expiry() > first
+
+
+def test_a_state_can_hold_an_item_and_a_store_can_be_pickled(new_saver, store, root, config):
+    class State(TypedDict):
+        found: Any
+
+    store.put(root, "k", {"n": 1})
+    chain(new_saver(), State, look=lambda _: {"found": store.get(root, "k")}).invoke({"found": None}, config)
+    found = chain(new_saver(), State, look=lambda _: {}).get_state(config).values["found"]
+    assert found == pickle.loads(pickle.dumps(store)).get(root, "k")
+
+
+def test_the_page_prints_what_it_says(tmp_path):
+    with testing.serve() as address:
+        run_python_blocks("docs/memory.md", sys.executable, address, tmp_path)
+
+
+def test_the_example_recalls_a_preference_in_a_new_thread_after_a_restart(database_of):
+    with ServerProcess(database_of("sqlite").new_url()) as server:
+
+        def say(text):
+            command = [sys.executable, ROOT / "examples/remember.py", "ada", text]
+            return subprocess.check_output(command, env=os.environ | {"CHECKPOINTD_ADDRESS": server.address}, text=True)
+
+        say("I prefer tea")
+        server.kill()
+        server.start()
+        assert say("Bring me a drink") == "Here is your tea.\n"
