@@ -51,7 +51,7 @@ export class ConflictError extends CheckpointdError {
 
   constructor(
     message: string,
-    /** The thread's current revision. */
+    /** The current revision of the thread, or of the item. */
     readonly revision: number,
     /** The thread's latest checkpoint, if it has one. */
     readonly headId: string | undefined,

@@ -4,7 +4,7 @@ const { randomUUID } = require("node:crypto");
 const { AIMessage } = require("@langchain/core/messages");
 const { MessagesAnnotation, START, StateGraph } = require("@langchain/langgraph");
 const required = require("checkpointd");
-const { RemoteSaver } = require("checkpointd/langgraph");
+const { RemoteSaver, RemoteStore } = require("checkpointd/langgraph");
 
 async function main(address) {
   const [imported, importedSaver] = [await import("checkpointd"), await import("checkpointd/langgraph")];
@@ -27,6 +27,16 @@ async function main(address) {
 
   await graph.invoke({ messages: [] }, { ...config, callbacks: [new importedSaver.Cleanup({ onFinish: "clear" })] });
   assert.equal(await client.get(id), undefined);
+
+  const store = new RemoteStore(address);
+  const remember = (_, config) =>
+    importedSaver.RemoteStore.of(config).put([id], "key", {}, false, { expectedRevision: 0 });
+  const remembers = new StateGraph(MessagesAnnotation)
+    .addNode("remember", remember)
+    .addEdge(START, "remember")
+    .compile({ store });
+  await remembers.invoke({ messages: [] });
+  await assert.rejects(remembers.invoke({ messages: [] }), required.ConflictError);
   console.log("done");
 }
 

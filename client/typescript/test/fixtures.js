@@ -4,7 +4,7 @@ import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { inject, onTestFinished, vi } from "vitest";
 import { Client } from "../dist/index.js";
-import { RemoteSaver } from "../dist/langgraph/index.js";
+import { RemoteSaver, RemoteStore } from "../dist/langgraph/index.js";
 import { warned } from "../dist/warnings.js";
 import { Gateway, Relay, Server } from "./servers.js";
 
@@ -15,6 +15,7 @@ function closing(resource) {
 
 export const newClient = (options, address = inject("address")) => closing(new Client(address, options));
 export const newSaver = (options, address = inject("address")) => closing(new RemoteSaver(address, options));
+export const newStore = (options, address = inject("address")) => closing(new RemoteStore(address, options));
 export const newThread = (more) => ({ configurable: { thread_id: randomUUID(), ...more } });
 export const idOf = (config) => config.configurable.thread_id;
 

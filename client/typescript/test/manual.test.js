@@ -14,12 +14,20 @@ const ESBUILD = "esbuild@0.28.2";
 const TYPED = `
 import { MessagesAnnotation, StateGraph } from "@langchain/langgraph";
 import { Client } from "checkpointd";
-import { Cleanup, RemoteSaver } from "checkpointd/langgraph";
+import { Cleanup, RemoteSaver, RemoteStore } from "checkpointd/langgraph";
 
 const saver = new RemoteSaver("127.0.0.1:7733", { ttl: "30d" });
 const graph = new StateGraph(MessagesAnnotation).compile({ checkpointer: saver });
 await graph.withConfig({ callbacks: [new Cleanup()] }).invoke(null, saver.expect({}));
 export const refunded: number = await saver.once({}, "refund", async () => 20);
+const store = new RemoteStore(undefined, { ttl: { defaultTtl: 60 } });
+new StateGraph(MessagesAnnotation)
+  .addNode("remember", async (_, config) => {
+    const item = await RemoteStore.of(config).get(["users"], "u7");
+    await RemoteStore.of(config).put(["users"], "u7", {}, undefined, { expectedRevision: item?.revision ?? 0 });
+    return {};
+  })
+  .compile({ store });
 // @ts-expect-error
 await new Client().put("t", {}, { expectedRevision: "0" });
 `;
@@ -27,11 +35,11 @@ await new Client().put("t", {}, { expectedRevision: "0" });
 const TYPED_COMMONJS = `
 import { MessagesAnnotation, StateGraph } from "@langchain/langgraph";
 import type { Client } from "checkpointd";
-import { RemoteSaver } from "checkpointd/langgraph";
+import { RemoteSaver, RemoteStore } from "checkpointd/langgraph";
 
 const saver = new RemoteSaver();
 export const client: Client = saver.client;
-new StateGraph(MessagesAnnotation).compile({ checkpointer: saver });
+new StateGraph(MessagesAnnotation).compile({ checkpointer: saver, store: new RemoteStore() });
 // @ts-expect-error
 client.put("t", {}, { expectedRevision: "0" });
 `;
@@ -44,7 +52,7 @@ test("a new project installs the packed package, runs the page's programs, also 
   const install = (...packages) =>
     run("npm", "install", "--prefer-offline", "--ignore-scripts", "--no-audit", ...packages);
   const examples = [...page.matchAll(/```js\n((?:(?!```).)*)```\n\n```text\n(.*?)```/gs)];
-  expect(examples).toHaveLength(2);
+  expect(examples).toHaveLength(3);
   const check = async ([, program, output]) => {
     writeFileSync(join(cwd, "main.js"), program);
     expect(await run(process.execPath, "main.js")).toBe(output);
@@ -53,10 +61,11 @@ test("a new project installs the packed package, runs the page's programs, also 
 
   // The plain client must not need LangGraph.
   await install(`./${(await run("npm", "pack", "--ignore-scripts", "--silent", PACKAGE)).trim()}`);
-  await check(examples[1]);
+  await check(examples[2]);
   const peers = ["@langchain/langgraph", "@langchain/core"].map((name) => `${name}@${devDependencies[name]}`);
   await install(...peers, ESBUILD);
   await check(examples[0]);
+  await check(examples[1]);
 
   // The bundle runs where it can find no package, and on a thread of its own.
   writeFileSync(join(cwd, "main.js"), examples[0][1].replace("ticket-3", "bundled"));

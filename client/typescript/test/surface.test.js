@@ -5,7 +5,7 @@ import { BaseCheckpointSaver } from "@langchain/langgraph-checkpoint";
 import { expect, test } from "vitest";
 import * as checkpointd from "../dist/index.js";
 import * as langgraph from "../dist/langgraph/index.js";
-import { collect, newClient, newSaver } from "./fixtures.js";
+import { collect, newClient, newSaver, newStore } from "./fixtures.js";
 
 const read = (path) => readFileSync(new URL(`../${path}`, import.meta.url), "utf8");
 const words = (text) => text.trim().split(/\s+/).sort();
@@ -26,10 +26,12 @@ test("the package has two entry points, which export these names", () => {
       GraphChangedError HandoffError InvalidArgumentError LeaseHeldError LeaseLostError LimitExceededError NotFoundError
       OutcomeUnknownError ReceiptMismatchError StoreFullError UnavailableError`),
   );
-  expect(exported("./langgraph")).toEqual(words("Cleanup RemoteSaver RemoteSaverOptions"));
+  expect(exported("./langgraph")).toEqual(
+    words("Cleanup RemoteSaver RemoteSaverOptions RemoteStore RemoteStoreOptions"),
+  );
 });
 
-test("the client and the saver have these members, besides those of LangGraph's savers", () => {
+test("the client, the saver and the store have these members, besides those of LangGraph's savers", () => {
   const members = (instance) => [
     ...Object.keys(instance),
     ...Object.getOwnPropertyNames(Object.getPrototypeOf(instance)),
@@ -48,12 +50,16 @@ test("the client and the saver have these members, besides those of LangGraph's 
       "client close deleteThread expect fork getTuple lease list once put putWrites revision describe restore undo",
     ),
   );
+  expect(members(newStore()).sort()).toEqual(
+    words("batch close constructor delete deleteNamespace get listNamespaces put search"),
+  );
+  expect(Object.getOwnPropertyNames(langgraph.RemoteStore).sort()).toEqual(words("length name of prototype"));
 });
 
 test("each call takes these options, and refuses any other before it does anything", async () => {
   const [client, saver, id] = [newClient(), newSaver(), randomUUID()];
   const [config, work] = [{ configurable: { thread_id: id } }, () => expect.unreachable()];
-  const connection = "timeout token tlsCa tlsCert tlsKey cacheBytes";
+  const [connection, store] = ["timeout token tlsCa tlsCert tlsKey cacheBytes", newStore()];
   const calls = [
     [(options) => new checkpointd.Client(undefined, options), connection],
     [(options) => client.put(id, {}, options), "expectedRevision parentId metadata next status labels ttl keepLast"],
@@ -84,6 +90,14 @@ test("each call takes these options, and refuses any other before it does anythi
     [(options) => saver.expect(config, options), "revision"],
     [(options) => saver.lease(config, work, options), "ttl wait holder signal"],
     [(options) => saver.once(config, "key", work, options), "args onUnknown"],
+    [(options) => new langgraph.RemoteStore(undefined, options), "index ttl timeout token tlsCa tlsCert tlsKey"],
+    [(index) => new langgraph.RemoteStore(undefined, { index }), "dims embeddings fields"],
+    [(ttl) => new langgraph.RemoteStore(undefined, { ttl }), "defaultTtl refreshOnRead sweepIntervalMinutes"],
+    [(options) => store.get([id], "key", options), "refreshTtl"],
+    [(options) => store.put([id], "key", {}, undefined, options), "ttl expectedRevision"],
+    [(options) => store.delete([id], "key", options), "expectedRevision"],
+    [(options) => store.search([id], options), "filter query limit offset refreshTtl"],
+    [(options) => store.listNamespaces(options), "prefix suffix maxDepth limit offset"],
   ];
   const saved = await client.put(id, {});
   for (const [call, known] of calls) {

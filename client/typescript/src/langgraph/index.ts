@@ -1,2 +1,3 @@
 export { Cleanup } from "./cleanup.js";
 export { RemoteSaver, type RemoteSaverOptions } from "./saver.js";
+export { RemoteStore, type RemoteStoreOptions } from "./store/store.js";

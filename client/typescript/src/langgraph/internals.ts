@@ -1,6 +1,7 @@
 /**
  * LangGraph.js tells a saver neither which run a call belongs to, nor when a run has ended. This file, and no other,
- * relies on how it builds its configs. The tests of conflicts, expect and steering fail if a release changes that.
+ * relies on how it builds its configs and wraps a store. The tests of conflicts, expect, steering and the store fail
+ * if a release changes that.
  */
 import { getEventListeners } from "node:events";
 import type { RunnableConfig } from "@langchain/core/runnables";
@@ -30,6 +31,19 @@ export function isPassedToSubgraph(config: RunnableConfig): boolean {
 /** Has a subgraph take its input, although the graph around it resumes. Its loop goes on with this same object. */
 export function startAfresh(config: RunnableConfig): void {
   delete config.configurable?.__pregel_resuming;
+}
+
+/**
+ * A run wraps its store in an AsyncBatchedStore, which merges the calls of all its nodes into one `batch`. It takes a
+ * store with these two properties for one of its own kind, and gives its batches to `merged` instead.
+ */
+export function divertMergedBatches(store: object, merged: object): void {
+  Object.defineProperties(store, { lg_name: { value: "AsyncBatchedStore" }, store: { value: merged } });
+}
+
+/** What gets the batches of a node's `config.store`. */
+export function mergedBatchesOf(store: object | undefined): object | undefined {
+  return (store as { store?: object } | undefined)?.store;
 }
 
 /**

@@ -2,7 +2,13 @@
 
 import type { Checkpoint, Thread } from "../contract.js";
 import { DataLossError, InvalidArgumentError, UnimplementedError } from "../errors.js";
-import { Connection, type ConnectionOptions, type Request, type Response } from "../transport/connection.js";
+import {
+  CONNECTION_OPTIONS,
+  Connection,
+  type ConnectionOptions,
+  type Request,
+  type Response,
+} from "../transport/connection.js";
 import { Claims } from "./claims.js";
 import { Leases } from "./leases.js";
 import { Outbox } from "./outbox.js";
@@ -15,7 +21,7 @@ export interface ClientOptions extends ConnectionOptions {
   cacheBytes?: number;
 }
 
-export const CLIENT_OPTIONS = ["timeout", "token", "tlsCa", "tlsCert", "tlsKey", "cacheBytes"] as const;
+export const CLIENT_OPTIONS = [...CONNECTION_OPTIONS, "cacheBytes"] as const;
 
 /** A checkpoint as the server sent it. `incoming` gives the bytes of its values. */
 export interface Fetched {

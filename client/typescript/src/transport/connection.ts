@@ -4,13 +4,14 @@ import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promi
 import {
   create,
   type DescMessage,
+  type DescMethod,
   fromBinary,
   type MessageInitShape,
   type MessageShape,
   toBinary,
 } from "@bufbuild/protobuf";
 import { type ChannelOptions, Client, Metadata, type ServiceError } from "@grpc/grpc-js";
-import { CheckpointService } from "../contract.js";
+import { CheckpointService, MemoryService } from "../contract.js";
 import { type Duration, milliseconds } from "../durations.js";
 import { CheckpointdError, InvalidArgumentError, OutcomeUnknownError, UnavailableError } from "../errors.js";
 import { type AccessOptions, isLocal, resolveEndpoint } from "./endpoint.js";
@@ -22,7 +23,10 @@ export interface ConnectionOptions extends AccessOptions {
   timeout?: Duration;
 }
 
-type Methods = typeof CheckpointService.method;
+export const CONNECTION_OPTIONS = ["timeout", "token", "tlsCa", "tlsCert", "tlsKey"] as const;
+
+const METHODS = { ...CheckpointService.method, ...MemoryService.method };
+type Methods = typeof METHODS;
 type Unary = Exclude<keyof Methods, "export" | "import">;
 export type Request<M extends Unary> = MessageInitShape<Methods[M]["input"]>;
 export type Response<M extends Unary> = MessageShape<Methods[M]["output"]>;
@@ -31,7 +35,8 @@ export type Response<M extends Unary> = MessageShape<Methods[M]["output"]>;
 const LONGEST_TIMEOUT_MS = 600_000;
 /** A call that learns of its deadline this much too late was not running then: its host had frozen the process. */
 const FROZEN_MS = 500;
-const READS: Unary[] = ["get", "list", "listDeltas", "listThreads", "getServerInfo"];
+const READS = Object.keys(METHODS).filter((name) => /^(get|list|search)/.test(name));
+const PIPELINED: Unary[] = ["put", "putWrites", "getItems", "writeItems"];
 
 const CHANNEL: ChannelOptions = {
   "grpc.max_receive_message_length": -1,
@@ -56,12 +61,12 @@ const telemetry = (() => {
   }
 })();
 
-const pathOf = (method: string) => `/${CheckpointService.typeName}/${method}`;
+const pathOf = ({ parent, name }: DescMethod) => `/${parent.typeName}/${name}`;
 const asBuffer = (bytes: Uint8Array) => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 
 /** Whether the answer is likely to be small. A caller that holds nothing may be about to read a lot. */
 function hasSmallAnswer(name: Unary, init: object): boolean {
-  return name === "get" ? !!(init as Request<"get">).sharing?.heldIds?.length : name === "put" || name === "putWrites";
+  return name === "get" ? !!(init as Request<"get">).sharing?.heldIds?.length : PIPELINED.includes(name);
 }
 
 function serialize(schema: DescMessage, init: object): Uint8Array {
@@ -112,9 +117,15 @@ export class Connection {
 
   /** Opens one stream, which its caller has to cancel. Any failure that is worth a retry is an UnavailableError. */
   watch(init: Request<"watch">): { answers: AsyncGenerator<Response<"watch">>; cancel(): void } {
-    const { name, input, output } = CheckpointService.method.watch;
+    const { input, output } = METHODS.watch;
     const request = serialize(input, init);
-    const call = this.#channel.makeServerStreamRequest(pathOf(name), asBuffer, asBuffer, request, this.#metadata());
+    const call = this.#channel.makeServerStreamRequest(
+      pathOf(METHODS.watch),
+      asBuffer,
+      asBuffer,
+      request,
+      this.#metadata(),
+    );
     // A cancelled stream reports that as an error, when nobody reads it any more.
     call.on("error", () => {});
     const cancel = () => {
@@ -146,7 +157,7 @@ export class Connection {
 
   /** Gives the request an id, if it lacks one, and sends those same bytes until there is an answer. */
   async #callWithRetries<M extends Unary>(name: M, init: Request<M>, timeoutMs: number): Promise<Response<M>> {
-    const method = CheckpointService.method[name as Unary];
+    const method = METHODS[name as Unary];
     const bytes = serialize(method.input, init);
     // This is by the wall clock, because the other one stands still while a machine is suspended.
     const safeUntil = Date.now() + LONGEST_TIMEOUT_MS;
@@ -157,7 +168,7 @@ export class Connection {
       if (this.#closed) throw this.#gaveUp(uncertain, "the client was closed");
       // A retry never uses the pipeline, so that its error is about this call alone.
       const answer = await this.#attempt(
-        method.name,
+        method,
         bytes,
         deadline - performance.now(),
         isFirst && hasSmallAnswer(name, init),
@@ -183,16 +194,16 @@ export class Connection {
   #gaveUp(uncertain: boolean, reason: string): UnavailableError {
     const message = `checkpointd at ${this.#target} is unavailable (${reason.trim()}).`;
     if (!uncertain) return new UnavailableError(message);
-    return new OutcomeUnknownError(`${message} The outcome of the write is unknown: read the thread to find out.`);
+    return new OutcomeUnknownError(`${message} The outcome of the write is unknown: read what is stored to find out.`);
   }
 
-  #attempt(method: string, request: Uint8Array, timeoutMs: number, mayShare: boolean): Promise<Outcome> {
+  #attempt(method: DescMethod, request: Uint8Array, timeoutMs: number, mayShare: boolean): Promise<Outcome> {
     const trace: Record<string, string | undefined> = {};
     telemetry?.propagation.inject(telemetry.context.active(), trace);
     // Baggage can hold private data of the application, so it is not sent.
     const { traceparent, tracestate } = trace;
     const pipeline = mayShare && !tracestate && request.length <= LARGEST_PIPELINED && this.#busyPipeline();
-    if (pipeline) return pipeline.call(method, request, traceparent, timeoutMs);
+    if (pipeline) return pipeline.call(method.name, request, traceparent, timeoutMs);
     const metadata = this.#metadata();
     if (traceparent) metadata.set("traceparent", traceparent);
     if (tracestate) metadata.set("tracestate", tracestate);
@@ -209,7 +220,7 @@ export class Connection {
     if (this.#pipeline?.takesCalls) return this.#pipeline;
     if (performance.now() - this.#answeredAt > IDLE_MS || this.#pipeline?.failedLately) return undefined;
     this.#pipeline = new Pipeline(
-      this.#channel.makeBidiStreamRequest(pathOf("Pipeline"), asBuffer, asBuffer, this.#metadata()),
+      this.#channel.makeBidiStreamRequest(pathOf(METHODS.pipeline), asBuffer, asBuffer, this.#metadata()),
     );
     return this.#pipeline;
   }

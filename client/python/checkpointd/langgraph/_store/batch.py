@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
+from decimal import Decimal
 from itertools import groupby
 from typing import Any
 
@@ -52,10 +53,8 @@ class Batch:
                 raise InvalidArgumentError(f"ttl is in minutes, above zero and at most 100 years, and not {op.ttl!r}")
             write.put.ttl.FromTimedelta(timedelta(minutes=op.ttl))
         if self._index and op.index is not False:
-            value = json.loads(write.put.value)
             paths = (self._index.get("fields") or ["$"]) if op.index is None else op.index
-            texts = (text for path in arguments.texts("path", paths) for text in get_text_at_path(value, path))
-            for text in dict.fromkeys(texts):
+            for text in texts_to_embed(write.put.value, arguments.texts("path", paths)):
                 self.documents.setdefault(text, []).append(write.put.embeddings.add())
         return write
 
@@ -102,6 +101,17 @@ class Batch:
                 for op, request in zip(ops, messages, strict=True):
                     results.append((yield from _found(connection, request, op.limit)))
         return results
+
+
+def texts_to_embed(value: str, paths: Iterable[str]) -> list[str]:
+    """Each text at these paths of a JSON value, once. 2.0 is spelled as 2, since JavaScript cannot tell them apart."""
+    parsed = json.loads(value, parse_float=_whole_or_float)
+    return list(dict.fromkeys(text for path in paths for text in get_text_at_path(parsed, path)))
+
+
+def _whole_or_float(text: str) -> int | float:
+    number = float(text)
+    return int(Decimal(text)) if number.is_integer() and abs(number) < 1e21 else number
 
 
 def _kind(step: tuple[Op, Any]) -> tuple[type, bool]:
