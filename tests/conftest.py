@@ -19,6 +19,7 @@ if IS_OLD:  # These need delta channels, transcripts or the serializer's allow-l
         "cli/test_import_keys.py",
         "compatibility/test_rolling_deploy.py",
         "migration/test_stock_savers.py",
+        "migration/test_stock_stores.py",
         "migration/test_way_back.py",
         "migration/test_wrong_urls.py",
         "runs/test_runs.py",

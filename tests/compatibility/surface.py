@@ -70,6 +70,8 @@ def _command(name, command):
     arguments = [one for one in command.params if isinstance(one, click.Argument)]
     yield " ".join([name, *map(_argument, arguments)])
     yield from sorted(f"{name} {_option(one)}" for one in command.params if one not in arguments)
+    for key, below in sorted(getattr(command, "commands", {}).items()):
+        yield from _command(f"{name} {key}", below)
 
 
 def _argument(argument):

@@ -150,7 +150,7 @@ def test_a_truncated_or_damaged_archive_is_refused_before_anything_is_imported(s
         (tmp_path / "bad").write_bytes(data)
         assert "truncated or damaged" in run(address, "import", tmp_path / "bad", code=1).stderr
         assert "truncated or damaged" in run(address, "import", "-", answer=data, code=1).stderr
-    assert "upgrade" in run(address, "import", "-", answer=small.replace(b"archive 1", b"archive 2"), code=1).stderr
+    assert "upgrade" in run(address, "import", "-", answer=small.replace(b"archive 1", b"archive 3"), code=1).stderr
     assert ask(address, "threads") == []
     run(address, "import", "-", answer=framed(frames(small)))
     assert len(ask(address, "threads")) == 2

@@ -150,7 +150,7 @@ def test_an_export_is_of_one_moment_and_starts_again_after_a_prune(client, threa
         with open(tmp_path / "archive", "w+b") as file:
             writer = ArchiveWriter(file)
             streams.export_thread(client._session.connection, thread_id, lambda parts: writer.add(disturbed(parts)))
-            writer.finish()
+            writer.end_section()
             archive = Archive(file)
             (entry,) = archive.entries
             return sum(part.HasField("checkpoint") for part in archive.parts(entry))

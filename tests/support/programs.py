@@ -20,6 +20,7 @@ CONDA = {
     "mysqld": "mysql-server=8",
     "mysqldump": "mysql-client=8",
     "nginx": "nginx",
+    "pgvector": "pgvector",
     "postgres": "postgresql=18",
     "prometheus": "prometheus",
     "redis-server": "redis-server=8",

@@ -53,7 +53,7 @@ def _check_keys(value: Any) -> None:
 
 def get(connection: Connection, keys: Sequence[pb.ItemKey], *, refresh: bool) -> Operation[list[pb.Item | None]]:
     found: list[pb.Item | None] = []
-    for some in _requests(keys):
+    for some in batches(keys):
         response = yield connection.call("GetItems", pb.GetItemsRequest(keys=some, refresh=refresh))
         found += (item if item.revision else None for item in response.items)
     return found
@@ -62,13 +62,14 @@ def get(connection: Connection, keys: Sequence[pb.ItemKey], *, refresh: bool) ->
 def write(connection: Connection, writes: Iterable[pb.ItemWrite]) -> Operation[list[int]]:
     """Gives the revision of each item that was put or deleted."""
     revisions: list[int] = []
-    for some in _requests(writes):
+    for some in batches(writes):
         request = pb.WriteItemsRequest(request_id=random_id(), writes=some)
         revisions += (yield connection.call("WriteItems", request)).revisions
     return revisions
 
 
-def _requests(messages: Iterable[M]) -> Iterator[list[M]]:
+def batches(messages: Iterable[M]) -> Iterator[list[M]]:
+    """Each fits in one request."""
     some, size = list[M](), 0
     for message in messages:
         if ((size := size + message.ByteSize()) > _REQUEST_BYTES and some) or len(some) == _ITEMS_IN_A_REQUEST:

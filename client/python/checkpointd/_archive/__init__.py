@@ -1,1 +1,1 @@
-"""The archive file, and checking that a copied thread arrived whole."""
+"""The archive file, and checking that copied threads and memories arrived whole."""

@@ -1,20 +1,27 @@
-"""The archive file, as docs/migration.md describes it: checksummed frames of Export's messages."""
+"""The archive file, as docs/migration.md describes it: checksummed frames of the contract's messages."""
 
 import re
 import struct
 import threading
 import zlib
-from collections.abc import Iterator
-from typing import IO, NamedTuple
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import IO, NamedTuple, TypeVar
 
 from google.protobuf.message import DecodeError
 
+from checkpointd import _memory as memory
 from checkpointd._errors import CheckpointdError, DataLossError, InvalidArgumentError
 from checkpointd._transport.streams import Parts, batches
 from checkpointd._v1 import checkpointd_pb2 as pb
+from checkpointd._v1.memory_pb2 import Item, ListItemsResponse
+
+M = TypeVar("M", pb.ExportResponse, ListItemsResponse)
 
 _NAME = b"checkpointd archive "
 _MAGIC = _NAME + b"1\n"
+_MAGIC_WITH_MEMORIES = _NAME + b"2\n"
+"""Only an archive that holds memories has this, so release 0.1.0 refuses those and reads the others."""
 _START_BYTES = 64
 _HEADER = struct.Struct(">II")
 _MAX_MESSAGE_BYTES = 1200 << 20
@@ -27,25 +34,45 @@ def _checksum(before: int, body: bytes) -> int:
 
 
 class ArchiveWriter:
-    def __init__(self, file: IO[bytes]) -> None:
+    """Add the threads, call `end_section`, and with memories add the namespaces and call it again."""
+
+    def __init__(self, file: IO[bytes], *, with_memories: bool = False) -> None:
+        magic = _MAGIC_WITH_MEMORIES if with_memories else _MAGIC
         self._file = file
-        self._checksum = zlib.crc32(_MAGIC)
-        file.write(_MAGIC)
+        self._checksum = zlib.crc32(magic)
+        file.write(magic)
 
     def add(self, parts: Parts) -> None:
-        """Adds one thread. If its stream breaks, the file is left as it was before."""
+        """Adds one thread."""
+        with self._whole_or_not_at_all():
+            for batch in batches(parts):
+                self._message(pb.ExportResponse(parts=batch))
+
+    def add_namespace(self, items: Iterable[Item]) -> int:
+        """Gives the count of its items."""
+        count = 0
+        with self._whole_or_not_at_all():
+            for batch in memory.batches(items):
+                self._message(ListItemsResponse(items=batch))
+                count += len(batch)
+        return count
+
+    def end_section(self) -> None:
+        self._frame(b"")
+
+    @contextmanager
+    def _whole_or_not_at_all(self) -> Iterator[None]:
         start, checksum = self._file.tell(), self._checksum
         try:
-            for batch in batches(parts):
-                self._frame(zlib.compress(pb.ExportResponse(parts=batch).SerializeToString(deterministic=True), 3))
+            yield
         except BaseException:
             self._file.seek(start)
             self._file.truncate()
             self._checksum = checksum
             raise
 
-    def finish(self) -> None:
-        self._frame(b"")
+    def _message(self, message: M) -> None:
+        self._frame(zlib.compress(message.SerializeToString(deterministic=True), 3))
 
     def _frame(self, body: bytes) -> None:
         self._checksum = _checksum(self._checksum, body)
@@ -71,11 +98,20 @@ class Archive:
         self._file, self._lock = file, threading.Lock()
         self._size = file.seek(0, 2)
         self.entries: list[Entry] = []
-        if not (start := self._read(0, min(_START_BYTES, self._size))).startswith(_MAGIC):
+        self.namespaces: dict[tuple[str, ...], list[_Place]] = {}
+        start = self._read(0, min(_START_BYTES, self._size))
+        if (magic := start[: len(_MAGIC)]) not in (_MAGIC, _MAGIC_WITH_MEMORIES):
             raise _refusal(start)
-        place, is_open = _Place(len(_MAGIC), zlib.crc32(_MAGIC)), False
+        place = self._find_threads(_Place(len(magic), zlib.crc32(magic)))
+        if magic == _MAGIC_WITH_MEMORIES:
+            place = self._find_namespaces(place)
+        if place.offset != self._size:
+            raise _damaged(place.offset, "there is more after its end")
+
+    def _find_threads(self, place: _Place) -> _Place:
+        is_open = False
         while True:
-            message, following = self._frame(place)
+            message, following = self._frame(place, pb.ExportResponse)
             if message is None:
                 break
             for at, part in enumerate(message.parts):
@@ -85,20 +121,37 @@ class Archive:
                     self.entries.append(Entry(part.thread.thread_id, place))
                 is_open = not part.end
             place = following
-        if is_open or following.offset != self._size:
-            raise _damaged(place.offset, "a thread has no end" if is_open else "there is more after its end")
+        if is_open:
+            raise _damaged(place.offset, "a thread has no end")
+        return following
+
+    def _find_namespaces(self, place: _Place) -> _Place:
+        while True:
+            message, following = self._frame(place, ListItemsResponse)
+            if message is None:
+                return following
+            if len(namespaces := {tuple(item.namespace) for item in message.items}) != 1:
+                raise _damaged(place.offset, "a frame is not of one namespace")
+            self.namespaces.setdefault(namespaces.pop(), []).append(place)
+            place = following
+
+    def items(self, labels: tuple[str, ...]) -> Iterator[Item]:
+        for place in self.namespaces[labels]:
+            if (message := self._frame(place, ListItemsResponse)[0]) is None:
+                raise _damaged(place.offset, "it has changed since it was opened")
+            yield from message.items
 
     def parts(self, entry: Entry) -> Iterator[pb.ThreadPart]:
         place = entry.place
         while True:
-            message, place = self._frame(place)
+            message, place = self._frame(place, pb.ExportResponse)
             if message is None:
                 raise _damaged(place.offset, "it has changed since it was opened")
             yield from message.parts
             if message.parts[-1].end:
                 return
 
-    def _frame(self, place: _Place) -> tuple[pb.ExportResponse | None, _Place]:
+    def _frame(self, place: _Place, kind: type[M]) -> tuple[M | None, _Place]:
         length, checksum = _HEADER.unpack(self._read(place.offset, _HEADER.size))
         body = self._read(place.offset + _HEADER.size, length)
         if _checksum(place.checksum, body) != checksum:
@@ -108,10 +161,10 @@ class Archive:
             return None, following
         inflater = zlib.decompressobj()
         try:
-            message = pb.ExportResponse.FromString(inflater.decompress(body, _MAX_MESSAGE_BYTES))
+            message = kind.FromString(inflater.decompress(body, _MAX_MESSAGE_BYTES))
         except (zlib.error, DecodeError):
             raise _damaged(place.offset, "a frame cannot be decoded") from None
-        if not inflater.eof or inflater.unused_data or not message.parts:
+        if not inflater.eof or inflater.unused_data or not message.ListFields():
             raise _damaged(place.offset, "a frame is not one whole message")
         return message, following
 
@@ -129,7 +182,7 @@ def _refusal(start: bytes) -> CheckpointdError:
         return InvalidArgumentError("the archive has a format that this release lacks: upgrade checkpointd")
     # What treats a file as text may convert its line ends, put a byte order mark first, or widen it to UTF-16.
     text = start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
-    if text and _MAGIC.startswith(start):
+    if text and (_MAGIC.startswith(start) or _MAGIC_WITH_MEMORIES.startswith(start)):
         return _damaged(len(start), "it ends too soon")
     if text.startswith(_NAME):
         return _damaged(0, "its first line has changed, as when a file is copied, piped or saved as text")

@@ -7,6 +7,7 @@ import click
 from checkpointd._cli.delete import delete, prune
 from checkpointd._cli.history import history
 from checkpointd._cli.inbox import answer, inbox
+from checkpointd._cli.memory.commands import memory
 from checkpointd._cli.state import diff, show
 from checkpointd._cli.threads import fork, stats, threads, update
 from checkpointd._cli.transfer.export import export
@@ -35,7 +36,7 @@ def main() -> None:
     """A checkpoint store for agent graphs."""
 
 
-for command in (threads, history, show, diff, fork, delete, prune, stats, export, import_):
+for command in (threads, history, show, diff, fork, delete, prune, stats, export, import_, memory):
     main.add_command(command)
 for command in (update, undo, restore, tags, tag, untag, inbox, answer):
     main.add_command(command)

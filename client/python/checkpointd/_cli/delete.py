@@ -1,6 +1,6 @@
 """The commands `delete` and `prune`. Each shows what it would remove, and asks before it does so in bulk."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -10,13 +10,23 @@ import click
 from checkpointd import _arguments as arguments
 from checkpointd._cli import terminal
 from checkpointd._cli.connecting import Command, connected
+from checkpointd._cli.memory.erasure import Erasure
+from checkpointd._cli.memory.namespaces import Labels, namespace_table, parsed
 from checkpointd._cli.selection import Selection, each, selecting
 from checkpointd._cli.threads import thread_table
 from checkpointd._client import Client
-from checkpointd._errors import ConflictError, DataLossError, InvalidArgumentError
+from checkpointd._errors import (
+    AccessDeniedError,
+    CheckpointdError,
+    ConflictError,
+    DataLossError,
+    InvalidArgumentError,
+    UnavailableError,
+)
 from checkpointd._model import Thread
 from checkpointd._transport.drivers import iterate
 from checkpointd._v1 import checkpointd_pb2 as pb
+from checkpointd._v1.memory_pb2 import Namespace
 
 _PREVIEW_ROWS = 20
 
@@ -42,17 +52,19 @@ def _chosen(client: Client, thread_ids: Sequence[str], selection: Selection, eve
     return selection.threads(client, thread_ids)
 
 
-def _preview(rows: Sequence[Thread], *, whole: bool) -> None:
-    if rows:
-        thread_table(rows if whole else rows[:_PREVIEW_ROWS])
-    if not whole and len(rows) > _PREVIEW_ROWS:
-        terminal.say(f"... and {len(rows) - _PREVIEW_ROWS:,} more, which --dry-run lists")
+def _preview(rows: Sequence[Thread], namespaces: Sequence[Namespace], *, whole: bool) -> None:
+    tables: list[tuple[Callable[[Any], None], Sequence[Any]]] = [(thread_table, rows), (namespace_table, namespaces)]
+    for table, some in tables:
+        if some:
+            table(some if whole else some[:_PREVIEW_ROWS])
+        if not whole and len(some) > _PREVIEW_ROWS:
+            terminal.say(f"... and {len(some) - _PREVIEW_ROWS:,} more, which --dry-run lists")
 
 
-def _confirm(question: str, rows: Sequence[Thread], as_json: bool) -> None:
+def _confirm(question: str, rows: Sequence[Thread], as_json: bool, namespaces: Sequence[Namespace] = ()) -> None:
     if as_json:
         raise click.UsageError("--json cannot ask for confirmation: add --yes or --dry-run")
-    _preview(rows, whole=False)
+    _preview(rows, namespaces, whole=False)
     try:
         click.confirm(question, abort=True, err=True)
     except click.Abort:
@@ -60,6 +72,7 @@ def _confirm(question: str, rows: Sequence[Thread], as_json: bool) -> None:
 
 
 @click.command()
+@click.option("--memory", "prefixes", type=parsed, multiple=True, metavar="PREFIX", help="The memories under this.")
 @click.option("--include-exempt", is_flag=True, help="With --idle: also threads that are exempt from expiry.")
 @_removing
 def delete(
@@ -67,49 +80,82 @@ def delete(
     thread_ids: Sequence[str],
     selection: Selection,
     everything: bool,
+    prefixes: Sequence[Labels],
     include_exempt: bool,
     dry_run: bool,
     yes: bool,
     as_json: bool,
 ) -> None:
-    """Erase threads. `--idle 30d` removes those that a new TTL does not reach."""
-    rows = matching = _chosen(client, thread_ids, selection, everything)
+    """Erase threads and memories. If a part fails, the rest is still erased.
+
+    `--label user=ada --memory users/ada` erases a user. `--idle 30d` removes threads that a new TTL does not reach.
+    """
+    rows, errors = list[Thread](), list[str]()
+    if thread_ids or selection.has_conditions or everything or not prefixes:
+        try:
+            rows = _chosen(client, thread_ids, selection, everything)
+        except CheckpointdError as error:
+            if not prefixes:
+                raise
+            errors.append(f"no thread is deleted: {error}")
+    memory, matching = Erasure(client, prefixes), len(rows)
     if selection.idle_for is not None and not include_exempt:
-        rows = [row for row in matching if row.ttl is None or row.ttl]
-    exempt = len(matching) - len(rows)
-    if exempt and not as_json:
+        rows = [row for row in rows if row.ttl is None or row.ttl]
+    if (exempt := matching - len(rows)) and not as_json:
         terminal.say(f"Leaving {terminal.counted(exempt, 'thread')} exempt from expiry: see --include-exempt.")
     # A damaged thread has no row to show, but one that the user has named is deleted all the same.
     damaged, selection.damaged = list(selection.damaged), {}
-    if (rows or damaged) and not (dry_run or yes or len(thread_ids) == 1):
-        _confirm(f"Delete {_amount(rows, damaged)}?", rows, as_json)
-    # A label stays true of a thread that is written after the preview. Its status, next nodes and idle time may not.
-    guarded, changed = bool(selection.status or selection.next) or selection.idle_for is not None, list[str]()
-
-    def erase(row: Thread) -> Thread | None:
-        delete_one = partial(client.delete, expected_revision=row.revision if guarded else None)
-        try:
-            return row if selection.unless_damaged(row.id, delete_one) else None
-        except ConflictError:
-            changed.append(row.id)
-            return None
-
+    if not (dry_run or yes) and (prefixes or ((rows or damaged) and len(thread_ids) != 1)):
+        for text in (*errors, *memory.errors):
+            terminal.warn(text)
+        more = f" and {memory.question}" if prefixes else ""
+        _confirm(f"Delete {_amount(rows, damaged)}{more}?", rows, as_json, memory.rows)
+    changed: list[str] = []
     if not dry_run:
-        rows = [row for row in each(rows, erase, "Deleting") if row]
-        damaged = [thread_id for thread_id in damaged if selection.unless_damaged(thread_id, client.delete)]
+        deleted, changed = _erase_threads(client, selection, rows, damaged, errors)
+        rows, damaged = [row for row in rows if row.id in deleted], [one for one in damaged if one in deleted]
+        memory.erase()
+    errors = sorted(errors) + memory.errors
     if as_json:
-        facts = {
-            "dry_run": dry_run,
-            "deleted": sorted([*(row.id for row in rows), *damaged]),
-            "changed": sorted(changed),
-        }
-        terminal.say_json(facts | {"exempt": exempt, "size_bytes": sum(row.size_bytes for row in rows)})
-        return
-    if dry_run:
-        _preview(rows, whole=True)
-    terminal.say(f"{'Would delete' if dry_run else 'Deleted'} {_amount(rows, damaged)}.")
-    if changed:
-        terminal.say(f"Left {terminal.counted(len(changed), 'thread')} that changed meanwhile.")
+        facts = {"dry_run": dry_run, "deleted": sorted([*(row.id for row in rows), *damaged]), "changed": changed}
+        facts |= {"exempt": exempt, "size_bytes": sum(row.size_bytes for row in rows)}
+        terminal.say_json(facts | {"memories": memory.counts, "errors": errors})
+    else:
+        if dry_run:
+            _preview(rows, memory.rows, whole=True)
+        more = f" and {memory.amount}" if prefixes else ""
+        terminal.say(f"{'Would delete' if dry_run else 'Deleted'} {_amount(rows, damaged)}{more}.")
+        if changed:
+            terminal.say(f"Left {terminal.counted(len(changed), 'thread')} that changed meanwhile.")
+    if errors:
+        raise click.ClickException("\n".join([*map(terminal.safe, errors), *selection.damage()]))
+
+
+def _erase_threads(
+    client: Client, selection: Selection, rows: Sequence[Thread], damaged: Sequence[str], errors: list[str]
+) -> tuple[set[str], list[str]]:
+    """Gives the threads that were deleted and those that had changed, and adds to `errors`."""
+    # A label stays true of a thread that is written after the preview. Its status, next nodes and idle time may not.
+    guarded = bool(selection.status or selection.next) or selection.idle_for is not None
+    revisions = {row.id: row.revision if guarded else None for row in rows} | dict.fromkeys(damaged)
+    deleted, changed = set[str](), list[str]()
+
+    def erase(thread_id: str) -> None:
+        try:
+            if selection.unless_damaged(thread_id, partial(client.delete, expected_revision=revisions[thread_id])):
+                deleted.add(thread_id)
+        except ConflictError:
+            changed.append(thread_id)
+        except (UnavailableError, AccessDeniedError):
+            raise  # The other threads would fail in the same way.
+        except CheckpointdError as error:
+            errors.append(f"the thread {thread_id!r} remains: {error}")
+
+    try:
+        each(list(revisions), erase, "Deleting")
+    except CheckpointdError as error:
+        errors.append(f"{terminal.counted(len(revisions) - len(deleted), 'thread')} may remain: {error}")
+    return deleted, sorted(changed)
 
 
 def _amount(rows: Sequence[Thread], damaged: Sequence[str]) -> str:

@@ -89,15 +89,15 @@ class Selection:
             self.damaged[thread_id] = str(error)
             return None
 
-    def fail_if_damaged(self) -> None:
+    def damage(self) -> list[str]:
+        """Gives the lines of an error message, or none."""
         lines = [f"{thread_id}: {error}" for thread_id, error in sorted(self.damaged.items())]
         if self.damaged:
             count = terminal.counted(len(self.damaged), "damaged thread")
             lines.insert(0, f"the command left out {count}. `checkpointd delete THREAD` erases one.")
         if self.listing_error:
             lines.append(self.listing_error)
-        if lines:
-            raise click.ClickException("\n".join(map(terminal.safe, lines)))
+        return list(map(terminal.safe, lines))
 
 
 def label_pairs(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, str]:
@@ -136,7 +136,8 @@ def selecting(command: Command) -> Command:
     ) -> None:
         selection = Selection(label, status, idle, next_node)
         command(selection=selection, **arguments)
-        selection.fail_if_damaged()
+        if lines := selection.damage():
+            raise click.ClickException("\n".join(lines))
 
     return wrapper
 

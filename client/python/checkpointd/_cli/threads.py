@@ -11,9 +11,11 @@ import click
 
 from checkpointd._cli import terminal
 from checkpointd._cli.connecting import connected
+from checkpointd._cli.memory.namespaces import has_memory, under
 from checkpointd._cli.options import duration
 from checkpointd._cli.selection import Selection, existing, label_pairs, locate, selecting
 from checkpointd._client import Client
+from checkpointd._errors import DataLossError
 from checkpointd._model import STATUSES, Thread
 from checkpointd._session.session import ForkScope
 from checkpointd._views.plain import thread_json
@@ -76,8 +78,13 @@ def _watch(client: Client, selection: Selection, as_json: bool) -> None:
 @selecting
 @connected
 def stats(client: Client, selection: Selection, as_json: bool) -> None:
-    """Count threads by status and by next node, and their checkpoints and bytes."""
-    rows = selection.threads(client)
+    """Count threads by status and by next node, and their checkpoints and bytes. Without conditions, memories too."""
+    rows, namespaces = selection.threads(client), None
+    if not selection.has_conditions and has_memory(client):
+        try:
+            namespaces = under(client, (), depth=1)
+        except DataLossError as error:
+            selection.listing_error = f"{selection.listing_error} The memories could not be counted: {error}".lstrip()
     counts, largest = Counter(row.status for row in rows), max(rows, key=lambda row: row.size_bytes, default=None)
     facts: dict[str, Any] = {
         "threads": len(rows),
@@ -88,6 +95,8 @@ def stats(client: Client, selection: Selection, as_json: bool) -> None:
         "size_bytes": sum(row.size_bytes for row in rows),
         "largest": largest and {"thread_id": largest.id, "size_bytes": largest.size_bytes},
         "idle_since": rows[-1].updated_at if rows else None,
+        "memories": None if namespaces is None else sum(row.item_count for row in namespaces),
+        "memory_bytes": None if namespaces is None else sum(row.size_bytes for row in namespaces),
     }
     if as_json:
         terminal.say_json(facts)
@@ -102,6 +111,8 @@ def stats(client: Client, selection: Selection, as_json: bool) -> None:
     if largest:
         lines.append(("Largest", f"{largest.id} ({terminal.size(largest.size_bytes)})"))
         lines.append(("Longest idle", f"{rows[-1].id} (since {terminal.time(rows[-1].updated_at)})"))
+    if namespaces is not None:
+        lines.append(("Memories", f"{facts['memories']:,} ({terminal.size(facts['memory_bytes'])})"))
     terminal.table(("", ""), lines)
 
 

@@ -64,7 +64,7 @@ def unimplemented(message: str) -> errors.CheckpointdError:
     return error
 
 
-def needs_newer_server(error: errors.CheckpointdError) -> bool:
+def needs_newer_server(error: Exception) -> bool:
     """Tells whether the server or its store must be upgraded before it can do what was asked."""
     return isinstance(error.__cause__, NotImplementedError)
 

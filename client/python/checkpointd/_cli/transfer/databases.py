@@ -1,11 +1,12 @@
-"""Connects to the database of a stock LangGraph saver, for reading and for writing alike."""
+"""Connects to the database of a stock LangGraph saver or store, for reading and for writing alike."""
 
 import os
+import sqlite3
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import parse_qsl, quote, urlencode
 
 from langgraph.checkpoint.base import CheckpointTuple
 
@@ -30,18 +31,29 @@ def thread_config(thread_id: str, **more: str) -> Any:
     return {"configurable": {"thread_id": thread_id, **more}}
 
 
-def sqlite_path(url: str) -> Path:
+def sqlite_connection(
+    url: str, *, writes: bool, factory: type[sqlite3.Connection] = sqlite3.Connection
+) -> sqlite3.Connection:
+    """One that writes creates the file, for its owner alone."""
+    with package("langgraph-checkpoint-sqlite"):
+        import langgraph.checkpoint.sqlite  # noqa: F401
     name = url.removeprefix("sqlite:///")
     if name in (url, "", ":memory:"):
         raise InvalidArgumentError("the URL names no file: write sqlite:///relative.db or sqlite:////absolute.db")
-    return Path(name).expanduser().resolve()
+    if not (path := Path(name).expanduser().resolve()).is_file():
+        if not writes:
+            raise InvalidArgumentError("there is no such file: write sqlite:///relative.db or sqlite:////absolute.db")
+        if not path.parent.is_dir():
+            raise InvalidArgumentError(f"there is no folder {path.parent}")
+        path.touch(0o600)
+    uri = f"file:{quote(os.fsencode(path))}?mode={'rw' if writes else 'ro'}"
+    return sqlite3.connect(uri, uri=True, timeout=30, isolation_level=None, check_same_thread=False, factory=factory)
 
 
-def postgres_saver(url: str, serde: Any, *, autocommit: bool) -> Any:
-    """The caller closes its connection, `conn`."""
+def postgres_connection(url: str, *, autocommit: bool) -> Any:
     with package("langgraph-checkpoint-postgres 'psycopg[binary]'"):
+        import langgraph.checkpoint.postgres  # noqa: F401
         import psycopg
-        from langgraph.checkpoint.postgres import PostgresSaver
         from psycopg.rows import dict_row
 
     options: dict[str, Any] = {"connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", _CONNECT_SECONDS)}
@@ -49,7 +61,22 @@ def postgres_saver(url: str, serde: Any, *, autocommit: bool) -> Any:
     connection = psycopg.connect(autocommit=autocommit, prepare_threshold=None, row_factory=dict_row, **options)
     # This applies to each transaction. A pooler would hand a setting of the session on to the application.
     connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+    return connection
+
+
+def postgres_saver(url: str, serde: Any, *, autocommit: bool) -> Any:
+    """The caller closes its connection, `conn`."""
+    connection = postgres_connection(url, autocommit=autocommit)
+    from langgraph.checkpoint.postgres import PostgresSaver
+
     return PostgresSaver(connection, serde=serde)
+
+
+def stops_postgres(connection: Any, error: Exception) -> bool:
+    """Tells whether all other writes would fail in the same way."""
+    from psycopg.errors import DiskFull, InsufficientPrivilege, ReadOnlySqlTransaction
+
+    return connection.closed or isinstance(error, DiskFull | InsufficientPrivilege | ReadOnlySqlTransaction)
 
 
 def postgres_column(saver: Any, query: str, *parameters: str) -> list[Any]:

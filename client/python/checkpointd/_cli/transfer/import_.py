@@ -1,11 +1,11 @@
-"""The command `import`, which copies threads from an archive or from a stock LangGraph saver."""
+"""The command `import`, which copies threads and memories from an archive or from a stock LangGraph database."""
 
 import shutil
 import tempfile
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -16,11 +16,14 @@ import click
 
 from checkpointd._archive import verify
 from checkpointd._archive.file import Archive, Entry
+from checkpointd._archive.memories import Server
 from checkpointd._archive.verify import Contents, Moved
 from checkpointd._cli import terminal
 from checkpointd._cli.connecting import connected
+from checkpointd._cli.memory.namespaces import Labels
 from checkpointd._cli.selection import each
 from checkpointd._cli.transfer import urls
+from checkpointd._cli.transfer.memories import Memories, moving_memories
 from checkpointd._client import Client
 from checkpointd._errors import (
     AccessDeniedError,
@@ -34,12 +37,20 @@ from checkpointd._errors import (
 from checkpointd._transport import streams
 from checkpointd._transport.connection import Connection
 from checkpointd._v1 import checkpointd_pb2 as pb
+from checkpointd._v1.memory_pb2 import Item
 
 if TYPE_CHECKING:
     from langgraph.checkpoint.base import CheckpointTuple
 
 _Work = dict[str, Callable[[], Moved]]
 _CONFLICT = "the server's thread of this id has another history, and was left as it is"
+
+
+class _Source(NamedTuple):
+    work: _Work
+    size_bytes: int | None
+    namespaces: Sequence[Labels] = ()
+    items: Callable[[Labels], Iterable[Item]] = lambda _: ()
 
 
 class _ThreadKeys(NamedTuple):
@@ -85,22 +96,28 @@ class _MetadataKeys:
 @click.option("--thread", "thread_ids", multiple=True, metavar="ID", help="Only this thread.")
 @click.option("--label-from", multiple=True, metavar="KEY", help="Label a stock saver's threads by this metadata.")
 @click.option("--exclude-metadata", multiple=True, metavar="KEY", help="Leave this out of a stock saver's metadata.")
+@moving_memories
 @connected
-def import_(client: Client, source: str, thread_ids: Sequence[str], as_json: bool, **options: Any) -> None:
-    """Copy threads from an archive (a file, or -) or from a stock LangGraph saver, and verify them.
+def import_(
+    client: Client, source: str, thread_ids: Sequence[str], memories: Memories, as_json: bool, **options: Any
+) -> None:
+    """Copy threads and memories from an archive (a file, or -) or from LangGraph's own database, and verify them.
 
-    A saver is named by its URL: sqlite:///FILE, postgresql://... or mongodb://... It is only read.
+    It takes what --thread and --memory name, or else everything.
+    A stock saver or store is named by its URL: sqlite:///FILE, postgresql://... or mongodb://... It is only read.
     SOURCE can also be given as CHECKPOINTD_SOURCE. It is safe to stop this and to run it again.
     """
     connection, started, failed = client._session.connection, time.monotonic(), dict[str, str]()
     keys = _MetadataKeys(**options)
+    takes_threads = memories.choose(has_chosen_threads=bool(thread_ids))
     with ExitStack() as stack:
         if urls.is_url(source):
-            work, source_bytes = _from_saver(stack, client, source, keys)
+            work, source_bytes, namespaces, items = _from_database(stack, client, source, keys, memories)
         elif any(options.values()):
             raise click.UsageError("--label-from and --exclude-metadata are for a stock saver, not for an archive")
         else:
-            work, source_bytes = _from_archive(stack, connection, source), None
+            work, source_bytes, namespaces, items = _from_archive(stack, connection, source)
+        work = work if takes_threads else {}
         if unknown := [thread_id for thread_id in thread_ids if thread_id not in work]:
             raise NotFoundError(f"the source has no thread {unknown[0]!r}")
 
@@ -117,7 +134,9 @@ def import_(client: Client, source: str, thread_ids: Sequence[str], as_json: boo
             return outcome, row.checkpoint_count if row else 0, row.size_bytes if row else 0
 
         results = each(list(dict.fromkeys(thread_ids) or work), move, "Importing")
-    seconds, counts = time.monotonic() - started, Counter(outcome for outcome, _, _ in results)
+        seconds = time.monotonic() - started
+        memories.copy(memories.among(namespaces), items, Server(connection), source)
+    counts = Counter(outcome for outcome, _, _ in results)
     checkpoints, size = sum(result[1] for result in results), sum(result[2] for result in results)
     moved = counts["copied"] + counts["updated"]
     lines = [
@@ -128,15 +147,16 @@ def import_(client: Client, source: str, thread_ids: Sequence[str], as_json: boo
         lines.append(
             f"Of these, {counts['updated']:,} replaced an older copy. {counts['present']:,} more were already there."
         )
-    if source_bytes and moved == len(work):
+    if source_bytes and work and moved == len(work):
         lines.append(f"They take {terminal.size(size)}, and {terminal.size(source_bytes)} in the source.")
     facts: dict[str, Any] = {outcome: counts[outcome] for outcome in ("copied", "updated", "present")}
     facts |= {"checkpoints": checkpoints, "size_bytes": size, "source_bytes": source_bytes, "seconds": seconds}
     if as_json:
-        terminal.say_json(facts | {"failed": failed})
+        terminal.say_json(facts | {"failed": failed, "memories": memories.facts()})
     else:
-        for line in lines:
+        for line in lines if work or not (memories.counts or memories.named) else ():
             terminal.say(line)
+        memories.say("Imported")
         for thread_id, reason in sorted(failed.items()):
             terminal.say(f"{thread_id}: {reason}", err=True)
     keys.warn()
@@ -144,7 +164,7 @@ def import_(client: Client, source: str, thread_ids: Sequence[str], as_json: boo
         raise click.ClickException(f"{terminal.counted(len(failed), 'thread')} could not be copied")
 
 
-def _from_archive(stack: ExitStack, connection: Connection, name: str) -> _Work:
+def _from_archive(stack: ExitStack, connection: Connection, name: str) -> _Source:
     file = stack.enter_context(click.open_file(name, "rb"))
     if name == "-" or not file.seekable():
         spool = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
@@ -169,19 +189,34 @@ def _from_archive(stack: ExitStack, connection: Connection, name: str) -> _Work:
                 condition = pb.Condition(expected_revision=ours.thread.revision)
                 return Moved("updated", verify.import_verified(connection, parts, condition))
 
-    return {entry.thread_id: partial(restore, entry) for entry in archive.entries}
+    def items(labels: Labels) -> Iterator[Item]:
+        for item in archive.items(labels):
+            if item.HasField("ttl") and item.expire_time.seconds <= time.time():
+                item.ClearField("expire_time")  # It starts anew, as a thread's does, or an old backup would be empty.
+            yield item
+
+    work: _Work = {entry.thread_id: partial(restore, entry) for entry in archive.entries}
+    return _Source(work, None, list(archive.namespaces), items)
 
 
-def _from_saver(stack: ExitStack, client: Client, url: str, keys: _MetadataKeys) -> tuple[_Work, int | None]:
+def _from_database(stack: ExitStack, client: Client, url: str, keys: _MetadataKeys, memories: Memories) -> _Source:
     try:
-        from checkpointd._cli.transfer.sources import open_saver
+        from checkpointd._cli.transfer.sources import NoSaverError, open_saver
+        from checkpointd._cli.transfer.stores import open_store
         from checkpointd.langgraph._migration.copy import Rules, Source, copy_thread
         from checkpointd.langgraph._migration.transcoding import Transcoder
     except ImportError:
         raise click.ClickException("this source needs LangGraph: run pip install 'checkpointd[langgraph]'") from None
     transcoder, reading = Transcoder(), threading.Lock()
     try:
-        saver = stack.enter_context(open_saver(url, transcoder))
+        store = open_store(stack, url, writes=False) if memories.prefixes else None
+        source = _Source({}, None, store.namespaces(), store.items) if store else _Source({}, None)
+        try:
+            saver = stack.enter_context(open_saver(url, transcoder))
+        except NoSaverError:
+            if not store:
+                raise
+            return source
     except Exception as error:  # Each database driver has errors of its own.
         raise CheckpointdError(f"cannot read the source: {urls.described(error, url)}") from None
 
@@ -208,7 +243,8 @@ def _from_saver(stack: ExitStack, client: Client, url: str, keys: _MetadataKeys)
                     keys.still_stored.append(thread_id)
         return moved
 
-    return {str(thread_id): partial(copy, thread_id) for thread_id in saver.thread_ids}, saver.size_bytes
+    work: _Work = {str(thread_id): partial(copy, thread_id) for thread_id in saver.thread_ids}
+    return source._replace(work=work, size_bytes=saver.size_bytes)
 
 
 def _add_missing_labels(client: Client, thread_id: str, labels: dict[str, str]) -> None:

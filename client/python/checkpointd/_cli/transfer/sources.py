@@ -1,16 +1,18 @@
 """Opens a stock LangGraph saver as the source of an import, in such a way that it cannot write."""
 
-import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
 from typing import NamedTuple
-from urllib.parse import quote
 
 from checkpointd._cli.transfer import databases, urls
 from checkpointd._cli.transfer.databases import Checkpoints
 from checkpointd._errors import InvalidArgumentError
 from checkpointd.langgraph._migration.transcoding import Transcoder
+
+
+class NoSaverError(InvalidArgumentError):
+    """The database may still hold a store."""
 
 
 class StockSaver(NamedTuple):
@@ -27,15 +29,12 @@ def open_saver(url: str, transcoder: Transcoder) -> AbstractContextManager[Stock
 
 @contextmanager
 def _sqlite(url: str, transcoder: Transcoder) -> Iterator[StockSaver]:
-    with databases.package("langgraph-checkpoint-sqlite"):
+    with closing(databases.sqlite_connection(url, writes=False)) as connection:
         from langgraph.checkpoint.sqlite import SqliteSaver
-    if not (path := databases.sqlite_path(url)).is_file():
-        raise InvalidArgumentError("there is no such file: write sqlite:///relative.db or sqlite:////absolute.db")
-    uri = f"file:{quote(str(path))}?mode=ro"
-    with closing(sqlite3.connect(uri, uri=True, check_same_thread=False, timeout=30)) as connection:
+
         columns = {row[1] for row in connection.execute("PRAGMA table_info(writes)")}
         if "task_id" not in columns:
-            raise InvalidArgumentError("the file has no tables of LangGraph's SQLite saver")
+            raise NoSaverError("the file has no tables of LangGraph's SQLite saver or store")
         saver = SqliteSaver(connection, serde=transcoder)
         # The saver's own set-up would write to the file.
         saver.is_setup, saver._has_task_path = True, "task_path" in columns
@@ -56,8 +55,8 @@ def _postgres(url: str, transcoder: Transcoder) -> Iterator[StockSaver]:
         column = partial(databases.postgres_column, saver)
         with connection.transaction():
             if column("SELECT to_regclass('checkpoint_blobs')") == [None]:
-                raise InvalidArgumentError(
-                    "the database has no tables of LangGraph's PostgreSQL saver."
+                raise NoSaverError(
+                    "the database has no tables of LangGraph's PostgreSQL saver or store."
                     " For another schema, add ?options=-csearch_path%3DNAME to the URL"
                 )
             thread_ids = column("SELECT DISTINCT thread_id FROM checkpoints")

@@ -7,7 +7,6 @@ from typing import Any
 
 from checkpointd._cli.transfer import databases, urls
 from checkpointd._cli.transfer.databases import Checkpoints
-from checkpointd._errors import InvalidArgumentError
 from checkpointd.langgraph._migration.back.values import TargetSerde
 from checkpointd.langgraph._migration.back.writing import Target
 
@@ -26,13 +25,9 @@ class _Sqlite(Target):
     saver: Any
 
     def __init__(self, stack: ExitStack, url: str, serde: TargetSerde) -> None:
-        with databases.package("langgraph-checkpoint-sqlite"):
-            from langgraph.checkpoint.sqlite import SqliteSaver
-        if not (path := databases.sqlite_path(url)).parent.is_dir():
-            raise InvalidArgumentError(f"there is no folder {path.parent}")
-        if not path.exists():
-            path.touch(0o600)
-        connection = sqlite3.connect(path, timeout=30, isolation_level=None, factory=_Uncommitted)
+        connection = databases.sqlite_connection(url, writes=True, factory=_Uncommitted)
+        from langgraph.checkpoint.sqlite import SqliteSaver
+
         self.saver = SqliteSaver(stack.enter_context(closing(connection)), serde=serde)
         self.saver.setup()
 
@@ -69,9 +64,7 @@ class _Postgres(Target):
         return transaction
 
     def is_fatal(self, error: Exception) -> bool:
-        from psycopg.errors import DiskFull, InsufficientPrivilege, ReadOnlySqlTransaction
-
-        return self.saver.conn.closed or isinstance(error, DiskFull | InsufficientPrivilege | ReadOnlySqlTransaction)
+        return databases.stops_postgres(self.saver.conn, error)
 
 
 class _Mongo(Target):

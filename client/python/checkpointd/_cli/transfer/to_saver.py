@@ -1,4 +1,4 @@
-"""What the command `export` does with the URL of a stock LangGraph saver."""
+"""What the command `export` does with the URL of a stock LangGraph saver or store."""
 
 import pkgutil
 import time
@@ -9,9 +9,12 @@ from typing import Any
 
 import click
 
+from checkpointd._archive.memories import Server
 from checkpointd._cli import terminal
 from checkpointd._cli.selection import Selection
 from checkpointd._cli.transfer import urls
+from checkpointd._cli.transfer.memories import Memories
+from checkpointd._cli.transfer.stores import open_store
 from checkpointd._cli.transfer.targets import open_target
 from checkpointd._client import Client
 from checkpointd._errors import AccessDeniedError, CheckpointdError, NotFoundError, UnavailableError
@@ -36,12 +39,12 @@ class _Report:
             self._counts[kind] += 1
             self._examples.setdefault(kind, thread_id)
 
-    def say_json(self) -> None:
+    def facts(self) -> dict[str, Any]:
         counts = self._counts
         facts: dict[str, Any] = {one: counts[one] for one in ("copied", "updated", "present", "ahead", "empty")}
         facts |= {"checkpoints": self._checkpoints, "seconds": time.monotonic() - self._started}
         not_held = {loss.name.lower(): counts[loss] for loss in Loss if counts[loss]}
-        terminal.say_json(facts | {"not_held": not_held, "failed": self.failed})
+        return facts | {"not_held": not_held, "failed": self.failed}
 
     def say(self) -> None:
         counts, seconds = self._counts, time.monotonic() - self._started
@@ -57,7 +60,7 @@ class _Report:
         for thread_id, reason in sorted(self.failed.items()):
             terminal.say(f"{thread_id}: {reason}", err=True)
 
-    def warn(self) -> None:
+    def warn(self, *, expects_threads: bool) -> None:
         sentences: dict[str | Loss, str] = {
             "ahead": "the target has gone on past the server, and was left as it is",
             "empty": "there is no current checkpoint, so nothing was written",
@@ -65,14 +68,60 @@ class _Report:
         for kind, sentence in (sentences | {loss: loss.value for loss in Loss}).items():
             if count := self._counts[kind]:
                 terminal.warn(f"in {terminal.counted(count, 'thread')}, such as {self._examples[kind]!r}, {sentence}.")
-        if not (self._counts or self.failed):
+        if expects_threads and not (self._counts or self.failed):
             terminal.warn("there is no thread to export. Check the conditions, the server's address and the token.")
 
 
 def export_to_saver(
-    client: Client, url: str, thread_ids: Sequence[str], selection: Selection, serde: str | None, as_json: bool
+    client: Client,
+    url: str,
+    thread_ids: Sequence[str] | None,
+    selection: Selection,
+    memories: Memories,
+    serde: str | None,
+    index_fields: Sequence[str],
+    as_json: bool,
 ) -> None:
-    report, target_serde = _Report(), TargetSerde(_serializer(serde) if serde else None)
+    """`thread_ids` is None for no threads at all."""
+    report = _Report()
+    if thread_ids is not None:
+        _write_threads(client, url, thread_ids, selection, serde, report)
+    not_held = _write_memories(client, url, memories, index_fields)
+    if as_json:
+        terminal.say_json(report.facts() | {"memories": memories.facts() | {"not_held": not_held}})
+    else:
+        if thread_ids is not None:
+            report.say()
+        memories.say("Exported")
+    report.warn(expects_threads=selection.has_conditions or not (memories.counts or memories.named))
+    if report.failed:
+        failure = f"{terminal.counted(len(report.failed), 'thread')} could not be copied"
+        raise click.ClickException("\n".join(filter(None, [failure, terminal.safe(selection.listing_error)])))
+
+
+def _write_memories(client: Client, url: str, memories: Memories, index_fields: Sequence[str]) -> dict[str, int]:
+    """Gives the counts of what the store cannot hold. Without memories, the target gets no tables for them."""
+    if not (namespaces := memories.on_server(client)):
+        return {}
+    with ExitStack() as stack:
+        try:
+            store = open_store(stack, url, writes=True, fields=index_fields)
+        except Exception as error:  # Each database driver has errors of its own.
+            memories.errors.append(f"cannot write memories to the target: {urls.described(error, url)}")
+            return {}
+        if not store:
+            memories.errors.append("memories go only to SQLite and PostgreSQL: export them there, or give --no-memory")
+            return {}
+        memories.copy(namespaces, Server(client._session.connection).items, store, url)
+    for loss, count in store.losses.items():
+        terminal.warn(f"in {terminal.counted(count, 'memory')}, {loss.value}.")
+    return {loss.name.lower(): count for loss, count in store.losses.items()}
+
+
+def _write_threads(
+    client: Client, url: str, thread_ids: Sequence[str], selection: Selection, serde: str | None, report: _Report
+) -> None:
+    target_serde = TargetSerde(_serializer(serde) if serde else None)
     with ExitStack() as stack:
         try:
             target = open_target(stack, url, target_serde)
@@ -92,11 +141,6 @@ def export_to_saver(
                     raise CheckpointdError(f"the target has failed, and it is safe to export again: {reason}") from None
                 report.failed[thread_id] = urls.described(error, url)
     report.failed |= selection.damaged
-    (report.say_json if as_json else report.say)()
-    report.warn()
-    if report.failed:
-        failure = f"{terminal.counted(len(report.failed), 'thread')} could not be copied"
-        raise click.ClickException("\n".join(filter(None, [failure, terminal.safe(selection.listing_error)])))
 
 
 def _serializer(name: str) -> Any:
