@@ -27,6 +27,10 @@ tokens:
   # The Secret that holds the file from `checkpointd token`. Empty for no tokens.
   secret: checkpointd-tokens
   key: tokens
+keys:
+  # The Secret that holds the file from `checkpointd key`. Empty for no encryption at rest.
+  secret: ""
+  key: keys
 tls:
   # A Secret with tls.crt and tls.key.
   secret: ""

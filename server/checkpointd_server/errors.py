@@ -50,6 +50,16 @@ class LeaseLostError(ServiceError):
     reason, code = "LEASE_LOST", "FAILED_PRECONDITION"
 
 
+class HeldError(ServiceError):
+    reason, code = "HELD", "FAILED_PRECONDITION"
+
+
+class KeyMissingError(ServiceError):
+    """What is stored is under a key that the key file lacks. That is no damage, so nothing may be removed for it."""
+
+    reason, code = "KEY_MISSING", "FAILED_PRECONDITION"
+
+
 class UpgradeRequiredError(ServiceError):
     """The call needs a later format than the store has been upgraded to."""
 
@@ -88,6 +98,10 @@ class UnavailableError(ServiceError):
 
 class NewerFormatError(UnavailableError):
     """This replica is too old for what is stored. That is no damage, and a retry may reach a newer replica."""
+
+
+class KeyUnavailableError(UnavailableError):
+    """This replica lacks the key that the store is written with. A retry may reach one that has it."""
 
 
 class StoreFullError(ServiceError):

@@ -19,15 +19,19 @@ from checkpointd._units import format_duration
 from checkpointd_server import logs, telemetry
 from checkpointd_server.api.access import Access
 from checkpointd_server.api.admission import Admission
+from checkpointd_server.api.audit import Audit
+from checkpointd_server.api.key_file import parse_keys
 from checkpointd_server.api.methods import SERVICES
 from checkpointd_server.api.reloading import Reloading
 from checkpointd_server.api.service import Service
 from checkpointd_server.api.tokens import Tokens
+from checkpointd_server.engine.encryption.policy import Policy
+from checkpointd_server.engine.encryption.store import EncryptingStore
 from checkpointd_server.engine.settings import Settings
 from checkpointd_server.engine.sweeper import Sweeper
 from checkpointd_server.engine.txn.runner import Runner
 from checkpointd_server.engine.watchers import Watchers
-from checkpointd_server.errors import StartupError
+from checkpointd_server.errors import ServiceError, StartupError
 from checkpointd_server.readings import readings
 from checkpointd_server.rpc import addresses, streams, unary
 from checkpointd_server.rpc.addresses import Address
@@ -56,6 +60,8 @@ class Options:
     upgrade: bool = False
     sweep_seconds: float = 5.0
     tokens: Path | None = None
+    keys: Path | None = None
+    audit: str = "changes"
     tls_cert: Path | None = None
     tls_key: Path | None = None
     tls_client_ca: Path | None = None
@@ -80,27 +86,30 @@ async def serving(options: Options, reloads: list[asyncio.Event] | None = None) 
     _check_exposure(options, listen)
     addresses.check_free(listen)
     tokens = Reloading("token file", [options.tokens], Tokens) if options.tokens else None
+    keys = Reloading("key file", [options.keys], parse_keys) if options.keys else None
     tls = (
         Tls(options.tls_cert, options.tls_key, options.tls_client_ca) if options.tls_cert and options.tls_key else None
     )
-    files: list[Reloading[Any]] = [one for one in (tokens, tls and tls.files) if one]
+    files: list[Reloading[Any]] = [one for one in (tokens, keys, tls and tls.files) if one]
     if reloads is not None:
         reloads += [one.asked for one in files]
     if tokens and not tokens.value:
         log.warning("the token file is empty, so every call is refused: add a token with `checkpointd token`")
-    admission = Admission(options.max_calls, options.max_bytes)
+    access = Access(tokens)
+    admission = Admission(options.max_calls, options.max_bytes, access.has_several_tenants)
     async with AsyncExitStack() as stack:
         recorder = _start_telemetry(options)
         stack.push_async_callback(asyncio.to_thread, recorder.close)
         store = await open_store(options.store)
         stack.push_async_callback(store.close)
         await _check_format(store, options.upgrade)
-        runner = Runner(recorder.instrument(store), options.settings)
+        runner = Runner(await _encrypting(recorder.instrument(store), keys), options.settings)
         monitor, sweeper, watchers = Health(runner), Sweeper(runner), Watchers(runner)
         recorder.expose(*readings(runner, sweeper, admission, monitor, files))
         await monitor.report(True)
         await monitor.probe()
-        service = Service(runner, Access(tokens), admission, recorder, watchers, options.slow_seconds)
+        audit = Audit(everything=options.audit == "all")
+        service = Service(runner, access, admission, recorder, watchers, audit, options.slow_seconds)
         pipelines = Pipelines(service)
         server = _grpc_server(options, service, pipelines, monitor)
         address = _bind(server, listen, tls)
@@ -146,6 +155,19 @@ async def _check_format(store: Store, upgrade: bool) -> None:
             store.opened_format,
             FORMAT,
         )
+
+
+async def _encrypting(store: Store, keys: Reloading[dict[bytes, bytes]] | None) -> Store:
+    policy = Policy(store, lambda: keys.value if keys else {})
+    try:
+        await (policy.turn_on() if keys else policy.read())
+    except ServiceError as error:
+        raise StartupError(str(error)) from None
+    if keys:
+        log.info("encrypting with the key %s", policy.key_id.hex())
+        if policy.allows_plain:
+            log.warning("what was stored before encryption is still plain: run `checkpointd rekey`")
+    return EncryptingStore(store, policy)
 
 
 def _start_telemetry(options: Options) -> telemetry.Telemetry:

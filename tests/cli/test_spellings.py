@@ -74,7 +74,7 @@ def test_labels_joined_by_a_comma_stay_one_label_with_a_hint_if_nothing_matches(
 
 
 def test_a_port_alone_means_this_machine_and_an_empty_address_is_refused(address, monkeypatch):
-    assert ask(address.removeprefix("127.0.0.1"), "stats") == ask(address, "stats")
+    assert ask(address.removeprefix("127.0.0.1"), "threads") == ask(address, "threads")
     monkeypatch.setenv("CHECKPOINTD_ADDRESS", "")
     with pytest.raises(click.ClickException, match="CHECKPOINTD_ADDRESS is set but empty"):
         stats.make_context("stats", [])

@@ -103,6 +103,7 @@ def test_a_delete_by_next_node_leaves_a_thread_that_has_moved_on(address, client
 def test_watch_prints_each_change_at_once_and_ends_quietly(address, client):
     client.put("old", {}, next=["review"])
     command = [CHECKPOINTD, "threads", "--watch", "--json", "--next", "review", "--address", address]
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # In a background job the child would ignore it.
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as watching:
         try:
             assert json.loads(watching.stdout.readline())["thread_id"] == "old"
@@ -118,7 +119,7 @@ def test_watch_prints_each_change_at_once_and_ends_quietly(address, client):
 def test_the_steering_examples_of_the_manual_run(address, saver):
     app, manual = chain(saver, review=asks), (DOCS / "command-line.md").read_text()
     app.invoke({"log": []}, config("T9"))
-    lines = re.findall(r"^checkpointd (.*)", manual.partition("## Questions")[2].partition("## Removing")[0], re.M)
+    lines = re.findall(r"^checkpointd (.*)", manual.partition("## Questions")[2].partition("## Memories")[0], re.M)
     for line in lines:
         run(address, *shlex.split(line, comments=True))
     assert ask(address, "show", "T9")["values"]["order_id"] == "A17"

@@ -77,6 +77,8 @@ def test_a_replica_of_the_first_release_that_is_left_running_damages_nothing(old
         wait_for(lambda: "upgraded to format 2" in new.log, "the new replica to notice")
         for number in range(3):
             client.put("t", {"number": number})
+        client.tag("t", "kept")
+        client.hold("t", "case 77")
         call(new.address, "AcquireLease", {"thread_id": "t", "lease_id": "its end makes a sweep due", "ttl": "0.1s"})
         wait_for(lambda: "upgrade checkpointd" in left.log, "the old sweeper to meet the thread")
         before = [call(new.address, method, {"thread_id": "t"}) for method in ("List", "ListThreads")]
@@ -97,6 +99,7 @@ def test_a_replica_of_the_first_release_that_is_left_running_damages_nothing(old
                 call(left.address, method, {"thread_id": "t", **fields})
         assert [call(new.address, method, {"thread_id": "t"}) for method in ("List", "ListThreads")] == before
         assert len(before[0]["checkpoints"]) == 4
+        assert client.get_thread("t").hold and client.get_thread("t").tags
 
     with pytest.raises(RuntimeError, match="has format 2, and this release reads up to 1"):
         old.serve(store_url)

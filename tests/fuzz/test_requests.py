@@ -3,12 +3,14 @@
 import base64
 import random
 from collections import Counter
+from contextlib import suppress
 
 import msgspec
 import pytest
 from google.protobuf.descriptor import FieldDescriptor as Field
 
 from checkpointd._v1 import checkpointd_pb2 as pb
+from checkpointd._v1 import memory_pb2
 from checkpointd_server.api.methods import METHODS, UNARY_METHODS
 from checkpointd_server.engine.history import paging
 from checkpointd_server.engine.settings import Settings
@@ -19,6 +21,9 @@ from checkpointd_server.stores import open_store
 from tests.fuzz.mutations import SCALE, SEED, mutate
 
 NAMES = ["a", "b", "c"]
+NEEDED = {"thread_id", "target_thread_id", "checkpoint", "key", "value", "checkpoint_id", "data", "reason", "name"}
+NEEDED |= {"interrupt_id", "seconds"}
+NEEDED_BY_A_LEASE = ("LeaseRequest.lease_id", "LeaseRequest.ttl")
 ODD_TEXT = ["", "\x00", "é" * 512, "x" * 1025, "{a}", "\U0010ffff", "null"]
 ODD_NUMBERS = [-1, -2, 2**31 - 1, -(2**31), 2**40, 2**53, 2**63 - 1, -(2**63)]
 DATA = [
@@ -52,15 +57,7 @@ class Requests:
 
     def fill(self, message, depth=0):
         for field in message.DESCRIPTOR.fields:
-            needed = field.name in (
-                "thread_id",
-                "target_thread_id",
-                "checkpoint",
-                "key",
-                "value",
-                "checkpoint_id",
-                "data",
-            )
+            needed = field.name in NEEDED or field.full_name.endswith(NEEDED_BY_A_LEASE)
             if self.chance.random() > (0.9 if needed else 0.25 - 0.03 * depth):
                 continue
             slot = getattr(message, field.name)
@@ -84,12 +81,14 @@ class Requests:
         if field.type == Field.TYPE_STRING:
             if field.name == "request_id":
                 return str(self.chance.randrange(2000))
-            return choose(JSON if field.name == "json" else ODD_TEXT if odd else NAMES)
+            return choose(JSON if field.name in ("json", "value", "filter") else ODD_TEXT if odd else NAMES)
         if field.type == Field.TYPE_BYTES:
             data = choose(self.value_ids[:2] + self.value_ids[-3:] if "id" in field.name else DATA)
             return mutate(self.chance, data) if odd else data
         if field.type == Field.TYPE_BOOL:
             return self.chance.random() < 0.5
+        if field.type == Field.TYPE_FLOAT:
+            return choose([float("nan"), float("inf"), 1e38, 1e-45] if odd else [0.0, 1.0, -1.0])
         bits = 63 if field.type == Field.TYPE_INT64 else 31
         return choose([one for one in ODD_NUMBERS if -(2**bits) <= one < 2**bits] if odd else range(4))
 
@@ -111,7 +110,8 @@ async def test_any_request_is_answered_or_refused_and_leaves_every_thread_readab
     for number in range(5000 * SCALE):
         name = chance.choice([*UNARY_METHODS, *["Put"] * 5, "Fork"])
         shares = name == "Put" and chance.random() < 0.4
-        data = (requests.sharing() if shares else requests.fill(getattr(pb, f"{name}Request")())).SerializeToString()
+        kind = getattr(pb, f"{name}Request", None) or getattr(memory_pb2, f"{name}Request")
+        data = (requests.sharing() if shares else requests.fill(kind())).SerializeToString()
         if chance.random() < 0.25:
             data = mutate(chance, data)
         try:
@@ -129,7 +129,16 @@ async def test_any_request_is_answered_or_refused_and_leaves_every_thread_readab
             await Sweeper(runner).sweep()
             for thread in NAMES:
                 await call(runner, "List", pb.ListRequest(thread_id=thread, filter=pb.Value(json='{"a": null}')))
+                with suppress(NotFoundError):
+                    await call(runner, "LiftHold", pb.LiftHoldRequest(thread_id=thread))
                 await call(runner, "Delete", pb.DeleteRequest(thread_id=thread))  # and its lease
+            # Chance alone seldom brings a call to a checkpoint that is there, that is tagged, or that asks.
+            asks = [{"checkpoint_id": "a", "task_id": "a", "interrupts": [{"id": name} for name in NAMES]}]
+            for thread in NAMES[1:]:
+                await call(
+                    runner, "Put", pb.PutRequest(thread_id=thread, checkpoint={"id": "a", "next": ["a"]}, writes=asks)
+                )
+                await call(runner, "Tag", pb.TagRequest(thread_id=thread, name="a"))
     assert set(accepted) >= set(UNARY_METHODS) - {"RecordResult"}  # which needs a key that cannot be guessed
 
 

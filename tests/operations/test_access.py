@@ -32,6 +32,10 @@ ROUTES += [(name, True) for name in UNARY]
 """Each RPC by itself, and each unary one through Pipeline."""
 READS = {"Get", "List", "ListDeltas", "ListThreads", "Export", "GetServerInfo", "Watch"}
 READS |= {"GetItems", "SearchItems", "ListItems", "ListNamespaces"}
+ADMINS = {"PlaceHold", "LiftHold"}
+WRITERS = {"Put", "PutWrites", "Delete", "Fork", "UpdateThread", "Prune", "Release", "Import", "Withdraw"}
+WRITERS |= {"AcquireLease", "ReleaseLease", "AcquireClaim", "ReleaseClaim", "RecordIntent", "RecordResult"}
+WRITERS |= {"Undo", "Restore", "Tag", "Untag", "Answer", "WriteItems", "DeleteNamespace"}
 
 VALUE = {"json": '"private"'}
 ITEM = {"namespace": ["T"], "key": "k"}
@@ -64,6 +68,8 @@ REQUESTS = {
     "Untag": {"requestId": "r", "name": "good"},
     "Answer": {"requestId": "r", "interruptId": "c1", "value": VALUE},
     "Watch": {},
+    "PlaceHold": {"requestId": "r", "reason": "case 77"},
+    "LiftHold": {"requestId": "r"},
     "GetItems": {"keys": [ITEM]},
     "WriteItems": {"requestId": "r", "writes": [{"put": ITEM | {"value": '{"k": "private"}'}, "expectedRevision": 0}]},
     "SearchItems": {},
@@ -108,7 +114,7 @@ def without_chance(answer):
 def test_every_rpc_checks_the_token_its_access_and_its_tenant(tmp_path):
     tokens = tmp_path / "tokens"
     owner, reader = add_token(tokens, "owner", "acme"), add_token(tokens, "reader", "acme", "read")
-    strangers = {route: add_token(tokens, "stranger", f"other-{number}") for number, route in enumerate(ROUTES)}
+    strangers = {route: add_token(tokens, "stranger", f"other-{at}", "admin") for at, route in enumerate(ROUTES)}
     with (
         ServerProcess("memory://", "--tokens", tokens) as server,
         ServerProcess("memory://", "--tokens", tokens) as empty_server,
@@ -148,6 +154,20 @@ def test_every_rpc_checks_the_token_its_access_and_its_tenant(tmp_path):
             assert call(channel, owner, "ListThreads", **query) != ("OK", [{}])
             assert call(channel, strangers["Get", False], "ListThreads", **query) == ("OK", [{}])
         assert owners_view() == before
+
+
+def test_each_access_level_reaches_its_rpcs_and_no_others(tmp_path):
+    assert sorted([*READS, *WRITERS, *ADMINS, "Pipeline"]) == sorted(RPCS), "give each new RPC its level"
+    allowed = {"read": READS, "write": READS | WRITERS, "admin": READS | WRITERS | ADMINS}
+    tokens = {level: add_token(tmp_path / "tokens", level, level, level) for level in allowed}
+    with (
+        ServerProcess("memory://", "--tokens", tmp_path / "tokens") as server,
+        grpc.insecure_channel(server.address) as channel,
+    ):
+        for level, names in allowed.items():
+            for route in ROUTES:
+                code = call(channel, tokens[level], *route)[0]
+                assert code != "UNAUTHENTICATED" and (code != "PERMISSION_DENIED") == (route[0] in names), route
 
 
 def test_tokens_come_and_go_without_a_restart_even_on_an_open_stream(tmp_path):
@@ -195,6 +215,7 @@ def test_the_log_tells_where_a_thread_went_and_who_asked(tmp_path):
     expected = [
         {"call": "Fork", "target_thread_id": "copy"},
         {"call": "Prune", "keep_last": 1, "removed_checkpoints": 1},
+        {"call": "UpdateThread", "labels": ["a"]},
         {"call": "UpdateThread", "ttl_seconds": 3600},
         {"call": "Delete", "outcome": "CONFLICT"},
         {"call": "Delete", "deleted": True},
@@ -269,7 +290,10 @@ def test_the_token_command_adds_to_a_file_as_an_editor_left_it(tmp_path):
     path.write_bytes(f"\ufeff# name tenant\r\n\r\n  {line.replace(' ', chr(9))} # ours".encode())
     result = CliRunner().invoke(token_command, ["zoë", "--tenant", "b", "--access", "read", "--tokens", str(path)])
     second, tokens = result.stdout.strip(), Tokens(path.read_bytes())
-    assert [tokens.find(digest(one)) for one in (first, second)] == [("first", "acme", True), ("zoë", "b", False)]
+    assert [tokens.find(digest(one))[:3] for one in (first, second)] == [
+        ("first", "acme", "write"),
+        ("zoë", "b", "read"),
+    ]
     assert second.encode() not in path.read_bytes()
     assert CliRunner().invoke(token_command, ["two words", "--tokens", str(path)]).exit_code == 1
 
@@ -279,7 +303,7 @@ def test_the_token_command_adds_to_a_file_as_an_editor_left_it(tmp_path):
     [
         "ckpt_secret",
         "app acme write ckpt_secret",
-        f"app acme admin sha256:{'1' * 64}",
+        f"app acme owner sha256:{'1' * 64}",
         f'app "acme" write sha256:{"1" * 64}',
         f"app other write sha256:{'0' * 64}",
         f"app acme write sha256:{digest('').hex()}",

@@ -11,6 +11,7 @@ from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd_server import server as servers
 from checkpointd_server.stores import open_store
 from tests.operations.waiting import until
+from tests.support.access import add_token
 from tests.support.servers import ServerProcess
 
 PATH = "/checkpointd.v1.CheckpointService/"
@@ -67,6 +68,27 @@ async def test_calls_over_the_limit_are_refused_at_once_and_clients_get_through_
         gate.set()
         await asyncio.gather(*saves)
         assert sorted([row.checkpoint_count async for row in client.list_threads()]) == [1] * 6
+
+
+@pytest.mark.parametrize(("limits", "size"), [({"max_calls": 8}, 1), ({"max_bytes": 850_000}, 100_000)])
+async def test_a_tenant_that_floods_the_server_leaves_room_for_another(slow_server, tmp_path, limits, size):
+    flood, quiet = (add_token(tmp_path / "tokens", "app", tenant) for tenant in ("flood", "quiet"))
+    async with (
+        slow_server(tokens=tmp_path / "tokens", **limits) as (address, gate, arrived),
+        AsyncClient(address, token=flood, timeout=120) as flooding,
+        AsyncClient(address, token=flood, timeout=0.5) as impatient,
+        AsyncClient(address, token=quiet) as other,
+    ):
+        saves = [asyncio.create_task(flooding.put(f"T{n}", {"data": os.urandom(size)})) for n in range(20)]
+        for _ in range(6):
+            await arrived.get()
+        with pytest.raises(UnavailableError, match="the tenant is at its share"):
+            await impatient.put("late", {"data": os.urandom(size)})
+        assert arrived.empty()
+        saves.append(asyncio.create_task(other.put("T", {"data": os.urandom(size)})))
+        await asyncio.wait_for(arrived.get(), 30)
+        gate.set()
+        await asyncio.gather(*saves)
 
 
 async def test_bytes_in_flight_are_bounded_for_requests_and_for_answers(slow_server):

@@ -61,7 +61,10 @@ def test_metrics_count_what_happened_and_are_all_documented(tmp_path):
     assert value(text, "checkpointd_received_bytes_total") == pytest.approx(10 * 10_000, rel=0.1)
     assert 50_000 < value(text, "checkpointd_stored_bytes_total") < 100_000
     assert value(text, "checkpointd_in_flight_calls") == value(text, "checkpointd_in_flight_bytes") == 0
-    assert not [secret for secret in (PRIVATE, token, "thread-9", "acme") if secret in text]
+    assert not [secret for secret in (PRIVATE, token, "thread-9") if secret in text]
+    assert value(text, "checkpointd_tenant_calls_total", tenant="acme") == 17
+    assert value(text, "checkpointd_tenant_received_bytes_total", tenant="acme") == pytest.approx(100_000, rel=0.1)
+    assert value(text, "checkpointd_tenant_sent_bytes_total", tenant="acme") > 1000
     published = set(re.findall(r"^# TYPE ((?:checkpointd|rpc|db)_\w+)", text, re.MULTILINE))
     assert published == set(
         re.findall(r"`((?:checkpointd|rpc_server|db_client)_\w+)`", (ROOT / "docs/telemetry.md").read_text())

@@ -1,6 +1,6 @@
 {{- include "checkpointd.check" . -}}
 {{- $sqlite := eq .Values.store.type "sqlite" -}}
-{{- $secrets := dict "tokens" .Values.tokens.secret "tls" .Values.tls.secret "client-ca" .Values.tls.clientCaSecret -}}
+{{- $secrets := dict "tokens" .Values.tokens.secret "keys" .Values.keys.secret "tls" .Values.tls.secret "client-ca" .Values.tls.clientCaSecret -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -62,6 +62,9 @@ spec:
             - --log-format=json
             {{- if .Values.tokens.secret }}
             - --tokens=/etc/checkpointd/tokens/{{ .Values.tokens.key }}
+            {{- end }}
+            {{- if .Values.keys.secret }}
+            - --keys=/etc/checkpointd/keys/{{ .Values.keys.key }}
             {{- end }}
             {{- if .Values.tls.secret }}
             - --tls-cert=/etc/checkpointd/tls/tls.crt

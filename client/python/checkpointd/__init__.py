@@ -12,7 +12,9 @@ from checkpointd._errors import (
     EffectUnknownError,
     GraphChangedError,
     HandoffError,
+    HeldError,
     InvalidArgumentError,
+    KeyMissingError,
     LeaseHeldError,
     LeaseLostError,
     LimitExceededError,
@@ -22,7 +24,7 @@ from checkpointd._errors import (
     StoreFullError,
     UnavailableError,
 )
-from checkpointd._model import Answer, Checkpoint, Interrupt, Thread, Write
+from checkpointd._model import Answer, Checkpoint, Hold, Interrupt, Thread, Write
 from checkpointd._session.leases import Lease
 
 __all__ = [
@@ -38,8 +40,11 @@ __all__ = [
     "EffectUnknownError",
     "GraphChangedError",
     "HandoffError",
+    "HeldError",
+    "Hold",
     "Interrupt",
     "InvalidArgumentError",
+    "KeyMissingError",
     "Lease",
     "LeaseHeldError",
     "LeaseLostError",

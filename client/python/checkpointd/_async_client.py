@@ -143,6 +143,12 @@ class AsyncClient:
     async def untag(self, thread_id: Id, name: str) -> Thread:
         return await run_async(steering.untag(self._session, thread_id, name))
 
+    async def hold(self, thread_id: Id, reason: str) -> Thread:
+        return await run_async(steering.hold(self._session, thread_id, reason))
+
+    async def lift_hold(self, thread_id: Id) -> Thread:
+        return await run_async(steering.lift_hold(self._session, thread_id))
+
     async def interrupts(self, thread_id: Id) -> builtins.list[Interrupt]:
         return await run_async(steering.interrupts(self._session, thread_id))
 

@@ -175,6 +175,13 @@ class Client:
     def untag(self, thread_id: Id, name: str) -> Thread:
         return run(steering.untag(self._session, thread_id, name))
 
+    def hold(self, thread_id: Id, reason: str) -> Thread:
+        """Keeps all of the thread from expiry, keep-last and every removal. It takes admin access, as lifting does."""
+        return run(steering.hold(self._session, thread_id, reason))
+
+    def lift_hold(self, thread_id: Id) -> Thread:
+        return run(steering.lift_hold(self._session, thread_id))
+
     def interrupts(self, thread_id: Id) -> builtins.list[Interrupt]:
         """The questions at which the thread waits, with their answers. It reads no state."""
         return run(steering.interrupts(self._session, thread_id))

@@ -8,12 +8,14 @@ CheckpointdError
 ├── ConflictError
 ├── LeaseHeldError
 ├── LeaseLostError
+├── HeldError
 ├── EffectUnknownError
 ├── ReceiptMismatchError
 ├── AccessDeniedError
 ├── UnavailableError
 │   └── OutcomeUnknownError
 ├── StoreFullError
+├── KeyMissingError
 ├── HandoffError
 │   └── GraphChangedError
 └── DataLossError
@@ -74,6 +76,10 @@ class LeaseLostError(CheckpointdError):
     """The caller's lease ran out or passed on, and this write was not stored."""
 
 
+class HeldError(CheckpointdError):
+    """A thread is on hold, so nothing of it was removed."""
+
+
 class EffectUnknownError(CheckpointdError):
     """An earlier attempt began this side effect and recorded no result. Ask its service about `idempotency_key`."""
 
@@ -87,7 +93,7 @@ class ReceiptMismatchError(CheckpointdError):
 
 
 class AccessDeniedError(CheckpointdError):
-    """The token is missing or unknown, or does not allow this call."""
+    """The token is missing, unknown or expired, or does not allow this call."""
 
 
 class UnavailableError(CheckpointdError):
@@ -100,6 +106,10 @@ class OutcomeUnknownError(UnavailableError):
 
 class StoreFullError(CheckpointdError):
     """The database has no room. Reads and deletes still work."""
+
+
+class KeyMissingError(CheckpointdError):
+    """The data is encrypted under a key that the server lacks. It is whole, and opens once the key is back."""
 
 
 class HandoffError(CheckpointdError):

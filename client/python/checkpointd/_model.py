@@ -42,6 +42,15 @@ class Checkpoint:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Hold:
+    """Why nothing of a thread may be removed. `by` is the name of a token."""
+
+    reason: str
+    by: str
+    created_at: datetime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Thread:
     id: str
     revision: int
@@ -66,6 +75,7 @@ class Thread:
     """Checkpoint ids, by name."""
     answered_at: datetime | None = None
     """When an interrupt was last answered, if one has been since the thread got its head."""
+    hold: Hold | None = None
     cursor: str | None = field(default=None, compare=False, repr=False)
     """On a row of `list_threads`: pass it as `after`, with the same conditions, for the rows that follow."""
 
@@ -91,7 +101,7 @@ class Interrupt:
 
 
 def thread_of(row: pb.Thread) -> Thread:
-    retention, origin = row.retention, row.forked_from
+    retention, origin, hold = row.retention, row.forked_from, row.hold
     return Thread(
         id=row.thread_id,
         revision=row.revision,
@@ -111,5 +121,6 @@ def thread_of(row: pb.Thread) -> Thread:
         preview=row.preview,
         tags=dict(sorted(row.tags.items())),
         answered_at=row.answer_time.ToDatetime(UTC) if row.HasField("answer_time") else None,
+        hold=Hold(reason=hold.reason, by=hold.by, created_at=hold.create_time.ToDatetime(UTC)) if hold.reason else None,
         cursor=row.cursor or None,
     )

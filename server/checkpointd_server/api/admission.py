@@ -1,31 +1,75 @@
-"""Bounds the work in flight. There is no queue: waiting here would only use up the callers' deadlines."""
+"""Bounds the work in flight, and shares it among tenants. What is over a limit is refused, so that callers back off."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from checkpointd_server.api.methods import Method
 from checkpointd_server.errors import OverloadedError
 
+_SHARE = 3
+"""A tenant gets at most so many times what it leaves free. One alone can take three quarters."""
+_RUNNING = 8
+"""How many of a tenant's calls run at once while others call too. More would only queue up in front of theirs."""
+_CONTENDED_SECONDS = 10.0
+
+
+@dataclass(slots=True)
+class Usage:
+    """What one tenant has in flight, and what it has been served since the start."""
+
+    calls: int = 0
+    bytes: int = 0
+    served: int = 0
+    received: int = 0
+    sent: int = 0
+    running: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_RUNNING))
+
 
 class Admission:
-    def __init__(self, max_calls: int, max_bytes: int) -> None:
-        self.max_calls, self.max_bytes = max_calls, max_bytes
+    def __init__(self, max_calls: int, max_bytes: int, is_shared: Callable[[], bool]) -> None:
+        """`is_shared` tells whether the server has several tenants."""
+        self.max_calls, self.max_bytes, self._is_shared = max_calls, max_bytes, is_shared
         self.calls = self.bytes = 0
+        self.tenants: defaultdict[str, Usage] = defaultdict(Usage)
+        self._last: Usage | None = None
+        self._contended_until = 0.0
 
-    def enter(self, method: Method) -> None:
+    def enter(self, method: Method, usage: Usage) -> None:
         if method.waits:
             return
         if self.calls >= self.max_calls:
-            raise OverloadedError(
-                f"the server is at its limit of {self.max_calls:,} calls in flight: back off and retry"
-            )
+            raise _overloaded("server", f"limit of {self.max_calls:,} calls")
+        if usage.calls >= _SHARE * (self.max_calls - self.calls) and self._is_shared():
+            raise _overloaded("tenant", f"share of the server's {self.max_calls:,} calls")
         self.calls += 1
+        usage.calls += 1
 
-    def hold(self, held: int, more: int) -> None:
+    def is_contended(self, usage: Usage, now: float) -> bool:
+        """Notes a tenant's call, and tells whether another has called lately."""
+        if self._last is not usage:
+            self._contended_until = now + _CONTENDED_SECONDS if self._last else 0.0
+            self._last = usage
+        return now < self._contended_until
+
+    def hold(self, usage: Usage, held: int, more: int) -> None:
         """A call that is alone may go over the limit, or it could never be served."""
-        if more > 0 and self.bytes + more > self.max_bytes and self.bytes > held:
-            raise OverloadedError(
-                f"the server is at its limit of {self.max_bytes:,} bytes in flight: back off and retry"
-            )
+        if more > 0 and self.bytes > held:
+            if (free := self.max_bytes - self.bytes - more) < 0:
+                raise _overloaded("server", f"limit of {self.max_bytes:,} bytes")
+            if held < usage.bytes > _SHARE * free - more and self._is_shared():
+                raise _overloaded("tenant", f"share of the server's {self.max_bytes:,} bytes")
         self.bytes += more
+        usage.bytes += more
 
-    def leave(self, method: Method, held: int) -> None:
+    def leave(self, method: Method, usage: Usage, held: int) -> None:
         self.calls -= not method.waits
         self.bytes -= held
+        usage.calls -= not method.waits
+        usage.bytes -= held
+        usage.served += 1
+
+
+def _overloaded(who: str, limit: str) -> OverloadedError:
+    return OverloadedError(f"the {who} is at its {limit} in flight: back off and retry")

@@ -27,7 +27,7 @@ from checkpointd_server.engine.calls import (
 from checkpointd_server.engine.calls import list as list_
 from checkpointd_server.engine.calls.memory import get as get_items
 from checkpointd_server.engine.calls.memory import namespaces, search, write
-from checkpointd_server.engine.calls.steering import answer, restore, tags, watch
+from checkpointd_server.engine.calls.steering import answer, holds, restore, tags, watch
 from checkpointd_server.errors import UnimplementedError
 
 SERVICE = pb.DESCRIPTOR.services_by_name["CheckpointService"]
@@ -43,8 +43,8 @@ class Method:
     handler: Callable[..., Awaitable[Any]]
     """Takes a `CallContext` and the request. That of a streaming method also takes the stream."""
     validate: Callable[[Any], None] | None
-    reads: bool = False
-    """A token that can only read may call it."""
+    access: str = "write"
+    """The least that a token needs."""
     strict: bool = False
     """Unknown fields are refused: to ignore a later release's dry run or filter could remove or replace too much."""
     audit: Callable[[Any, Any], dict[str, object] | None] | None = None
@@ -71,10 +71,10 @@ METHODS = {
     for method in (
         Method("Put", put.put, put.validate),
         Method("PutWrites", put.put_writes, put.validate_writes),
-        Method("Get", get.get, get.validate, reads=True),
-        Method("List", list_.list_checkpoints, list_.validate, reads=True),
-        Method("ListDeltas", list_deltas.list_deltas, list_deltas.validate, reads=True),
-        Method("ListThreads", list_threads.list_threads, list_threads.validate, reads=True, strict=True),
+        Method("Get", get.get, get.validate, access="read"),
+        Method("List", list_.list_checkpoints, list_.validate, access="read"),
+        Method("ListDeltas", list_deltas.list_deltas, list_deltas.validate, access="read"),
+        Method("ListThreads", list_threads.list_threads, list_threads.validate, access="read", strict=True),
         Method("Delete", threads.delete, validation.write, strict=True, audit=threads.audit_delete),
         Method("Release", threads.release, validation.write, strict=True, audit=threads.audit_release),
         Method("UpdateThread", threads.update, validation.write, strict=True, audit=threads.audit_update),
@@ -84,7 +84,9 @@ METHODS = {
         Method("Tag", tags.tag, tags.validate, strict=True, audit=tags.audit),
         Method("Untag", tags.untag, tags.validate, strict=True, audit=tags.audit),
         Method("Answer", answer.answer, answer.validate, strict=True, audit=answer.audit),
-        Method("Watch", watch.watch, watch.validate, reads=True, strict=True, streams=True, waits=True),
+        Method("Watch", watch.watch, watch.validate, access="read", strict=True, streams=True, waits=True),
+        Method("PlaceHold", holds.place, holds.validate, access="admin", strict=True, audit=holds.audit),
+        Method("LiftHold", holds.lift, validation.write, access="admin", strict=True, audit=holds.audit),
         Method("Prune", prune.prune, prune.validate, strict=True, audit=prune.audit),
         Method("AcquireLease", leases.acquire_lease, leases.validate_lease),
         Method("ReleaseLease", leases.release_lease, leases.validate_lease),
@@ -93,14 +95,14 @@ METHODS = {
         Method("Withdraw", put.withdraw, put.validate_withdrawal),
         Method("RecordIntent", receipts.record_intent, receipts.validate_intent),
         Method("RecordResult", receipts.record_result, receipts.validate_result),
-        Method("Export", export.export_thread, validation.thread, reads=True, streams=True),
+        Method("Export", export.export_thread, validation.thread, access="read", streams=True),
         Method("Import", import_.import_thread, import_.validate, strict=True, audit=import_.audit, streams=True),
-        Method("GetServerInfo", server_info.get_server_info, None, reads=True),
-        Method("GetItems", get_items.get_items, get_items.validate, reads=True, strict=True),
+        Method("GetServerInfo", server_info.get_server_info, None, access="read"),
+        Method("GetItems", get_items.get_items, get_items.validate, access="read", strict=True),
         Method("WriteItems", write.write_items, write.validate, strict=True, audit=write.audit),
-        Method("SearchItems", search.search_items, search.validate, reads=True, strict=True),
-        Method("ListItems", get_items.list_items, get_items.validate_list, reads=True, strict=True),
-        Method("ListNamespaces", namespaces.list_namespaces, namespaces.validate_list, reads=True, strict=True),
+        Method("SearchItems", search.search_items, search.validate, access="read", strict=True),
+        Method("ListItems", get_items.list_items, get_items.validate_list, access="read", strict=True),
+        Method("ListNamespaces", namespaces.list_namespaces, namespaces.validate_list, access="read", strict=True),
         Method(
             "DeleteNamespace",
             namespaces.delete_namespace,

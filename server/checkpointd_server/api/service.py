@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from checkpointd_server.api.access import Access, Credentials
 from checkpointd_server.api.admission import Admission
+from checkpointd_server.api.audit import Audit, Facts
 from checkpointd_server.api.methods import PATHS, Method
 from checkpointd_server.engine.txn.runner import CallContext, Runner
 from checkpointd_server.engine.watchers import Watchers
@@ -24,6 +25,7 @@ class Service(NamedTuple):
     admission: Admission
     telemetry: Telemetry
     watchers: Watchers
+    audit: Audit
     slow_seconds: float = 0.0
     """A call that takes longer is logged. With 0 none is."""
 
@@ -40,8 +42,10 @@ class Call:
         "_credentials",
         "_grant",
         "_held",
+        "_noted",
         "_service",
         "_span",
+        "_usage",
         "method",
         "received",
         "request",
@@ -54,17 +58,20 @@ class Call:
         """Set once it is valid. Of a stream, it is the message that has the `thread_id`."""
         self.response: Any = None
         self.received = self._held = 0
+        self._noted: Facts = {}
         self._began = time.monotonic()
         self._span = service.telemetry.begin(PATHS[method.name], traceparent or credentials.traceparent)
 
     def __enter__(self) -> "Call":
-        tenant = ""
+        service, tenant = self._service, ""
         try:
-            self._grant = self._service.access.authorize(self.method, self._credentials)
+            self._grant = service.access.authorize(self.method, self._credentials)
             tenant = self._grant.tenant
-            self._service.admission.enter(self.method)
+            self._usage = service.admission.tenants[tenant]
+            service.admission.enter(self.method, self._usage)
         except ServiceError as error:
             self._span.end(error.reason, tenant, None, None, 0)
+            service.audit.refusal(self.method.name, error.reason, service.access.identify(self._credentials))
             raise
         return self
 
@@ -72,16 +79,24 @@ class Call:
         """Runs a unary method on its serialized request."""
         self.received = len(data)
         self.hold(len(data))
+        if self._service.admission.is_contended(self._usage, self._began):
+            async with self._usage.running:
+                return await self._handle(data)
+        return await self._handle(data)
+
+    async def _handle(self, data: bytes) -> bytes:
         self.request = self.method.request(data)
         self.response = await self.method.handler(self.context(), self.request)
-        answer: bytes = self.response.SerializeToString()
-        return answer
+        return self.serialize(self.response)
+
+    def serialize(self, response: Any) -> bytes:
+        data: bytes = response.SerializeToString()
+        self._usage.sent += len(data)
+        return data
 
     def context(self) -> CallContext:
-        grant = self._grant
-        return CallContext(
-            self._service.runner, grant.tenant, self.hold, grant.name, "write" if grant.writes else "read"
-        )
+        grant, runner = self._grant, self._service.runner
+        return CallContext(runner, grant.tenant, self.hold, grant.name, grant.access, self._noted.update, self._usage)
 
     def check_access(self) -> None:
         """Raises if the token has been revoked since the call began."""
@@ -89,28 +104,32 @@ class Call:
 
     def hold(self, size: int) -> None:
         """Counts bytes as in flight until the call ends, or refuses the call. A negative size gives them back."""
-        self._service.admission.hold(self._held, size)
+        self._service.admission.hold(self._usage, self._held, size)
         self._held += size
 
+    def audit(self, outcome: str, response: Any) -> None:
+        if self.method.audit or self._noted or self._service.audit.everything:
+            who = {"outcome": outcome, "tenant": self._grant.tenant, "token": self._grant.name}
+            facts: Facts = {**who, **self._credentials.origin, **self._traced()}
+            self._service.audit.call(self.method, self.request, response, facts, self._noted)
+
+    def _traced(self) -> dict[str, str]:
+        return {"trace_id": self._span.trace_id} if self._span.trace_id else {}
+
     def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
-        self._service.admission.leave(self.method, self._held)
+        self._service.admission.leave(self.method, self._usage, self._held)
+        self._usage.received += self.received
         outcome = "OK" if error is None else _outcome(error)
         self._span.end(outcome, self._grant.tenant, self.request, self.response, self.received)
-        traced = {"trace_id": self._span.trace_id} if self._span.trace_id else {}
         # A stream takes as long as its caller likes.
         if 0 < self._service.slow_seconds < (seconds := time.monotonic() - self._began) and not self.method.streams:
             call = {"call": self.method.name, "seconds": round(seconds, 3), "outcome": outcome, "bytes": self._held}
             where = {"tenant": self._grant.tenant, "thread_id": getattr(self.request, "thread_id", "")}
-            log.warning("slow call", extra=call | where | traced)
-        # Failures are audited too: a call that timed out or was cancelled may have been committed.
-        audit = self.method.audit
-        if audit and self.request is not None and (facts := audit(self.request, self.response)) is not None:
-            who = {"tenant": self._grant.tenant, "token": self._grant.name, **self._credentials.origin, **traced}
-            where = {"thread_id": self.request.thread_id} if hasattr(self.request, "thread_id") else {}
-            entry = {"call": self.method.name, "outcome": outcome, **who, **where, **facts}
-            log.info("audit", extra=entry)
+            log.warning("slow call", extra=call | where | self._traced())
+        if self.request is not None:
+            self.audit(outcome, self.response)
         if outcome == "INTERNAL" and not isinstance(error, ServiceError):
-            log.error("%s failed", self.method.name, exc_info=error, extra=traced)
+            log.error("%s failed", self.method.name, exc_info=error, extra=self._traced())
             raise ServiceError(f"{self.method.name} failed inside the server: its log has the cause") from error
 
 

@@ -19,7 +19,7 @@ from checkpointd_server.engine.memory.items import free_expired
 from checkpointd_server.engine.settings import COMMIT_RECORDS, IDEMPOTENCY_LIFETIME, SECOND
 from checkpointd_server.engine.txn.runner import Runner
 from checkpointd_server.engine.txn.transaction import Transaction
-from checkpointd_server.errors import DataLossError, ServiceError
+from checkpointd_server.errors import DataLossError, KeyMissingError, ServiceError
 from checkpointd_server.stores.base import THREAD_BYTES, Span
 
 log = logging.getLogger("checkpointd")
@@ -96,6 +96,8 @@ class Sweeper:
                 self.freed_records += count
         except DataLossError as error:
             log.error("a thread is damaged, and was not swept: %s", error, extra={"thread_key": thread.hex()})
+        except KeyMissingError as error:
+            log.error("a thread was not swept: %s", error, extra={"thread_key": thread.hex()})
         swept.threads += 1
         self.visited_threads += 1
 

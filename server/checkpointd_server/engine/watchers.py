@@ -18,7 +18,7 @@ from checkpointd_server.engine.history import rows, views
 from checkpointd_server.engine.settings import MAX_WATCHERS, SECOND
 from checkpointd_server.engine.txn.runner import Runner
 from checkpointd_server.engine.txn.transaction import Transaction
-from checkpointd_server.errors import DataLossError, OverloadedError, ServiceError, UnavailableError
+from checkpointd_server.errors import DataLossError, KeyMissingError, OverloadedError, ServiceError, UnavailableError
 from checkpointd_server.stores.base import THREAD_BYTES
 
 log = logging.getLogger("checkpointd")
@@ -175,7 +175,7 @@ class Watchers:
                 if seen.get(thread) != (digest := hash(header)):
                     try:
                         self._notice(thread, self._runner.codec.load_header(header))
-                    except DataLossError:
+                    except (DataLossError, KeyMissingError):
                         self._notice(thread, Header())
                 self._seen[thread] = digest
             if len(hits) < _PAGE:

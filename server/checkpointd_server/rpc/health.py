@@ -7,7 +7,7 @@ from grpc_health.v1 import health, health_pb2
 
 from checkpointd_server.api.methods import SERVICES
 from checkpointd_server.engine.txn.runner import Runner
-from checkpointd_server.errors import NewerFormatError, ServiceError
+from checkpointd_server.errors import KeyUnavailableError, NewerFormatError, ServiceError
 
 log = logging.getLogger("checkpointd")
 
@@ -16,6 +16,7 @@ LIVENESS = "liveness"
 
 _PROBE_EVERY = 1.0
 _PROBE_TIMEOUT = 5.0
+_PROBLEMS: dict[type, str] = {NewerFormatError: "is too new", KeyUnavailableError: "cannot be opened"}
 _Status = health_pb2.HealthCheckResponse
 
 
@@ -48,7 +49,7 @@ class Health:
                 await self._runner.store.check_writable()
         except (ServiceError, TimeoutError) as error:
             if self.database_answers:
-                problem = "is too new" if isinstance(error, NewerFormatError) else problem
+                problem = _PROBLEMS.get(type(error), problem)
                 log.error("the database %s: %s", problem, str(error) or "timed out")
                 self.database_answers = False
                 await self.report(False)

@@ -59,7 +59,11 @@ class _Stream:
             self._reader.cancel()
 
     async def serve(self) -> None:
-        self._service.access.authenticate(self._credentials)
+        try:
+            self._service.access.authenticate(self._credentials)
+        except ServiceError as error:
+            self._service.audit.refusal("Pipeline", error.reason, self._service.access.identify(self._credentials))
+            raise
         self._not_writing.set()
         reader = self._reader = asyncio.create_task(self._read())
         reader.add_done_callback(lambda _: self._progress.set())

@@ -39,7 +39,7 @@ class _Stream:
             yield self._call.method.request(data)
 
     async def send(self, response: pb.ExportResponse) -> None:
-        self._admit(data := response.SerializeToString())
+        self._admit(data := self._call.serialize(response))
         await self._context.write(data)
 
     def _admit(self, data: bytes) -> None:
@@ -62,13 +62,15 @@ async def _import(call: Call, context: Context) -> bytes:
     first = await anext(requests)
     call.request = first.parts[0].thread
     response: pb.ImportResponse = await call.method.handler(call.context(), first, requests)
-    return response.SerializeToString()
+    return call.serialize(response)
 
 
 async def _watch(watchers: Watchers, call: Call, context: Context) -> None:
     async def send(response: pb.WatchResponse) -> None:
         call.check_access()
-        await context.write(response.SerializeToString())
+        if response.threads:  # A watch can last for days, so each message has its own entry.
+            call.audit("OK", response)
+        await context.write(call.serialize(response))
 
     if not isinstance(data := await context.read(), bytes):
         raise InvalidArgumentError("the call ended without a WatchRequest")

@@ -22,6 +22,9 @@ FORMAT = 2
 THREAD_BYTES = 16
 """The length of a thread's key, which is a hash and so evenly spread."""
 
+NO_THREAD = bytes(THREAD_BYTES)
+"""No thread has this key. Its header, if it has one, says how the store is encrypted."""
+
 MAX_KEY_BYTES = 64
 """The longest record key or index entry."""
 

@@ -9,12 +9,12 @@ from checkpointd._cli.history import history
 from checkpointd._cli.inbox import answer, inbox
 from checkpointd._cli.memory.commands import memory
 from checkpointd._cli.state import diff, show
-from checkpointd._cli.threads import fork, stats, threads, update
+from checkpointd._cli.threads import fork, hold, lift_hold, stats, threads, update
 from checkpointd._cli.transfer.export import export
 from checkpointd._cli.transfer.import_ import import_
 from checkpointd._cli.travel import restore, tag, tags, undo, untag
 
-_SERVER_COMMANDS = ("serve", "token", "upgrade")
+_SERVER_COMMANDS = ("serve", "upgrade", "token", "tokens", "revoke", "key", "keys", "rekey")
 
 
 class _Commands(click.Group):
@@ -38,5 +38,5 @@ def main() -> None:
 
 for command in (threads, history, show, diff, fork, delete, prune, stats, export, import_, memory):
     main.add_command(command)
-for command in (update, undo, restore, tags, tag, untag, inbox, answer):
+for command in (update, hold, lift_hold, undo, restore, tags, tag, untag, inbox, answer):
     main.add_command(command)

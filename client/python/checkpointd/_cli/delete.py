@@ -52,6 +52,11 @@ def _chosen(client: Client, thread_ids: Sequence[str], selection: Selection, eve
     return selection.threads(client, thread_ids)
 
 
+def _not_held(rows: Sequence[Thread], errors: list[str]) -> list[Thread]:
+    errors += (f"the thread {row.id!r} stays, since it is on hold: {row.hold.reason}" for row in rows if row.hold)
+    return [row for row in rows if not row.hold]
+
+
 def _preview(rows: Sequence[Thread], namespaces: Sequence[Namespace], *, whole: bool) -> None:
     tables: list[tuple[Callable[[Any], None], Sequence[Any]]] = [(thread_table, rows), (namespace_table, namespaces)]
     for table, some in tables:
@@ -98,6 +103,7 @@ def delete(
             if not prefixes:
                 raise
             errors.append(f"no thread is deleted: {error}")
+    rows = _not_held(rows, errors)
     memory, matching = Erasure(client, prefixes), len(rows)
     if selection.idle_for is not None and not include_exempt:
         rows = [row for row in rows if row.ttl is None or row.ttl]
@@ -127,6 +133,10 @@ def delete(
         terminal.say(f"{'Would delete' if dry_run else 'Deleted'} {_amount(rows, damaged)}{more}.")
         if changed:
             terminal.say(f"Left {terminal.counted(len(changed), 'thread')} that changed meanwhile.")
+    _fail_for(errors, selection)
+
+
+def _fail_for(errors: Sequence[str], selection: Selection) -> None:
     if errors:
         raise click.ClickException("\n".join([*map(terminal.safe, errors), *selection.damage()]))
 
@@ -183,7 +193,8 @@ def prune(
     """Remove part of the history of threads."""
     if sum(map(bool, what.values())) != 1:
         raise click.UsageError("give one of --keep-last, --run and --released")
-    rows = _chosen(client, thread_ids, selection, everything)
+    errors: list[str] = []
+    rows = _not_held(_chosen(client, thread_ids, selection, everything), errors)
     # A run that resumed and paused again left writes to remove, and no checkpoint to count.
     of_runs = set[str]()
     for run_id in filter(None, what["run_ids"]):
@@ -208,10 +219,11 @@ def prune(
     counts = removed(only_count=dry_run)
     if as_json:
         terminal.say_json({"dry_run": dry_run, "removed": counts})
-        return
-    if dry_run and counts:
-        terminal.table(("THREAD", "TO REMOVE"), counts.items())
-    terminal.say(f"{'Would remove' if dry_run else 'Removed'} {amount(counts)}.")
+    else:
+        if dry_run and counts:
+            terminal.table(("THREAD", "TO REMOVE"), counts.items())
+        terminal.say(f"{'Would remove' if dry_run else 'Removed'} {amount(counts)}.")
+    _fail_for(errors, selection)
 
 
 def _threads_of_run(client: Client, run_id: str) -> set[str]:

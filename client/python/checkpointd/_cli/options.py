@@ -17,10 +17,10 @@ revision_option = click.option(
 )
 
 
-def option(name: str, **settings: Any) -> Callable[[F], F]:
+def option(name: str, *others: str, **settings: Any) -> Callable[[F], F]:
     """An option that can also be given as a variable: `--keep-last` as CHECKPOINTD_KEEP_LAST."""
     variable = "CHECKPOINTD_" + name.removeprefix("--").replace("-", "_").upper()
-    return click.option(name, envvar=variable, show_envvar=True, **settings)
+    return click.option(name, *others, envvar=variable, show_envvar=True, **settings)
 
 
 def not_empty(context: click.Context, parameter: click.Parameter, value: Any) -> Any:

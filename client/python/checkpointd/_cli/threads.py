@@ -1,4 +1,4 @@
-"""The commands `threads`, `stats`, `update` and `fork`, which read no state."""
+"""The commands `threads`, `stats`, `update`, `hold`, `lift-hold` and `fork`, which read no state."""
 
 import json
 from collections import Counter
@@ -15,9 +15,11 @@ from checkpointd._cli.memory.namespaces import has_memory, under
 from checkpointd._cli.options import duration
 from checkpointd._cli.selection import Selection, existing, label_pairs, locate, selecting
 from checkpointd._client import Client
-from checkpointd._errors import DataLossError
+from checkpointd._errors import CheckpointdError, DataLossError
 from checkpointd._model import STATUSES, Thread
 from checkpointd._session.session import ForkScope
+from checkpointd._transport.statuses import needs_newer_server
+from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd._views.plain import thread_json
 
 
@@ -30,7 +32,7 @@ def thread_table(rows: Sequence[Thread]) -> None:
 def _cells(row: Thread) -> tuple[str, ...]:
     return (
         row.id,
-        row.status or "-",
+        (row.status or "-") + ",held" * bool(row.hold),
         ",".join(row.next) or "-",
         str(row.checkpoint_count),
         terminal.size(row.size_bytes),
@@ -91,12 +93,14 @@ def stats(client: Client, selection: Selection, as_json: bool) -> None:
         "by_status": {status: counts[status] for status in STATUSES.values()},
         "by_next": dict(Counter(node for row in rows for node in dict.fromkeys(row.next)).most_common()),
         "without_expiry": sum(not row.expires_at for row in rows),
+        "held": sum(bool(row.hold) for row in rows),
         "checkpoints": sum(row.checkpoint_count for row in rows),
         "size_bytes": sum(row.size_bytes for row in rows),
         "largest": largest and {"thread_id": largest.id, "size_bytes": largest.size_bytes},
         "idle_since": rows[-1].updated_at if rows else None,
         "memories": None if namespaces is None else sum(row.item_count for row in namespaces),
         "memory_bytes": None if namespaces is None else sum(row.size_bytes for row in namespaces),
+        "usage": (usage := _usage(client)),
     }
     if as_json:
         terminal.say_json(facts)
@@ -113,7 +117,41 @@ def stats(client: Client, selection: Selection, as_json: bool) -> None:
         lines.append(("Longest idle", f"{rows[-1].id} (since {terminal.time(rows[-1].updated_at)})"))
     if namespaces is not None:
         lines.append(("Memories", f"{facts['memories']:,} ({terminal.size(facts['memory_bytes'])})"))
+    if facts["held"]:
+        lines.append(("On hold", f"{facts['held']:,}"))
+    if usage:
+        sizes = f"{terminal.size(usage['received_bytes'])} in, {terminal.size(usage['sent_bytes'])} out"
+        lines.append((f"Calls of {usage['tenant']}", f"{usage['calls']:,} ({sizes}) since this replica started"))
     terminal.table(("", ""), lines)
+
+
+def _usage(client: Client) -> dict[str, Any] | None:
+    try:
+        info = client._session.connection.call("GetServerInfo", pb.GetServerInfoRequest()).result()
+    except CheckpointdError as error:
+        if needs_newer_server(error):
+            return None
+        raise
+    return {"tenant": info.tenant} | {name: getattr(info.usage, name) for name in pb.Usage.DESCRIPTOR.fields_by_name}
+
+
+@click.command()
+@click.argument("thread_id")
+@click.option("--reason", required=True, help="Why, such as the number of a case. It replaces an earlier one.")
+@connected
+def hold(client: Client, thread_id: str, reason: str, as_json: bool) -> None:
+    """Keep all of a thread from expiry, keep-last and every removal. It takes an admin token."""
+    row = client.hold(thread_id, reason)
+    terminal.say_json(thread_json(row)) if as_json else terminal.say(f"{thread_id} is on hold.")
+
+
+@click.command("lift-hold")
+@click.argument("thread_id")
+@connected
+def lift_hold(client: Client, thread_id: str, as_json: bool) -> None:
+    """End a thread's hold. Its time to live starts anew. It takes an admin token."""
+    row = client.lift_hold(thread_id)
+    terminal.say_json(thread_json(row)) if as_json else terminal.say(f"{thread_id} is not on hold now.")
 
 
 @click.command()

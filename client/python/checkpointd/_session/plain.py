@@ -11,7 +11,7 @@ from checkpointd._encoding.decoder import Decoder
 from checkpointd._encoding.dialect import Dialect
 from checkpointd._encoding.encoder import Encoder, encode
 from checkpointd._encoding.previews import preview_of
-from checkpointd._errors import ConflictError, InvalidArgumentError
+from checkpointd._errors import ConflictError, HeldError, InvalidArgumentError
 from checkpointd._model import Checkpoint, Status, Thread, Write, thread_of
 from checkpointd._session.blob import Blob, whole_bytes
 from checkpointd._session.outbox import Save
@@ -121,7 +121,7 @@ def delete_threads(session: Session, query: pb.ListThreadsRequest) -> Operation[
     if not (query.labels or query.status or query.HasField("idle_for")):
         raise InvalidArgumentError("say which threads to delete: give labels, a status or an idle time")
     # A label stays true of a thread that is written meanwhile. Its status and idle time may not.
-    guarded, total = bool(query.status) or query.HasField("idle_for"), 0
+    guarded, total, held = bool(query.status) or query.HasField("idle_for"), 0, set[str]()
     while True:  # A thread that is written or forked during one pass is found by the next.
         (rows, damaged), deleted = (yield from session.readable_threads(query)), 0
         for row in rows:
@@ -131,11 +131,15 @@ def delete_threads(session: Session, query: pb.ListThreadsRequest) -> Operation[
                 deleted += yield from session.delete(row.id, row.revision if guarded else None)
             except ConflictError:
                 continue
+            except HeldError:
+                held.add(row.id)
         total += deleted
         if not deleted:
             break
     if damaged:
         report_damage(damaged, f"They may match, and {total} others were erased")
+    if held:
+        raise HeldError(f"{len(held)} of the threads stay, since they are on hold. {total} others were erased")
     return total
 
 

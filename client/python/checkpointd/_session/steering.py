@@ -1,4 +1,4 @@
-"""Going back in a thread, naming its checkpoints, and answering its interrupts."""
+"""Going back in a thread, naming its checkpoints, holding it, and answering its interrupts."""
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC
@@ -61,9 +61,16 @@ def untag(session: Session, thread: Id, name: str) -> Operation[Thread]:
     return (yield from _change(session, "Untag", request))
 
 
-def _change(
-    session: Session, method: str, request: pb.UndoRequest | pb.RestoreRequest | pb.TagRequest | pb.UntagRequest
-) -> Operation[Thread]:
+def hold(session: Session, thread: Id, reason: str) -> Operation[Thread]:
+    request = pb.PlaceHoldRequest(thread_id=arguments.thread(thread), reason=arguments.text("reason", reason))
+    return (yield from _change(session, "PlaceHold", request))
+
+
+def lift_hold(session: Session, thread: Id) -> Operation[Thread]:
+    return (yield from _change(session, "LiftHold", pb.LiftHoldRequest(thread_id=arguments.thread(thread))))
+
+
+def _change(session: Session, method: str, request: Any) -> Operation[Thread]:
     request.request_id = random_id()
     yield from session.outbox.flush(request.thread_id)
     return thread_of((yield session.connection.call(method, request)).thread)

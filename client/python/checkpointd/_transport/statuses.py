@@ -14,6 +14,8 @@ _BY_REASON: dict[str, type[errors.CheckpointdError]] = {
     "ALREADY_EXISTS": errors.AlreadyExistsError,
     "VALUE_NOT_HELD": errors.ValueNotHeldError,
     "LEASE_LOST": errors.LeaseLostError,
+    "HELD": errors.HeldError,
+    "KEY_MISSING": errors.KeyMissingError,
     "UNAUTHENTICATED": errors.AccessDeniedError,
     "PERMISSION_DENIED": errors.AccessDeniedError,
     "OVERLOADED": errors.UnavailableError,

@@ -263,7 +263,7 @@ class ThreadChanges(_message.Message):
     def __init__(self, labels: _Optional[_Mapping[str, str]] = ..., retention: _Optional[_Union[Retention, _Mapping]] = ..., fixed_labels: _Optional[_Mapping[str, str]] = ..., graph: _Optional[_Union[Graph, _Mapping]] = ...) -> None: ...
 
 class Thread(_message.Message):
-    __slots__ = ("thread_id", "revision", "labels", "status", "head_id", "next", "create_time", "update_time", "expire_time", "retention", "size_bytes", "checkpoint_count", "forked_from", "generation", "preview", "tags", "fixed_labels", "answer_time", "cursor", "interrupts", "graph")
+    __slots__ = ("thread_id", "revision", "labels", "status", "head_id", "next", "create_time", "update_time", "expire_time", "retention", "size_bytes", "checkpoint_count", "forked_from", "generation", "preview", "tags", "fixed_labels", "answer_time", "cursor", "interrupts", "graph", "hold")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -299,6 +299,7 @@ class Thread(_message.Message):
     CURSOR_FIELD_NUMBER: _ClassVar[int]
     INTERRUPTS_FIELD_NUMBER: _ClassVar[int]
     GRAPH_FIELD_NUMBER: _ClassVar[int]
+    HOLD_FIELD_NUMBER: _ClassVar[int]
     thread_id: str
     revision: int
     labels: _containers.ScalarMap[str, str]
@@ -320,7 +321,18 @@ class Thread(_message.Message):
     cursor: str
     interrupts: _containers.RepeatedCompositeFieldContainer[Interrupt]
     graph: Graph
-    def __init__(self, thread_id: _Optional[str] = ..., revision: _Optional[int] = ..., labels: _Optional[_Mapping[str, str]] = ..., status: _Optional[_Union[Status, str]] = ..., head_id: _Optional[str] = ..., next: _Optional[_Iterable[str]] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., update_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., expire_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., retention: _Optional[_Union[Retention, _Mapping]] = ..., size_bytes: _Optional[int] = ..., checkpoint_count: _Optional[int] = ..., forked_from: _Optional[_Union[Origin, _Mapping]] = ..., generation: _Optional[int] = ..., preview: _Optional[str] = ..., tags: _Optional[_Mapping[str, str]] = ..., fixed_labels: _Optional[_Iterable[str]] = ..., answer_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., cursor: _Optional[str] = ..., interrupts: _Optional[_Iterable[_Union[Interrupt, _Mapping]]] = ..., graph: _Optional[_Union[Graph, _Mapping]] = ...) -> None: ...
+    hold: Hold
+    def __init__(self, thread_id: _Optional[str] = ..., revision: _Optional[int] = ..., labels: _Optional[_Mapping[str, str]] = ..., status: _Optional[_Union[Status, str]] = ..., head_id: _Optional[str] = ..., next: _Optional[_Iterable[str]] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., update_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., expire_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., retention: _Optional[_Union[Retention, _Mapping]] = ..., size_bytes: _Optional[int] = ..., checkpoint_count: _Optional[int] = ..., forked_from: _Optional[_Union[Origin, _Mapping]] = ..., generation: _Optional[int] = ..., preview: _Optional[str] = ..., tags: _Optional[_Mapping[str, str]] = ..., fixed_labels: _Optional[_Iterable[str]] = ..., answer_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., cursor: _Optional[str] = ..., interrupts: _Optional[_Iterable[_Union[Interrupt, _Mapping]]] = ..., graph: _Optional[_Union[Graph, _Mapping]] = ..., hold: _Optional[_Union[Hold, _Mapping]] = ...) -> None: ...
+
+class Hold(_message.Message):
+    __slots__ = ("reason", "by", "create_time")
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    BY_FIELD_NUMBER: _ClassVar[int]
+    CREATE_TIME_FIELD_NUMBER: _ClassVar[int]
+    reason: str
+    by: str
+    create_time: _timestamp_pb2.Timestamp
+    def __init__(self, reason: _Optional[str] = ..., by: _Optional[str] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class Origin(_message.Message):
     __slots__ = ("thread_id", "checkpoint_id")
@@ -705,6 +717,36 @@ class UntagResponse(_message.Message):
     thread: Thread
     def __init__(self, thread: _Optional[_Union[Thread, _Mapping]] = ...) -> None: ...
 
+class PlaceHoldRequest(_message.Message):
+    __slots__ = ("thread_id", "request_id", "reason")
+    THREAD_ID_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    thread_id: str
+    request_id: str
+    reason: str
+    def __init__(self, thread_id: _Optional[str] = ..., request_id: _Optional[str] = ..., reason: _Optional[str] = ...) -> None: ...
+
+class PlaceHoldResponse(_message.Message):
+    __slots__ = ("thread",)
+    THREAD_FIELD_NUMBER: _ClassVar[int]
+    thread: Thread
+    def __init__(self, thread: _Optional[_Union[Thread, _Mapping]] = ...) -> None: ...
+
+class LiftHoldRequest(_message.Message):
+    __slots__ = ("thread_id", "request_id")
+    THREAD_ID_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    thread_id: str
+    request_id: str
+    def __init__(self, thread_id: _Optional[str] = ..., request_id: _Optional[str] = ...) -> None: ...
+
+class LiftHoldResponse(_message.Message):
+    __slots__ = ("thread",)
+    THREAD_FIELD_NUMBER: _ClassVar[int]
+    thread: Thread
+    def __init__(self, thread: _Optional[_Union[Thread, _Mapping]] = ...) -> None: ...
+
 class AnswerRequest(_message.Message):
     __slots__ = ("thread_id", "request_id", "interrupt_id", "value", "expected_revision", "by")
     THREAD_ID_FIELD_NUMBER: _ClassVar[int]
@@ -967,18 +1009,30 @@ class GetServerInfoRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class GetServerInfoResponse(_message.Message):
-    __slots__ = ("max_checkpoint_bytes", "format", "caller", "tenant", "access")
+    __slots__ = ("max_checkpoint_bytes", "format", "caller", "tenant", "access", "usage")
     MAX_CHECKPOINT_BYTES_FIELD_NUMBER: _ClassVar[int]
     FORMAT_FIELD_NUMBER: _ClassVar[int]
     CALLER_FIELD_NUMBER: _ClassVar[int]
     TENANT_FIELD_NUMBER: _ClassVar[int]
     ACCESS_FIELD_NUMBER: _ClassVar[int]
+    USAGE_FIELD_NUMBER: _ClassVar[int]
     max_checkpoint_bytes: int
     format: int
     caller: str
     tenant: str
     access: str
-    def __init__(self, max_checkpoint_bytes: _Optional[int] = ..., format: _Optional[int] = ..., caller: _Optional[str] = ..., tenant: _Optional[str] = ..., access: _Optional[str] = ...) -> None: ...
+    usage: Usage
+    def __init__(self, max_checkpoint_bytes: _Optional[int] = ..., format: _Optional[int] = ..., caller: _Optional[str] = ..., tenant: _Optional[str] = ..., access: _Optional[str] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ...) -> None: ...
+
+class Usage(_message.Message):
+    __slots__ = ("calls", "received_bytes", "sent_bytes")
+    CALLS_FIELD_NUMBER: _ClassVar[int]
+    RECEIVED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    SENT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    calls: int
+    received_bytes: int
+    sent_bytes: int
+    def __init__(self, calls: _Optional[int] = ..., received_bytes: _Optional[int] = ..., sent_bytes: _Optional[int] = ...) -> None: ...
 
 class PipelinedCall(_message.Message):
     __slots__ = ("id", "method", "request", "traceparent")

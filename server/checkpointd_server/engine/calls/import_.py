@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Sequence
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd_server.engine import validation
 from checkpointd_server.engine.format import keys
-from checkpointd_server.engine.format.records import Generation, ReceiptRecord, ThreadState
+from checkpointd_server.engine.format.records import Generation, Hold, ReceiptRecord, ThreadState
 from checkpointd_server.engine.history import retention
 from checkpointd_server.engine.history.append import PendingAppend, values_of
 from checkpointd_server.engine.history.changes import apply_changes, replace_graph
@@ -18,7 +18,7 @@ from checkpointd_server.engine.txn.runner import CallContext, RequestKey
 from checkpointd_server.engine.txn.transaction import Transaction
 from checkpointd_server.engine.values import whole
 from checkpointd_server.engine.values.write import ValueWriter
-from checkpointd_server.errors import InvalidArgumentError, quote
+from checkpointd_server.errors import InvalidArgumentError, PermissionDeniedError, quote
 from checkpointd_server.stores.base import Record
 
 _PARTS_AT_A_TIME = 256
@@ -50,6 +50,10 @@ def _validate_part(part: pb.ThreadPart) -> None:
             validation.labels(row.labels)
             validation.retention(row.retention)
             validation.graph(row.graph)
+            if row.HasField("hold"):
+                validation.text("reason", row.hold.reason, required=True)
+                validation.text("name of who placed the hold", row.hold.by)
+                validation.time("create_time", row.hold.create_time)
             validation.count("tags of a thread", len(row.tags), MAX_TAGS)
             validation.text("tag", *row.tags, required=True)
             if not set(row.fixed_labels) <= set(row.labels):
@@ -80,8 +84,8 @@ def _validate_part(part: pb.ThreadPart) -> None:
             raise InvalidArgumentError("a part is empty, or of a kind that this release lacks: upgrade checkpointd")
 
 
-def audit(_: pb.Thread, __: object) -> dict[str, object]:
-    return {}
+def audit(row: pb.Thread, _: object) -> dict[str, object]:
+    return {"held": True} if row.HasField("hold") else {}
 
 
 async def in_order(requests: AsyncIterator[pb.ImportRequest]) -> AsyncIterator[pb.ImportRequest]:
@@ -105,12 +109,18 @@ async def import_thread(
     """The messages must come from `in_order`."""
     row = first.parts[0].thread
     target = Target(context, row.thread_id, RequestKey(first.request_id, pb.ImportResponse), first.condition)
+    if row.HasField("hold"):
+        context.runner.codec.require(2, "a hold")
+        if context.access != "admin":
+            raise PermissionDeniedError(f"the thread {quote(row.thread_id)} is on hold: import it with an admin token")
 
     def set_times(txn: Transaction, state: ThreadState) -> None:
+        if row.HasField("hold"):
+            state.hold = Hold(row.hold.reason, row.hold.by, row.hold.create_time.ToMicroseconds() or txn.now)
         state.created = row.create_time.ToMicroseconds() or row.update_time.ToMicroseconds() or txn.now
         state.updated = state.listed = row.update_time.ToMicroseconds() or txn.now
         retention.stamp_expiry(txn, state)
-        if row.expire_time.ToMicroseconds() > txn.now:
+        if row.expire_time.ToMicroseconds() > txn.now and not state.hold:
             state.expires = row.expire_time.ToMicroseconds()
 
     async def create() -> pb.ImportResponse:

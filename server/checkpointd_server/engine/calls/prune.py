@@ -29,6 +29,7 @@ def audit(request: pb.PruneRequest, response: pb.PruneResponse | None) -> dict[s
 
 async def prune(context: CallContext, request: pb.PruneRequest) -> pb.PruneResponse:
     async def operation(txn: Transaction) -> pb.PruneResponse:
+        retention.check_not_held(txn)
         if request.run_ids or request.condition.lease_id:
             conditions.check_lease(txn, request.condition.lease_id)
         await conditions.check_condition(txn, request.condition)

@@ -147,7 +147,10 @@ class _Write(Generic[Response]):
         for key, sealed in pending.append(txn.codec, state, txn.now):
             txn.put(key, sealed, generation)
         if has_changes:
+            labels = state.labels
             apply_changes(txn.codec, state, request.changes, by_run=True)
+            if state.created and (names := [name for name, _ in sorted(state.labels.items() - labels.items())]):
+                txn.after_commit.append(lambda _: self._context.note({"labels": names}))
             for key, sealed in replace_graph(txn.codec, state, request.changes.graph):
                 txn.put(key, sealed)
         conditions.advance(txn, state, request.condition.writer_id)

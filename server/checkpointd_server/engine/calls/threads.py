@@ -18,6 +18,7 @@ async def delete(context: CallContext, request: pb.DeleteRequest) -> pb.DeleteRe
     key, was_damaged = RequestKey(request.request_id, pb.DeleteResponse), False
 
     async def operation(txn: Transaction) -> pb.DeleteResponse:
+        retention.check_not_held(txn)
         if request.condition.lease_id:
             conditions.check_lease(txn, request.condition.lease_id)
         else:
@@ -76,19 +77,18 @@ async def update(context: CallContext, request: pb.UpdateThreadRequest) -> pb.Up
             state.ttl = state.keep_last = None
         apply_changes(txn.codec, state, request.changes)
         if _changes_retention(request):
-            retention.stamp_expiry(txn, state)
-            if retention.keep_last(txn, state):
-                txn.collect_by(txn.now)
+            retention.apply_anew(txn, state)
         return state
 
     key = RequestKey(request.request_id, pb.UpdateThreadResponse)
     return await write_thread(context, request.thread_id, key, operation)
 
 
-def audit_update(request: pb.UpdateThreadRequest, _: object) -> dict[str, object] | None:
-    if not _changes_retention(request):
-        return None
+def audit_update(request: pb.UpdateThreadRequest, _: object) -> dict[str, object]:
+    """It has the names of labels, and not their values."""
     facts: dict[str, object] = {"reset_retention": request.reset_retention}
+    if labels := sorted({*request.changes.labels, *request.changes.fixed_labels, *request.remove_labels}):
+        facts["labels"] = labels
     if request.changes.retention.HasField("ttl"):
         facts["ttl_seconds"] = request.changes.retention.ttl.ToMicroseconds() / 1e6
     if request.changes.retention.HasField("keep_last"):

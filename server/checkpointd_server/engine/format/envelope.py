@@ -9,7 +9,7 @@ import msgspec
 import zstandard
 
 from checkpointd_server.engine.format.records import Header
-from checkpointd_server.errors import DataLossError, NewerFormatError, UpgradeRequiredError
+from checkpointd_server.errors import DataLossError, KeyMissingError, NewerFormatError, UpgradeRequiredError
 
 T = TypeVar("T")
 
@@ -19,6 +19,8 @@ _RAW, _ZSTD = 0, 1
 So a release refuses the headers of a later format, and cannot drop their fields by writing them again.
 """
 _TAGS = 4
+ENCRYPTED = 0x80
+"""The tag of a header that is still encrypted, because its key is missing. The key's id follows."""
 _COMPRESS_FROM = 512
 _COMPRESS_HEADER_FROM = 2048
 """Each call reads the header, so only an unusually large one is compressed."""
@@ -63,6 +65,8 @@ class Codec:
 
     def unseal(self, key: bytes, sealed: bytes) -> bytes:
         if (tag := self.verify(key, sealed)[4]) >= _TAGS:
+            if tag == ENCRYPTED:
+                raise key_missing(sealed)
             raise NewerFormatError("a later release has written this thread: upgrade checkpointd on this replica")
         return _zstd.decompress(sealed[5:]) if tag & _ZSTD else sealed[5:]
 
@@ -97,3 +101,9 @@ def salvage_thread_id(damaged_header: bytes) -> str:
 
 def missing(what: str) -> DataLossError:
     return DataLossError(f"{what} is missing from the database: restore the thread from a backup, or delete it")
+
+
+def key_missing(header: bytes) -> KeyMissingError:
+    return KeyMissingError(
+        f"this is encrypted with the key {header[5:13].hex()}, which the server lacks: put it back in the key file"
+    )

@@ -23,6 +23,7 @@ Index entries end with the thread's key:
     d DUE                          the sweeper's next visit
     m TERM ~TIME ITEM              an item, under each prefix of its namespace, newest first
     n TERM                         a namespace, under each of its prefixes
+    p                              the header is encrypted, and some records are not yet
     r RUN prefix                   the thread holds something of this run
     t TERM ~TIME                   by tenant, by status and by each label, newest first
     w TIME                         the thread has changed, for the watchers on other replicas
@@ -42,6 +43,7 @@ PREFIX_BYTES = 8
 ITEM_HASH_BYTES = 16
 NO_GENERATION = bytes(PREFIX_BYTES)
 CLAIM = NO_GENERATION + b"k"
+PLAIN = b"p"
 _LAST = b"\xff" * 48
 _NEWEST = (1 << 56) - 1
 _REMEMBERED = 256

@@ -43,6 +43,12 @@ class Generation(_Struct):
     """When the latest answer at the head was given. From format 2."""
 
 
+class Hold(_Struct):
+    reason: str
+    by: str
+    time: int
+
+
 class ThreadState(_Struct):
     """A thread, from its creation to its deletion. The next thread under the same id has another prefix."""
 
@@ -67,8 +73,9 @@ class ThreadState(_Struct):
     graph_digest: bytes = b""
     """It spares a write that declares the same graph again."""
     tags: dict[str, str] = {}
-    """From format 2, as is the next."""
+    """From format 2, as are the next two."""
     fixed_labels: list[str] = []
+    hold: Hold | None = None
 
 
 class NamespaceState(_Struct):

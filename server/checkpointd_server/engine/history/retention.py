@@ -13,6 +13,7 @@ from checkpointd_server.engine.history.tree import Tree, is_transient, load_tree
 from checkpointd_server.engine.settings import ABANDONED_AFTER, COMMIT_BYTES, COMMIT_RECORDS, SECOND
 from checkpointd_server.engine.txn.transaction import Transaction
 from checkpointd_server.engine.values.collect import collect_values
+from checkpointd_server.errors import HeldError, quote
 
 _ORDER_RECORD_BYTES = 21
 _RUN_RECORD_BYTES = 5
@@ -43,11 +44,23 @@ def touch(txn: Transaction, state: ThreadState, *, relist: bool = True) -> None:
 def stamp_expiry(txn: Transaction, state: ThreadState) -> None:
     ttl = txn.settings.ttl if state.ttl is None else state.ttl
     waits = txn.settings.keep_interrupted and state.current.status == pb.STATUS_INTERRUPTED
-    state.expires = txn.now + ttl if ttl and not waits else 0
+    state.expires = txn.now + ttl if ttl and not waits and not state.hold else 0
 
 
 def keep_last(txn: Transaction, state: ThreadState) -> int:
-    return txn.settings.keep_last if state.keep_last is None else state.keep_last
+    return 0 if state.hold else txn.settings.keep_last if state.keep_last is None else state.keep_last
+
+
+def apply_anew(txn: Transaction, state: ThreadState) -> None:
+    """Follows a change of the thread's retention. Its time to live starts now."""
+    stamp_expiry(txn, state)
+    if keep_last(txn, state):
+        txn.collect_by(txn.now)
+
+
+def check_not_held(txn: Transaction) -> None:
+    if (state := txn.state) and state.hold:
+        raise HeldError(f"the thread {quote(state.thread_id)} is on hold, and keeps all until an admin lifts that")
 
 
 async def collect(txn: Transaction) -> None:

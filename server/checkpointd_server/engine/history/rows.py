@@ -24,6 +24,8 @@ Response = TypeVar(
     pb.RestoreResponse,
     pb.TagResponse,
     pb.UntagResponse,
+    pb.PlaceHoldResponse,
+    pb.LiftHoldResponse,
 )
 
 
@@ -56,7 +58,7 @@ async def write_thread(
         state = await operation(txn)
         txn.after_commit.append(lambda _: written.append(state))
         response = request.response(thread=views.thread(state))
-        for name in ("thread_id", "labels", "fixed_labels", "forked_from", "preview", "tags"):
+        for name in ("thread_id", "labels", "fixed_labels", "forked_from", "preview", "tags", "hold"):
             response.thread.ClearField(name)
         return response
 
@@ -75,5 +77,7 @@ def identify(row: pb.Thread, thread_id: str, state: ThreadState | None) -> None:
         row.fixed_labels.extend(state.fixed_labels)
         row.tags.update(state.tags)
         row.preview = state.current.preview if state.current.head_id == row.head_id else ""
+        if state.hold:
+            row.hold.CopyFrom(views.hold(state.hold))
         if state.origin:
             row.forked_from.thread_id, row.forked_from.checkpoint_id = state.origin

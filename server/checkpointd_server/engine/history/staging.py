@@ -64,6 +64,7 @@ class Target(Generic[Response]):
 
     async def check_vacant(self, txn: Transaction) -> None:
         if self.condition.expected_revision:
+            retention.check_not_held(txn)
             await conditions.check_condition(txn, self.condition)
         elif txn.state:
             raise AlreadyExistsError(f"the thread {quote(self.thread_id)} exists: pick another id, or delete it first")

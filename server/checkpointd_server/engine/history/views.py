@@ -4,7 +4,15 @@ from collections.abc import Iterable, Sequence
 from typing import cast
 
 from checkpointd._v1 import checkpointd_pb2 as pb
-from checkpointd_server.engine.format.records import Answer, Interrupt, ReceiptRecord, ThreadState, Write, WritesRecord
+from checkpointd_server.engine.format.records import (
+    Answer,
+    Hold,
+    Interrupt,
+    ReceiptRecord,
+    ThreadState,
+    Write,
+    WritesRecord,
+)
 from checkpointd_server.engine.history.checkpoints import StoredCheckpoint, merge_writes
 from checkpointd_server.engine.values import whole
 from checkpointd_server.engine.values.read import ValueReader
@@ -81,6 +89,14 @@ def thread(state: ThreadState) -> pb.Thread:
         view.retention.keep_last = state.keep_last
     if state.origin:
         view.forked_from.thread_id, view.forked_from.checkpoint_id = state.origin
+    if state.hold:
+        view.hold.CopyFrom(hold(state.hold))
+    return view
+
+
+def hold(record: Hold) -> pb.Hold:
+    view = pb.Hold(reason=record.reason, by=record.by)
+    view.create_time.FromMicroseconds(record.time)
     return view
 
 

@@ -6,7 +6,7 @@ import random
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from typing import Any, Generic, NamedTuple, TypeVar, cast
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar, cast
 from weakref import WeakValueDictionary
 
 from google.protobuf.message import Message
@@ -31,7 +31,7 @@ from checkpointd_server.errors import (
     StoreFullError,
     UnavailableError,
 )
-from checkpointd_server.stores.base import FORMAT, Snapshot, Span, Store
+from checkpointd_server.stores.base import FORMAT, NO_THREAD, Snapshot, Span, Store
 
 log = logging.getLogger("checkpointd")
 
@@ -73,7 +73,7 @@ class Runner:
 
     async def now(self) -> int:
         """The database's clock. Reading it also shows that the database answers."""
-        return (await self._read_store(bytes(16))).now
+        return (await self._read_store(NO_THREAD)).now
 
     async def follow_format(self) -> None:
         """Notices an upgrade of the store. After one to a format that this release lacks, every call is refused."""
@@ -183,6 +183,14 @@ class Runner:
         return Transaction(self._replica, thread, snapshot, cached.layouts, writing=True)
 
 
+class Served(Protocol):
+    """What this replica has done for a tenant: calls, and the bytes of their requests and answers."""
+
+    served: int
+    received: int
+    sent: int
+
+
 class CallContext(NamedTuple):
     """What the handler of an RPC gets beside its request."""
 
@@ -192,7 +200,10 @@ class CallContext(NamedTuple):
     """A call that only reads passes it to `Runner.read`, so that what it loads counts against the server's limit."""
     caller: str = "anonymous"
     """The name of the caller's token."""
-    access: str = "write"
+    access: str = "admin"
+    note: Callable[[dict[str, object]], None] = lambda _: None
+    """Has the audit log tell of a change that the request alone does not show."""
+    served: Served | None = None
 
 
 async def concurrently(jobs: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:
