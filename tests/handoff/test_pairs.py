@@ -15,6 +15,7 @@ from langgraph.types import Send, interrupt
 
 from checkpointd import Client
 from checkpointd.langgraph import RemoteSaver
+from tests.java.projects import jvm
 from tests.support.newer import DeltaChannel, needs_newer
 
 ROOT = Path(__file__).parents[2]
@@ -37,10 +38,7 @@ def driver(runtime):
         return [sys.executable, ROOT / "tests/handoff/driver.py"]
     if runtime == "langgraph-js":
         return ["node", ROOT / "client/typescript/test/driver.mjs"]
-    target = ROOT / "client/java" / runtime / "target"
-    path = f"{target / 'classes'}:{target / 'test-classes'}:{(target / 'classpath.txt').read_text()}"
-    main = ["io.github.checkpointd.testing.Driver", f"io.github.checkpointd.{JVM_GRAPHS[runtime]}"]
-    return ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", path, *main]
+    return [*jvm(runtime, "testing.Driver"), f"io.github.checkpointd.{JVM_GRAPHS[runtime]}"]
 
 
 def drive(runtime, server, threads, command):

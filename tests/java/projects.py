@@ -9,6 +9,13 @@ from tests.support.pages import ROOT
 EXAMPLE = ROOT / "examples/handoff"
 
 
+def jvm(module, main):
+    """The command that runs a class of a module's tests, as `make build-java` has built it."""
+    target = ROOT / "client/java" / module / "target"
+    path = f"{target / 'classes'}:{target / 'test-classes'}:{(target / 'classpath.txt').read_text()}"
+    return ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", path, f"io.github.checkpointd.{main}"]
+
+
 def shell(script, folder, server):
     environment = os.environ | {"CHECKPOINTD_ADDRESS": server.address}
     done = subprocess.run(

@@ -18,7 +18,7 @@ def test_one_approval_passes_through_three_languages(sqlite_server, tmp_path):
 def test_a_new_project_runs_the_programs_of_the_java_page(sqlite_server, tmp_path):
     page = ROOT / "docs/java.md"
     programs = [block for block in blocks(page, "java") if "static void main" in block]
-    examples = list(zip(blocks(page, "xml"), programs, blocks(page, "text"), strict=True))
-    assert len(examples) == 3
-    for dependencies, program, output in examples:
+    alibaba, langgraph4j, plain = blocks(page, "xml")
+    for program, output in zip(programs, blocks(page, "text"), strict=True):
+        dependencies = alibaba if "alibaba" in program else langgraph4j if "langgraph4j" in program else plain
         assert run_project(dependencies, program, tmp_path, sqlite_server) == output

@@ -2,6 +2,7 @@ package io.github.checkpointd;
 
 import io.github.checkpointd.internal.Warnings;
 import io.github.checkpointd.internal.encoding.Codec;
+import io.github.checkpointd.internal.encoding.Previews;
 import io.github.checkpointd.internal.session.Incoming;
 import io.github.checkpointd.internal.session.Session;
 import io.github.checkpointd.internal.session.Session.Stored;
@@ -9,10 +10,16 @@ import io.github.checkpointd.internal.session.ThreadListing;
 import io.github.checkpointd.internal.transport.Connection;
 import io.github.checkpointd.internal.transport.Endpoint;
 import io.github.checkpointd.internal.transport.Statuses;
+import io.github.checkpointd.internal.transport.Watch;
 import io.github.checkpointd.v1.Condition;
 import io.github.checkpointd.v1.DeleteRequest;
+import io.github.checkpointd.v1.ListThreadsRequest;
 import io.github.checkpointd.v1.PutResponse;
 import io.github.checkpointd.v1.ReleaseRequest;
+import io.github.checkpointd.v1.TagRequest;
+import io.github.checkpointd.v1.UndoRequest;
+import io.github.checkpointd.v1.UntagRequest;
+import io.github.checkpointd.v1.WatchRequest;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -71,7 +78,9 @@ public final class Client implements AutoCloseable {
     put.request.setChanges(put.changes.request.getChanges());
     var checkpoint = put.request.getCheckpointBuilder();
     checkpoint.setMetadata(Session.whole(codec.toTrees(put.metadata)));
-    PutResponse saved = session.put(put.request.build(), codec.toTrees(values));
+    Map<String, Object> trees = codec.toTrees(values);
+    Previews.of(trees).ifPresent(checkpoint::setPreview);
+    PutResponse saved = session.put(put.request.build(), trees);
     return new CheckpointRecord(
         threadId,
         saved.getCheckpointId(),
@@ -183,10 +192,15 @@ public final class Client implements AutoCloseable {
 
   /** What is known of a thread without reading its state. */
   public Optional<ThreadInfo> getThread(String threadId) {
+    return listThreads(only -> only.request.setThreadId(named(threadId))).findFirst();
+  }
+
+  /** In a listing or a watch, no id would mean every thread. */
+  private static String named(String threadId) {
     if (threadId.isEmpty()) {
       throw new InvalidArgumentException("The thread id is empty.");
     }
-    return listThreads(only -> only.request.setThreadId(threadId)).findFirst();
+    return threadId;
   }
 
   /**
@@ -194,12 +208,14 @@ public final class Client implements AutoCloseable {
    * threads that are exempt from expiry.
    */
   public long deleteThreads(Consumer<Options.Threads> options) {
-    var query = chosen(new Options.Threads(), options).request.build();
+    var query = chosen(new Options.Threads(), options).request.clearPageToken().build();
     if (query.equals(query.getDefaultInstanceForType())) {
-      throw new InvalidArgumentException("deleteThreads needs labels, a status or an idle time.");
+      throw new InvalidArgumentException(
+          "deleteThreads needs labels, a status, a next node or an idle time.");
     }
     // A thread that is chosen by its labels alone still matches after a write.
-    boolean byState = query.hasIdleFor() || query.getStatusValue() != 0;
+    boolean byState =
+        query.hasIdleFor() || query.getStatusValue() != 0 || !query.getNext().isEmpty();
     Set<String> deleted = new HashSet<>();
     Set<String> seen = new HashSet<>();
     DataLossException damage;
@@ -249,8 +265,109 @@ public final class Client implements AutoCloseable {
   }
 
   public Stream<ThreadInfo> listThreads(Consumer<Options.Threads> options) {
-    var request = chosen(new Options.Threads(), options).request;
-    return new ThreadListing(connection, request).stream().map(ThreadInfoRecord::of);
+    return rows(chosen(new Options.Threads(), options).request).map(ThreadInfoRecord::of);
+  }
+
+  Stream<io.github.checkpointd.v1.Thread> rows(ListThreadsRequest.Builder request) {
+    return new ThreadListing(connection, request).stream();
+  }
+
+  /**
+   * The thread's row now and after each change, or an empty one while there is no such thread. It
+   * promises the latest state, and not every event. Reading blocks, and goes on across restarts of
+   * the server, until the stream or the client is closed or the reader is interrupted.
+   */
+  public Stream<Optional<ThreadInfo>> watch(String threadId) {
+    var request = WatchRequest.newBuilder().setThreadId(named(threadId));
+    return Watch.open(connection, request.build()).map(row -> row.map(ThreadInfoRecord::of));
+  }
+
+  /**
+   * The rows that match, and then each that is new or has changed, as in {@link #watch}. Those that
+   * no longer match are not reported.
+   */
+  public Stream<ThreadInfo> watchThreads(Consumer<Options.Threads> options) {
+    var query = chosen(new Options.Threads(), options).request;
+    if (query.hasIdleFor() || !query.getPageToken().isEmpty()) {
+      throw new InvalidArgumentException("watchThreads takes only labels, status and next.");
+    }
+    var request = WatchRequest.newBuilder().putAllLabels(query.getLabelsMap());
+    request.setStatus(query.getStatus()).setNext(query.getNext());
+    return Watch.open(connection, request.build())
+        .map(row -> ThreadInfoRecord.of(row.orElseThrow()));
+  }
+
+  /** Appends the state from before the last run. A second undo goes further back. */
+  public ThreadInfo undo(String threadId) {
+    return undo(threadId, options -> {});
+  }
+
+  public ThreadInfo undo(String threadId, Consumer<Options.Write> options) {
+    var request = UndoRequest.newBuilder().setThreadId(threadId);
+    request.setCondition(chosen(new Options.Write(), options).condition);
+    request.setRequestId(Connection.randomId());
+    return ThreadInfoRecord.of(connection.write(stub -> stub.undo(request.build())).getThread());
+  }
+
+  /** Appends the state of a checkpoint. No node runs, and nothing is removed. */
+  public ThreadInfo restore(String threadId, String checkpointId) {
+    return restore(threadId, checkpointId, options -> {});
+  }
+
+  public ThreadInfo restore(
+      String threadId, String checkpointId, Consumer<Options.Restore> options) {
+    Options.Restore restore = chosen(new Options.Restore(), options);
+    var request = restore.request.setThreadId(threadId).setCheckpointId(checkpointId);
+    request.setCondition(restore.condition).setRequestId(Connection.randomId());
+    Map<String, Object> trees = codec.toTrees(restore.values);
+    trees.forEach((key, tree) -> request.putValues(key, Session.whole(tree)));
+    Previews.of(trees).ifPresent(request::setPreview);
+    return ThreadInfoRecord.of(connection.write(stub -> stub.restore(request.build())).getThread());
+  }
+
+  /** Names the latest checkpoint, which keeps it from being pruned. A name in use is moved. */
+  public ThreadInfo tag(String threadId, String name) {
+    return tag(threadId, name, "");
+  }
+
+  public ThreadInfo tag(String threadId, String name, String checkpointId) {
+    var request = TagRequest.newBuilder().setThreadId(threadId).setName(name);
+    request.setCheckpointId(checkpointId).setRequestId(Connection.randomId());
+    return ThreadInfoRecord.of(connection.write(stub -> stub.tag(request.build())).getThread());
+  }
+
+  public ThreadInfo untag(String threadId, String name) {
+    var request = UntagRequest.newBuilder().setThreadId(threadId).setName(name);
+    request.setRequestId(Connection.randomId());
+    return ThreadInfoRecord.of(connection.write(stub -> stub.untag(request.build())).getThread());
+  }
+
+  /** The open interrupts, in the order in which they were asked. No state is read. */
+  public List<Interrupt> interrupts(String threadId) {
+    return rows(ListThreadsRequest.newBuilder()
+            .setThreadId(named(threadId))
+            .setWithInterrupts(true))
+        .flatMap(row -> row.getInterruptsList().stream())
+        .map(asked -> InterruptRecord.of(asked, codec))
+        .toList();
+  }
+
+  /**
+   * Stores an answer beside an open interrupt. It resumes nothing.
+   *
+   * @throws ConflictException if somebody has answered already
+   * @throws NotFoundException if the interrupt is not open
+   */
+  public void answer(String threadId, String interruptId, Object value) {
+    answer(threadId, interruptId, value, options -> {});
+  }
+
+  public void answer(
+      String threadId, String interruptId, Object value, Consumer<Options.Answer> options) {
+    var request = chosen(new Options.Answer(), options).request.setThreadId(threadId);
+    request.setInterruptId(interruptId).setValue(Session.whole(codec.toTree(value)));
+    request.setRequestId(Connection.randomId());
+    connection.write(stub -> stub.answer(request.build()));
   }
 
   /** Changes labels and retention. The revision stays. */

@@ -2,6 +2,7 @@ package io.github.checkpointd;
 
 import io.github.checkpointd.internal.encoding.Originals;
 import io.github.checkpointd.internal.encoding.Packing;
+import io.github.checkpointd.internal.encoding.Previews;
 import io.github.checkpointd.internal.graphs.GraphCheckpoint;
 import io.github.checkpointd.internal.session.Incoming;
 import io.github.checkpointd.internal.session.Session;
@@ -18,9 +19,10 @@ import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 
 /** A JVM runtime's checkpoints in the form that all runtimes share. */
-record GraphCheckpoints(Client client, String runtime, ThreadChanges retention) {
+record GraphCheckpoints(Client client, String runtime) {
   /**
    * The server releases only whole threads. A subgraph's history ends at a checkpoint with this.
    */
@@ -28,6 +30,13 @@ record GraphCheckpoints(Client client, String runtime, ThreadChanges retention) 
 
   static boolean isEmpty(Stored stored) {
     return stored.checkpoint() == null || stored.checkpoint().containsRuntimeValues(RELEASED);
+  }
+
+  /** Whether an undo has gone back to before the first run. */
+  static boolean isBlank(Checkpoint checkpoint) {
+    return checkpoint.getRestored()
+        && checkpoint.getValuesCount() + checkpoint.getNodesCount() + checkpoint.getNextCount()
+            == 0;
   }
 
   static GetRequest.Builder request(Place place, String checkpointId) {
@@ -44,6 +53,17 @@ record GraphCheckpoints(Client client, String runtime, ThreadChanges retention) 
   boolean exist(Place place) {
     ListRequest one = history(place).setOmitState(true).setPageSize(1).build();
     return client.session.list(one).findAny().isPresent();
+  }
+
+  /** The node at which the latest run began. */
+  Optional<String> lastEntry(Place place) {
+    return client
+        .session
+        .list(history(place).setOmitState(true).build())
+        .map(Stored::checkpoint)
+        .filter(it -> it.getNodesList().contains(GraphSaver.ENTRY) && it.getNextCount() == 1)
+        .map(it -> it.getNext(0))
+        .findFirst();
   }
 
   List<GraphCheckpoint> list(Place place, int generation) {
@@ -80,6 +100,7 @@ record GraphCheckpoints(Client client, String runtime, ThreadChanges retention) 
 
   static void follow(Run run, Checkpoint checkpoint) {
     run.checkpointId = checkpoint.getId();
+    run.isRestored = checkpoint.getRestored();
     if (Incoming.whole(checkpoint.getMetadata()) instanceof Map<?, ?> metadata
         && metadata.get("step") instanceof Number step) {
       run.step = step.longValue();
@@ -91,16 +112,18 @@ record GraphCheckpoints(Client client, String runtime, ThreadChanges retention) 
     return joined.equals(GraphSaver.ENTRY) ? GraphSaver.START : joined;
   }
 
-  void write(Run run, GraphCheckpoint saved, boolean isUpdate, Map<String, String> labels) {
+  void write(
+      Run run, GraphCheckpoint saved, boolean isUpdate, boolean breaks, ThreadChanges changes) {
     PutRequest.Builder request = begin(run);
-    request.setChanges(retention.toBuilder().putAllLabels(labels));
+    request.setChanges(changes);
     Checkpoint.Builder checkpoint = request.getCheckpointBuilder().setId(saved.id());
     checkpoint.addNodes(saved.node().equals(GraphSaver.START) ? GraphSaver.ENTRY : saved.node());
     if (!saved.next().equals(GraphSaver.END)) {
       checkpoint.addNext(saved.next());
     }
-    // The other pauses look like a running node to a saver.
-    if (saved.next().equals(GraphSaver.BEFORE_EDGE)
+    // The other pauses look like a running node, unless the graph has been described.
+    if (breaks
+        || saved.next().equals(GraphSaver.BEFORE_EDGE)
         || (isUpdate && checkpoint.getNextCount() > 0)) {
       checkpoint.setStatus(Status.STATUS_INTERRUPTED);
     }
@@ -114,6 +137,8 @@ record GraphCheckpoints(Client client, String runtime, ThreadChanges retention) 
     commit(run, request, saved.state());
     run.checkpointId = saved.id();
     run.step++;
+    run.isRestored = false;
+    run.owesClose = false;
     run.hasStepped = true;
     run.awaits(saved.next());
   }
@@ -164,6 +189,9 @@ record GraphCheckpoints(Client client, String runtime, ThreadChanges retention) 
     run.writer.write(
         when -> {
           Map<String, Object> trees = client.codec.toTrees(state);
+          if (run.place.isRoot()) {
+            Previews.of(trees).ifPresent(request.getCheckpointBuilder()::setPreview);
+          }
           trees.replaceAll(
               (key, tree) ->
                   run.originals.get(key) == null ? tree : run.originals.get(key).restore(tree));

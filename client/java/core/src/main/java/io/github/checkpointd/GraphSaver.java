@@ -6,9 +6,14 @@ import com.google.common.cache.LoadingCache;
 import com.google.protobuf.ByteString;
 import io.github.checkpointd.internal.graphs.Configs;
 import io.github.checkpointd.internal.graphs.GraphCheckpoint;
+import io.github.checkpointd.internal.graphs.Outline;
 import io.github.checkpointd.internal.session.Session.Stored;
 import io.github.checkpointd.internal.transport.Connection;
+import io.github.checkpointd.v1.Checkpoint;
+import io.github.checkpointd.v1.Condition;
+import io.github.checkpointd.v1.ListThreadsRequest;
 import io.github.checkpointd.v1.Owner;
+import io.github.checkpointd.v1.ThreadChanges;
 import java.io.IOException;
 import java.io.ObjectInput;
 import java.io.ObjectOutput;
@@ -31,6 +36,9 @@ public abstract class GraphSaver<C> implements AutoCloseable {
   /** The key in a config's metadata of a map of labels, which each save adds to the thread. */
   public static final String LABELS = "checkpointd.labels";
 
+  /** The key in a config's metadata under which {@link #answered} gives nodes the answer. */
+  public static final String ANSWER = "checkpointd.answer";
+
   static final String START = "__START__";
   static final String END = "__END__";
   static final String BEFORE_EDGE = "__INTERRUPTED__";
@@ -39,6 +47,8 @@ public abstract class GraphSaver<C> implements AutoCloseable {
   private static final String LEASE = "checkpointd.lease.";
   private static final String HIDDEN_RUN =
       "The saver was called outside any run that it can see, directly or through a wrapper that calls it on another Java thread. Checkpoints are stored, and expect and leases still hold. But overlapping and cancelled runs are not refused, lost writes are not noticed, subgraphs become threads of their own, and clearOnFinish is off. Call the saver on the runtime's Java thread, and limit its time with the client's timeout.";
+  private static final String NO_SUCH_THREAD =
+      "A run names a checkpoint, but its thread is empty. To branch from a checkpoint of another thread, call saver.fork first, or set the saver's option branchById.";
   private static final String NO_THREAD_ID =
       "A run has no thread id, so it shares the thread $default and its state with every other such run. Give each conversation its own id. An agent that is used as a tool may get none: build it without this saver.";
 
@@ -73,6 +83,11 @@ public abstract class GraphSaver<C> implements AutoCloseable {
   private final OnConflict onConflict;
   private final GraphCheckpoints checkpoints;
   private final boolean clearsOnFinish;
+  private final boolean branchesById;
+  private final List<String> fixedLabels;
+  private final ThreadChanges retention;
+  private final Outlines outlines;
+  private final Pauses pauses;
   private final Runs runs = new Runs();
   private final LoadingCache<String, Peers> peersByThread =
       CacheBuilder.newBuilder().weakValues().build(CacheLoader.from(Peers::new));
@@ -86,8 +101,12 @@ public abstract class GraphSaver<C> implements AutoCloseable {
     this.ownsClient = ownsClient;
     this.onConflict = chosen.onConflict;
     this.clearsOnFinish = chosen.clearsOnFinish;
-    this.checkpoints =
-        new GraphCheckpoints(client, configs.runtime(), chosen.changes.request.getChanges());
+    this.branchesById = chosen.branchesById;
+    this.fixedLabels = chosen.fixedLabels;
+    this.retention = chosen.changes.request.getChanges();
+    this.checkpoints = new GraphCheckpoints(client, configs.runtime());
+    this.outlines = new Outlines(client);
+    this.pauses = new Pauses(client, configs.runtime());
   }
 
   /** For a framework's health checks and metrics. */
@@ -111,13 +130,97 @@ public abstract class GraphSaver<C> implements AutoCloseable {
   }
 
   public final C fork(C config, String targetThreadId, Consumer<Options.Fork> options) {
-    Place place = locate(name(config));
-    if (!place.isRoot()) {
-      throw new InvalidArgumentException("Fork the enclosing graph. Its subgraphs come along.");
-    }
+    Place place = root(config, "Fork");
     String from = configs.checkpointIdOf(config).orElse("");
     client.fork(place.threadId(), targetThreadId, fork -> options.accept(fork.checkpointId(from)));
     return configs.configOf(targetThreadId);
+  }
+
+  private Place root(C config, String verb) {
+    Place place = locate(name(config));
+    if (!place.isRoot()) {
+      throw new InvalidArgumentException(verb + " the enclosing graph. Its subgraphs come along.");
+    }
+    return place;
+  }
+
+  /**
+   * Goes back to the state before the last run, as {@link Client#undo(String)} does. The config may
+   * come from {@code lease} or {@code expect}.
+   *
+   * @return the config of the new head
+   */
+  public final C undo(C config) {
+    Place place = root(config, "Undo");
+    Condition.Builder when = Condition.newBuilder().setLeaseId(leaseId(config, place));
+    expectation(config)
+        .ifPresent(
+            expected -> {
+              Stored latest = client.session.get(GraphCheckpoints.request(place, ""));
+              expected.require(latest.headId(), latest.revision(), latest.headId());
+              when.setExpectedRevision(latest.revision());
+            });
+    return head(config, client.undo(place.threadId(), it -> it.condition.mergeFrom(when.build())));
+  }
+
+  /**
+   * Makes the state of the config's checkpoint the thread's. No node runs.
+   *
+   * @return the config of the new head
+   */
+  public final C restore(C config) {
+    Place place = root(config, "Restore");
+    String id =
+        configs
+            .checkpointIdOf(config)
+            .orElseThrow(
+                () ->
+                    new InvalidArgumentException(
+                        "restore needs a checkpoint id. Pass the config of a snapshot from getStateHistory."));
+    String leaseId = leaseId(config, place);
+    return head(
+        config, client.restore(place.threadId(), id, it -> it.condition.setLeaseId(leaseId)));
+  }
+
+  /** Only the lease is carried over, because the old config may hold an approval. */
+  private C head(C old, ThreadInfo thread) {
+    C config = configs.withCheckpointId(configs.configOf(thread.id()), thread.headId());
+    String key = LEASE + thread.id();
+    return configs
+        .metadataOf(old, key)
+        .map(id -> configs.withMetadata(config, key, id))
+        .orElse(config);
+  }
+
+  /**
+   * A config that resumes the thread with its stored answer, or empty while it has none. It is as
+   * from {@code expect}, so of several workers one gets through.
+   */
+  public final Optional<C> answered(C config) {
+    var request = ListThreadsRequest.newBuilder().setThreadId(root(config, "Resume").threadId());
+    return client
+        .rows(request.setWithInterrupts(true))
+        .findFirst()
+        .filter(row -> row.getInterruptsCount() > 0)
+        .filter(row -> row.getInterruptsList().stream().allMatch(asked -> asked.hasAnswer()))
+        .map(
+            row -> {
+              Interrupt asked = InterruptRecord.of(row.getInterrupts(0), client.codec);
+              Object answer = asked.answer().orElseThrow().value();
+              C at = configs.withCheckpointId(config, row.getHeadId());
+              at = answer == null ? at : configs.withMetadata(at, ANSWER, answer);
+              return expect(configs.withAnswer(at, asked.value(), answer), row.getRevision());
+            });
+  }
+
+  protected final void addOutline(Object graph, Outline outline, boolean byApplication) {
+    outlines.add(graph, outline, byApplication);
+  }
+
+  /** The question is null for a breakpoint. */
+  protected final void pause(C config, Object question) {
+    Place place = locate(name(config));
+    pauses.open(place.threadId(), leaseId(config, place), question);
   }
 
   /**
@@ -199,14 +302,25 @@ public abstract class GraphSaver<C> implements AutoCloseable {
       client.warnings.once(HIDDEN_RUN);
     }
     boolean claims = expected.isPresent() && caller != Caller.UPDATE;
+    Optional<String> id = configs.checkpointIdOf(config);
+    if (branchesById && id.isPresent() && expected.isEmpty() && locate(name(config)).isRoot()) {
+      Branches.fork(client, name(config), id.get(), changes(config).getFixedLabelsMap());
+    }
     Begun begun = begin(config, caller, claims);
     Run run = begun.run();
     Stored stored = begun.stored();
     GraphCheckpoint found = null;
-    if (!GraphCheckpoints.isEmpty(stored)) {
+    if (GraphCheckpoints.isEmpty(stored)) {
+      if (id.isPresent() && stored.headId().isEmpty() && !branchesById) {
+        client.warnings.once(NO_SUCH_THREAD);
+      }
+    } else {
       Handoff.requireWholeState(stored.checkpoint());
       if (caller != Caller.START) {
         Handoff.requireOneNextNode(client.session, run.place.threadId(), stored);
+      }
+      if (caller == Caller.RESUME) {
+        outlines.requireNode(run.place, stored.checkpoint());
       }
       found = checkpoints.read(stored, run);
       // A resume of a finished thread runs no node, and no save would end its claim.
@@ -214,17 +328,83 @@ public abstract class GraphSaver<C> implements AutoCloseable {
         claim(run, caller, found, stored.headId(), expected.get());
       }
     }
+    if ((caller == Caller.UPDATE || caller == Caller.RESUME) && run.parent != null) {
+      found = reentry(run, caller, stored.checkpoint(), found).orElse(found);
+    }
     if (caller == Caller.START) {
       run.awaits(START);
       runs.starting(run);
+      // A runtime gives its keys their defaults only if it finds no checkpoint.
+      found = found != null && GraphCheckpoints.isBlank(stored.checkpoint()) ? null : found;
     } else if (found != null && caller == Caller.RESUME) {
       run.awaits(found.next());
       runs.standsFor(found.next(), run);
+      resuming(config, run, found);
     } else if (found != null) {
       run.awaits("");
       runs.standsFor(caller == Caller.UPDATE ? found.node() : expected.get().checkpointId(), run);
     }
     return Optional.ofNullable(found);
+  }
+
+  /**
+   * A runtime that resumes at a subgraph's node takes the subgraph to be paused. After an undo it
+   * may be finished or empty, and would be skipped, so it is shown as paused before its first node.
+   */
+  private Optional<GraphCheckpoint> reentry(
+      Run run, Caller caller, Checkpoint latest, GraphCheckpoint found) {
+    if (found != null) {
+      boolean ranHere = latest.getOwner().getCheckpointId().equals(run.parent.checkpointId);
+      if (!found.next().equals(END)
+          || !(latest.getRestored() || (run.parent.isRestored && !ranHere))) {
+        return Optional.empty();
+      }
+    }
+    outlines.narrow(run, Optional.empty());
+    Map<String, Object> state = new HashMap<>(found == null ? Map.of() : found.state());
+    if (caller == Caller.RESUME) {
+      // Spring AI Alibaba passes the parent's state in an update. LangGraph4j passes none.
+      var outer = GraphCheckpoints.request(run.parent.place, run.parent.checkpointId);
+      state.putAll(checkpoints.read(client.session.get(outer), null).state());
+    }
+    // A run is told from others by these very String objects.
+    return Outlines.entry(run)
+        .or(() -> found == null ? Optional.empty() : checkpoints.lastEntry(run.place))
+        .map(
+            entry ->
+                new GraphCheckpoint(
+                    Connection.randomId(), state, new String(START), new String(entry)));
+  }
+
+  /** Closes the interrupt at once if the node is known to run, and else with the first save. */
+  private void resuming(C config, Run run, GraphCheckpoint at) {
+    outlines.narrow(run, configs.graphNameOf(config), at.next());
+    Optional<Object> question = Outlines.question(run, at, config);
+    if (question.isPresent()) {
+      if (run.root().place.isRoot() && !pauses.isOpen(run)) {
+        pauses.open(run, question.get());
+      }
+    } else if (run.place.isRoot() && !at.next().equals(END)) {
+      run.owesClose = run.outlines.isEmpty();
+      if (!run.owesClose) {
+        pauses.close(run);
+      }
+    }
+  }
+
+  /** Declares what a checkpoint's own status cannot say. */
+  private void declare(C config, Run run, GraphCheckpoint step, boolean breaks) {
+    Run root = run.root();
+    if (!root.place.isRoot()) {
+      return;
+    }
+    Optional<Object> question = breaks ? Optional.empty() : Outlines.question(run, step, config);
+    if (question.isPresent() || (run != root && (breaks || step.next().equals(BEFORE_EDGE)))) {
+      pauses.open(run, question.orElse(null));
+    } else if (root.owesClose) {
+      pauses.close(run);
+    }
+    root.owesClose = false;
   }
 
   private void claim(
@@ -259,7 +439,19 @@ public abstract class GraphSaver<C> implements AutoCloseable {
     }
     // LangGraph4j starts without loading if it releases its threads.
     Run run = known.orElseGet(() -> unloaded(config, caller));
-    checkpoints.write(run, checkpoint, caller != Caller.STEP, labels(config));
+    // The node of an update may be one that the graph has lost, since that is not run again.
+    String ran = caller == Caller.STEP ? checkpoint.node() : START;
+    outlines.narrow(run, configs.graphNameOf(config), ran, checkpoint.next());
+    boolean breaks = caller == Caller.STEP && Outlines.breaks(run, checkpoint);
+    ThreadChanges.Builder changes = changes(config);
+    outlines.toStore(run).ifPresent(changes::setGraph);
+    checkpoints.write(run, checkpoint, caller != Caller.STEP, breaks, changes.build());
+    if (caller == Caller.STEP) {
+      declare(config, run, checkpoint, breaks);
+    } else if (run.place.isRoot()) {
+      // Feedback in the config of an update approves nothing.
+      declare(configs.configOf(name(config)), run, checkpoint, false);
+    }
     boolean finished = checkpoint.next().equals(END);
     // Spring AI Alibaba updates a subgraph's state before it runs the node that was waiting.
     if (caller == Caller.STEP || run.place.isRoot()) {
@@ -323,7 +515,7 @@ public abstract class GraphSaver<C> implements AutoCloseable {
     // These runtimes start a subgraph from the state that it ended with last time.
     Owner.Builder owner = Owner.newBuilder().setPersistent(true);
     owner.setNamespace(parent.place.namespace()).setCheckpointId(parent.checkpointId);
-    return new Begun(new Run(name, place, parent.writer, owner.build()), stored);
+    return new Begun(new Run(name, place, parent.writer, owner.build(), parent), stored);
   }
 
   private Begun beginWriter(
@@ -361,7 +553,7 @@ public abstract class GraphSaver<C> implements AutoCloseable {
       peers.supersedeOthers(writer, caller == Caller.RESUME);
     }
     Owner owner = latest == null ? null : latest.checkpoint().getOwner();
-    return new Begun(new Run(name(config), place, writer, owner), stored);
+    return new Begun(new Run(name(config), place, writer, owner, null), stored);
   }
 
   private Stored get(C config, Place place) {
@@ -415,13 +607,19 @@ public abstract class GraphSaver<C> implements AutoCloseable {
     return (String) configs.metadataOf(config, LEASE + place.threadId()).orElse("");
   }
 
-  private Map<String, String> labels(C config) {
+  private ThreadChanges.Builder changes(C config) {
     if (!(configs.metadataOf(config, LABELS).orElse(Map.of()) instanceof Map<?, ?> given)) {
       throw new InvalidArgumentException(LABELS + " must be a Map of text to text.");
     }
     Map<String, String> labels = new HashMap<>();
     given.forEach((key, value) -> labels.put(String.valueOf(key), String.valueOf(value)));
-    return labels;
+    ThreadChanges.Builder changes = retention.toBuilder();
+    for (String name : fixedLabels) {
+      Optional.ofNullable(labels.remove(name))
+          .or(() -> configs.metadataOf(config, name).map(String::valueOf))
+          .ifPresent(value -> changes.putFixedLabels(name, value));
+    }
+    return changes.putAllLabels(labels);
   }
 
   /** This and the next two are for a runtime's state serializer. */

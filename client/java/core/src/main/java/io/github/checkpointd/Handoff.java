@@ -62,7 +62,7 @@ final class Handoff {
     boolean pastHead = false;
     for (var history = store.list(request).iterator(); history.hasNext(); ) {
       Checkpoint other = history.next().checkpoint();
-      if (other.getOwner().getCheckpointId().equals(head.getId())) {
+      if (!other.getRestored() && other.getOwner().getCheckpointId().equals(head.getId())) {
         return true;
       }
       if (pastHead && !other.getRunId().equals(head.getRunId())) {

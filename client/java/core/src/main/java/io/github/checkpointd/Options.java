@@ -1,13 +1,16 @@
 package io.github.checkpointd;
 
+import io.github.checkpointd.v1.AnswerRequest;
 import io.github.checkpointd.v1.Condition;
 import io.github.checkpointd.v1.ForkRequest;
 import io.github.checkpointd.v1.ForkScope;
 import io.github.checkpointd.v1.GetRequest;
 import io.github.checkpointd.v1.ListRequest;
 import io.github.checkpointd.v1.ListThreadsRequest;
+import io.github.checkpointd.v1.NextNodes;
 import io.github.checkpointd.v1.PruneRequest;
 import io.github.checkpointd.v1.PutRequest;
+import io.github.checkpointd.v1.RestoreRequest;
 import io.github.checkpointd.v1.UpdateThreadRequest;
 import java.time.Duration;
 import java.util.List;
@@ -45,7 +48,7 @@ public final class Options {
     }
   }
 
-  /** The options of delete and release. */
+  /** The options of delete, release and undo. */
   public static final class Write extends When<Write> {
     Write() {}
   }
@@ -96,6 +99,45 @@ public final class Options {
     /** As {@link Changes#keepLast}. */
     public Put keepLast(int count) {
       changes.keepLast(count);
+      return this;
+    }
+  }
+
+  /** The options of restore. */
+  public static final class Restore extends When<Restore> {
+    final RestoreRequest.Builder request = RestoreRequest.newBuilder();
+    Map<String, ?> values = Map.of();
+
+    Restore() {}
+
+    /** Values that replace the checkpoint's under these keys. No reducer runs. */
+    public Restore values(Map<String, ?> values) {
+      this.values = Objects.requireNonNull(values, "values");
+      return this;
+    }
+
+    /** The nodes that come next, in place of the checkpoint's. With none, the run has ended. */
+    public Restore next(String... nodes) {
+      request.setNext(NextNodes.newBuilder().addAllNodes(List.of(nodes)));
+      return this;
+    }
+  }
+
+  /** The options of answer. */
+  public static final class Answer {
+    final AnswerRequest.Builder request = AnswerRequest.newBuilder();
+
+    Answer() {}
+
+    /** Only if the thread is still at the revision at which the question was shown. */
+    public Answer expectedRevision(long revision) {
+      request.setExpectedRevision(revision);
+      return this;
+    }
+
+    /** Who answers. Unless set, it is the name of the client's token. */
+    public Answer by(String name) {
+      request.setBy(name);
       return this;
     }
   }
@@ -205,7 +247,7 @@ public final class Options {
     }
   }
 
-  /** The options of listThreads and deleteThreads. A thread must match all that is set. */
+  /** The options of listThreads, watchThreads and deleteThreads. A thread must match them all. */
   public static final class Threads {
     final ListThreadsRequest.Builder request = ListThreadsRequest.newBuilder();
 
@@ -218,6 +260,25 @@ public final class Options {
 
     public Threads status(Status status) {
       request.setStatus(status.toProto());
+      return this;
+    }
+
+    /** This node is among those that come next. */
+    public Threads next(String node) {
+      if (node.isEmpty()) {
+        throw new InvalidArgumentException("The name of the next node is empty.");
+      }
+      request.setNext(node);
+      return this;
+    }
+
+    /** Goes on after the row that had this cursor, in a listing with the same conditions. */
+    public Threads after(String cursor) {
+      if (cursor.isEmpty()) {
+        throw new InvalidArgumentException(
+            "The cursor is empty. Only the rows of listThreads have one, and that needs a newer server than 0.1.0.");
+      }
+      request.setPageToken(cursor);
       return this;
     }
 
@@ -303,6 +364,8 @@ public final class Options {
     final Changes changes = new Changes();
     OnConflict onConflict = OnConflict.ERROR;
     boolean clearsOnFinish;
+    boolean branchesById;
+    List<String> fixedLabels = List.of();
 
     Saver() {}
 
@@ -315,6 +378,24 @@ public final class Options {
     /** Deletes a thread when a run reaches its end, unless something was written since. */
     public Saver clearOnFinish(boolean clear) {
       this.clearsOnFinish = clear;
+      return this;
+    }
+
+    /**
+     * The names of labels that keep the first value that a run gives them, such as a thread's
+     * owner. A run gives one in its config's metadata: under its name, or among the labels there.
+     */
+    public Saver fixedLabels(String... names) {
+      this.fixedLabels = List.of(names);
+      return this;
+    }
+
+    /**
+     * A run with a new thread id and a checkpoint id of another thread forks that thread, and goes
+     * on from there. The other thread must have the same fixed labels as the run.
+     */
+    public Saver branchById(boolean branch) {
+      this.branchesById = branch;
       return this;
     }
 

@@ -2,8 +2,10 @@ package io.github.checkpointd;
 
 import com.google.common.collect.Sets;
 import io.github.checkpointd.internal.encoding.Originals;
+import io.github.checkpointd.internal.graphs.Outline;
 import io.github.checkpointd.v1.Owner;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.Set;
 
@@ -18,6 +20,9 @@ final class Run {
   /** Null for a root graph. */
   final Owner owner;
 
+  /** The run whose node this one is. It is null unless that run has called it. */
+  final Run parent;
+
   final Map<String, Originals> originals = new HashMap<>();
 
   /** The very String objects that it was handed as the keys of its state. */
@@ -29,15 +34,31 @@ final class Run {
   /** The node that its next checkpoint should come from. */
   volatile String node;
 
+  /** The described graphs that it may be a run of. It is null until it has been narrowed. */
+  volatile List<Outline> outlines;
+
+  volatile boolean hasStoredGraph;
+
+  /** Whether an undo or a restore made the checkpoint that it stands at. */
+  volatile boolean isRestored;
+
+  /** Whether it has resumed a checkpoint whose interrupt may still be open. */
+  volatile boolean owesClose;
+
   volatile boolean hasStepped;
   volatile long activeAt;
   private volatile long javaThread;
 
-  Run(String name, Place place, Writer writer, Owner owner) {
+  Run(String name, Place place, Writer writer, Owner owner, Run parent) {
     this.name = name;
     this.place = place;
     this.writer = writer;
     this.owner = owner;
+    this.parent = parent;
+  }
+
+  Run root() {
+    return parent == null ? this : parent.root();
   }
 
   void awaits(String next) {

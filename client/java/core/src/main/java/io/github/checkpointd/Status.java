@@ -2,7 +2,7 @@ package io.github.checkpointd;
 
 /** Where a run stands. */
 public enum Status {
-  /** It has next nodes: it is running, it is paused before a node, or its process died. */
+  /** It has next nodes: it is running, its process died, or its pause was not declared. */
   UNFINISHED,
   /** It waits for a person. */
   INTERRUPTED,

@@ -39,4 +39,16 @@ public sealed interface ThreadInfo permits ThreadInfoRecord {
 
   /** Starts at 1, and each release adds one. */
   int generation();
+
+  /** The start of the last message that has text, or empty. */
+  String preview();
+
+  /** Checkpoint ids, by name. */
+  Map<String, String> tags();
+
+  /** When the latest answer at its head was given. */
+  Optional<Instant> answeredAt();
+
+  /** For {@link Options.Threads#after}. Only the rows of a listing have one. */
+  String cursor();
 }

@@ -21,7 +21,11 @@ record ThreadInfoRecord(
     long sizeBytes,
     long checkpointCount,
     Optional<String> forkedFrom,
-    int generation)
+    int generation,
+    String preview,
+    Map<String, String> tags,
+    Optional<Instant> answeredAt,
+    String cursor)
     implements ThreadInfo {
   static ThreadInfo of(io.github.checkpointd.v1.Thread row) {
     var ttl = row.getRetention().getTtl();
@@ -41,6 +45,10 @@ record ThreadInfoRecord(
         row.getSizeBytes(),
         row.getCheckpointCount(),
         row.hasForkedFrom() ? Optional.of(row.getForkedFrom().getThreadId()) : Optional.empty(),
-        row.getGeneration());
+        row.getGeneration(),
+        row.getPreview(),
+        Map.copyOf(row.getTagsMap()),
+        row.hasAnswerTime() ? Optional.of(Times.instant(row.getAnswerTime())) : Optional.empty(),
+        row.getCursor());
   }
 }

@@ -71,6 +71,7 @@ public abstract class Graphs<C> {
     public final List<String> pauseBefore = new ArrayList<>();
     public final List<String> pauseBeforeEdgeOf = new ArrayList<>();
     public boolean releases;
+    public boolean isDescribed;
     public boolean stockSerializer;
 
     /** What it is compiled with. Null is no saver. */
@@ -118,6 +119,11 @@ public abstract class Graphs<C> {
 
     public Chain pauseBeforeEdgeOf(String name) {
       pauseBeforeEdgeOf.add(name);
+      return this;
+    }
+
+    public Chain described() {
+      isDescribed = true;
       return this;
     }
 

@@ -42,6 +42,13 @@ public abstract class SaverContract<C> {
   }
 
   @Nested
+  class Steering extends SteeringContract<C> {
+    Steering() {
+      super(graphs());
+    }
+  }
+
+  @Nested
   class Stops extends StopContract<C> {
     Stops() {
       super(graphs());

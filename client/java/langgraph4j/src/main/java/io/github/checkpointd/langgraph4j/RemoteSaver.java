@@ -9,11 +9,15 @@ import java.io.IOException;
 import java.io.ObjectInput;
 import java.io.ObjectOutput;
 import java.util.Collection;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.TreeMap;
 import java.util.function.Consumer;
+import org.bsc.langgraph4j.CompiledGraph;
 import org.bsc.langgraph4j.RunnableConfig;
+import org.bsc.langgraph4j.action.InterruptionMetadata;
 import org.bsc.langgraph4j.checkpoint.BaseCheckpointSaver;
 import org.bsc.langgraph4j.checkpoint.Checkpoint;
 import org.bsc.langgraph4j.serializer.StateSerializer;
@@ -58,6 +62,25 @@ public final class RemoteSaver extends GraphSaver<RunnableConfig> implements Bas
         return readState(in);
       }
     };
+  }
+
+  /**
+   * Tells the saver of a graph and its subgraphs. Their breakpoints then show as interrupts, their
+   * nodes and edges are stored with each thread, and a resume at a node that is gone throws {@link
+   * io.github.checkpointd.GraphChangedException}. Describe all graphs that use this saver, or none.
+   */
+  public void describe(CompiledGraph<?> graph) {
+    addOutline(graph, CompiledGraphs.outline(graph), true);
+  }
+
+  /**
+   * Makes the thread interrupted, with the metadata as the question, for the pauses that {@link
+   * #describe} does not cover.
+   */
+  public void declarePause(RunnableConfig config, InterruptionMetadata<?> asked) {
+    Map<String, Object> question = new TreeMap<>();
+    asked.metadataKeys().forEach(key -> question.put(key, asked.metadata(key).orElse(null)));
+    pause(config, question.isEmpty() ? null : new LinkedHashMap<>(question));
   }
 
   @Override

@@ -30,13 +30,18 @@ final class RunConfigs implements Configs<RunnableConfig> {
   }
 
   @Override
-  public RunnableConfig withMetadata(RunnableConfig config, String key, String value) {
+  public RunnableConfig withMetadata(RunnableConfig config, String key, Object value) {
     return RunnableConfig.builder(config).putMetadata(key, value).build();
   }
 
   @Override
   public RunnableConfig configOf(String threadId) {
     return RunnableConfig.builder().threadId(threadId).build();
+  }
+
+  @Override
+  public RunnableConfig withCheckpointId(RunnableConfig config, String checkpointId) {
+    return RunnableConfig.builder(config).checkPointId(checkpointId).build();
   }
 
   private static Field metadataField() {

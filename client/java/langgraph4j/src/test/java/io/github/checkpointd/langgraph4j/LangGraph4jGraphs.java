@@ -111,6 +111,9 @@ public final class LangGraph4jGraphs extends Graphs<RunnableConfig> {
   @Override
   protected Graph<RunnableConfig> compile(Chain chain) throws Exception {
     CompiledGraph<AgentState> graph = build(chain);
+    if (chain.isDescribed) {
+      saver.describe(graph);
+    }
     return new Graph<>() {
       @Override
       public Map<String, Object> start(Map<String, Object> input, RunnableConfig config) {

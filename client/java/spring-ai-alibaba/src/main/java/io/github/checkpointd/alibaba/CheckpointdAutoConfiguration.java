@@ -4,6 +4,7 @@ import com.alibaba.cloud.ai.graph.checkpoint.BaseCheckpointSaver;
 import io.github.checkpointd.Client;
 import java.nio.file.Path;
 import java.util.Optional;
+import org.springframework.beans.factory.ListableBeanFactory;
 import org.springframework.boot.autoconfigure.AutoConfiguration;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnClass;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnMissingBean;
@@ -43,7 +44,14 @@ public class CheckpointdAutoConfiguration {
           Optional.ofNullable(settings.ttl()).ifPresent(saver::ttl);
           Optional.ofNullable(settings.keepLast()).ifPresent(saver::keepLast);
           Optional.ofNullable(settings.clearOnFinish()).ifPresent(saver::clearOnFinish);
+          Optional.ofNullable(settings.branchById()).ifPresent(saver::branchById);
+          saver.fixedLabels(settings.fixedLabels().toArray(String[]::new));
         });
+  }
+
+  @Bean
+  GraphBeans checkpointdGraphBeans(ListableBeanFactory beans) {
+    return new GraphBeans(beans);
   }
 
   private static Optional<String> given(String setting) {

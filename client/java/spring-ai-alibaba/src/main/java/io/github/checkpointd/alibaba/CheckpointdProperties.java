@@ -22,7 +22,9 @@ record CheckpointdProperties(
     OnConflict onConflict,
     Duration ttl,
     Integer keepLast,
-    Boolean clearOnFinish) {
+    Boolean clearOnFinish,
+    @DefaultValue List<String> fixedLabels,
+    Boolean branchById) {
 
   @Override
   public String toString() {

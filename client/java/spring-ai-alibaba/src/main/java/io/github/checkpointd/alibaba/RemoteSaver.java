@@ -1,7 +1,10 @@
 package io.github.checkpointd.alibaba;
 
+import com.alibaba.cloud.ai.graph.CompiledGraph;
+import com.alibaba.cloud.ai.graph.NodeOutput;
 import com.alibaba.cloud.ai.graph.OverAllState;
 import com.alibaba.cloud.ai.graph.RunnableConfig;
+import com.alibaba.cloud.ai.graph.action.InterruptionMetadata;
 import com.alibaba.cloud.ai.graph.checkpoint.BaseCheckpointSaver;
 import com.alibaba.cloud.ai.graph.checkpoint.Checkpoint;
 import com.alibaba.cloud.ai.graph.serializer.plain_text.PlainTextStateSerializer;
@@ -71,6 +74,31 @@ public final class RemoteSaver extends GraphSaver<RunnableConfig> implements Bas
         return readState(in);
       }
     };
+  }
+
+  /**
+   * Tells the saver of a graph and its subgraphs. Their breakpoints then show as interrupts, their
+   * nodes and edges are stored with each thread, and a resume at a node that is gone throws {@link
+   * io.github.checkpointd.GraphChangedException}. Describe all graphs that use this saver, or none.
+   */
+  public void describe(CompiledGraph graph) {
+    addOutline(graph, CompiledGraphs.outline(graph), true);
+  }
+
+  /** As {@link #describe}, for one of the graphs that were found among an application's beans. */
+  void discover(CompiledGraph graph) {
+    addOutline(graph, CompiledGraphs.outline(graph), false);
+  }
+
+  /**
+   * Makes the thread interrupted if this output of its run is an InterruptionMetadata, and does
+   * nothing for any other. It is for the pauses that {@link #describe} does not cover.
+   */
+  public void declarePause(RunnableConfig config, NodeOutput output) {
+    if (output instanceof InterruptionMetadata asked) {
+      warnIfNonBlocking();
+      pause(config, Approvals.question(asked));
+    }
   }
 
   @Override

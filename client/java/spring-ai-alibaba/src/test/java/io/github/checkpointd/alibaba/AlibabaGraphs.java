@@ -124,6 +124,9 @@ public final class AlibabaGraphs extends Graphs<RunnableConfig> {
   @Override
   protected Graph<RunnableConfig> compile(Chain chain) throws Exception {
     CompiledGraph graph = build(chain);
+    if (chain.isDescribed) {
+      saver.describe(graph);
+    }
     return new Graph<>() {
       @Override
       public Map<String, Object> start(Map<String, Object> input, RunnableConfig config) {

@@ -61,16 +61,21 @@ public final class Json {
 
   /** Models do send arguments that are no JSON object. Those read as none. */
   static Map<?, ?> arguments(String text) {
+    return objectOrText(text) instanceof Map<?, ?> map ? map : Map.of();
+  }
+
+  /** The map of a JSON object. Any other text stays as it is. */
+  public static Object objectOrText(String text) {
     try {
       return text != null && MAPPER.readValue(text, Object.class) instanceof Map<?, ?> map
           ? map
-          : Map.of();
+          : text;
     } catch (JsonProcessingException e) {
-      return Map.of();
+      return text;
     }
   }
 
-  static String write(Object value) {
+  public static String write(Object value) {
     try {
       return MAPPER.writeValueAsString(value);
     } catch (JsonProcessingException e) {

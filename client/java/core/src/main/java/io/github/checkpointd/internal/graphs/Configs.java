@@ -20,7 +20,19 @@ public interface Configs<C> {
 
   Optional<Object> metadataOf(C config, String key);
 
-  C withMetadata(C config, String key, String value);
+  C withMetadata(C config, String key, Object value);
 
   C configOf(String threadId);
+
+  C withCheckpointId(C config, String checkpointId);
+
+  /** The name of the graph that runs with this config, where the runtime tells it. */
+  default Optional<String> graphNameOf(C config) {
+    return Optional.empty();
+  }
+
+  /** Adds what the runtime needs in order to take the answer to a question. */
+  default C withAnswer(C config, Object question, Object answer) {
+    return config;
+  }
 }

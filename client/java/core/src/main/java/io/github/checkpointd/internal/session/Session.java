@@ -10,6 +10,7 @@ import io.github.checkpointd.v1.Checkpoint;
 import io.github.checkpointd.v1.GetRequest;
 import io.github.checkpointd.v1.GetResponse;
 import io.github.checkpointd.v1.GetServerInfoRequest;
+import io.github.checkpointd.v1.GetServerInfoResponse;
 import io.github.checkpointd.v1.ListRequest;
 import io.github.checkpointd.v1.ListResponse;
 import io.github.checkpointd.v1.PutRequest;
@@ -35,6 +36,7 @@ public final class Session {
   private final ValueCache cache;
   // Only a checkpoint above this size is worth a question to the server.
   private volatile long acceptedBytes = LARGE;
+  private volatile boolean isUpgraded;
 
   public Session(Connection connection, long cacheBytes) {
     this.connection = connection;
@@ -48,6 +50,11 @@ public final class Session {
 
   /** The request has everything but its id and the state, which is given as trees. */
   public PutResponse put(PutRequest request, Map<String, Object> trees) {
+    if (request.getChanges().getFixedLabelsCount() > 0 && !isUpgraded()) {
+      throw new CheckpointdException(
+          "Fixed labels need a newer server than the one at %s, or its store needs `checkpointd upgrade`. Nothing was stored."
+              .formatted(connection.address()));
+    }
     requireRoom(trees.values().stream().mapToLong(Packing::minimumSize).sum());
     Map<String, byte[]> values = new LinkedHashMap<>();
     trees.forEach((key, tree) -> values.put(key, Packing.toArray(tree)));
@@ -65,16 +72,7 @@ public final class Session {
     if (size <= acceptedBytes) {
       return;
     }
-    long max;
-    try {
-      var question = GetServerInfoRequest.getDefaultInstance();
-      max = connection.read(stub -> stub.getServerInfo(question)).getMaxCheckpointBytes();
-    } catch (CheckpointdException e) {
-      if (!Statuses.isUnimplemented(e)) {
-        throw e;
-      }
-      max = Long.MAX_VALUE;
-    }
+    long max = serverInfo().getMaxCheckpointBytes();
     acceptedBytes = max;
     if (size > max) {
       throw new LimitExceededException(
@@ -82,6 +80,25 @@ public final class Session {
               .formatted(size, max),
           "checkpoint size",
           max);
+    }
+  }
+
+  /** Whether no replica ignores a field that came after release 0.1.0. */
+  public boolean isUpgraded() {
+    if (!isUpgraded) {
+      isUpgraded = serverInfo().getFormat() >= 2;
+    }
+    return isUpgraded;
+  }
+
+  private GetServerInfoResponse serverInfo() {
+    try {
+      return connection.read(stub -> stub.getServerInfo(GetServerInfoRequest.getDefaultInstance()));
+    } catch (CheckpointdException e) {
+      if (!Statuses.isUnimplemented(e)) {
+        throw e;
+      }
+      return GetServerInfoResponse.newBuilder().setMaxCheckpointBytes(Long.MAX_VALUE).build();
     }
   }
 

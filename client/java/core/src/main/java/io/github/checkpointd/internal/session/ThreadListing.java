@@ -27,7 +27,8 @@ public final class ThreadListing {
   }
 
   public Stream<Thread> stream() {
-    return Pages.stream(this::page);
+    String first = request.getPageToken();
+    return Pages.stream(token -> page(token.isEmpty() ? first : token));
   }
 
   private Pages.Page<Thread> page(String token) {

@@ -6,6 +6,7 @@ import io.github.checkpointd.OutcomeUnknownException;
 import io.github.checkpointd.UnavailableException;
 import io.github.checkpointd.v1.CheckpointServiceGrpc;
 import io.github.checkpointd.v1.CheckpointServiceGrpc.CheckpointServiceBlockingStub;
+import io.grpc.Context;
 import io.grpc.Deadline;
 import io.grpc.ManagedChannel;
 import io.grpc.Metadata;
@@ -38,10 +39,13 @@ public final class Connection implements AutoCloseable {
       Connection.class.getClassLoader().getResource("io/opentelemetry/api/trace/Span.class")
           != null;
 
-  private final ManagedChannel channel;
+  final ManagedChannel channel;
+  final Duration timeout;
+  // The watches live in this context, so that closing ends them.
+  final Context.CancellableContext life = Context.ROOT.withCancellation();
+
   private final String address;
   private final String token;
-  private final Duration timeout;
   // This is the wall clock, because the monotonic one may stop while the machine is suspended.
   private final InstantSource clock;
   private final List<CallListener> listeners = new CopyOnWriteArrayList<>();
@@ -127,10 +131,7 @@ public final class Connection implements AutoCloseable {
       Function<CheckpointServiceBlockingStub, T> call, boolean write, Duration time) {
     Deadline deadline = after(time);
     Instant safeUntil = clock.instant().plus(LONGEST);
-    CheckpointServiceBlockingStub stub =
-        CheckpointServiceGrpc.newBlockingStub(channel)
-            .withInterceptors(
-                MetadataUtils.newAttachHeadersInterceptor(headers()), new UnicodeOnly());
+    CheckpointServiceBlockingStub stub = stub();
     boolean mayBeStored = false;
     boolean interrupted = false;
     try {
@@ -177,6 +178,11 @@ public final class Connection implements AutoCloseable {
         Thread.currentThread().interrupt();
       }
     }
+  }
+
+  CheckpointServiceBlockingStub stub() {
+    return CheckpointServiceGrpc.newBlockingStub(channel)
+        .withInterceptors(MetadataUtils.newAttachHeadersInterceptor(headers()), new UnicodeOnly());
   }
 
   private static Deadline after(Duration time) {
@@ -226,6 +232,7 @@ public final class Connection implements AutoCloseable {
   /** Calls in flight are still answered, but are not tried again. */
   @Override
   public void close() {
+    life.close();
     channel.shutdown();
   }
 }

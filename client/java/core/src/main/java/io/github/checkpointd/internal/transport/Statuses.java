@@ -60,10 +60,14 @@ public final class Statuses {
   }
 
   static CheckpointdException translate(StatusRuntimeException failure, String address) {
-    CheckpointdException error = byReason(failure, address);
-    if (failure.getStatus().getCode() == Status.Code.UNIMPLEMENTED) {
-      error.initCause(new Unimplemented());
+    if (failure.getStatus().getCode() != Status.Code.UNIMPLEMENTED) {
+      return byReason(failure, address);
     }
+    var error =
+        new CheckpointdException(
+            "This call needs a newer server than the one at %s: %s"
+                .formatted(address, failure.getStatus().getDescription()));
+    error.initCause(new Unimplemented());
     return error;
   }
 

@@ -1,0 +1,73 @@
+"""Agents in Python, JavaScript and Spring AI Alibaba share one inbox. Each is a process of its own."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+from checkpointd import Client, ConflictError
+from tests.java.projects import jvm
+from tests.support.newer import needs_newer
+from tests.support.pages import ROOT
+
+AMOUNTS = {"ada": 5, "bea": 7}
+
+
+def questions(client, labels, count):
+    seen = {}
+    for row in client.watch_threads(labels=labels, status="interrupted"):
+        seen[row.id] = (row, *client.interrupts(row.id))
+        if len(seen) == count:
+            return seen
+    return seen
+
+
+def answer_at_once(client, row, question):
+    """Gives whose answer was stored, and what the other was told."""
+
+    def answer(name):
+        decision = {"type": "edit", "edited_action": {"name": "refund", "args": {"amount": AMOUNTS[name]}}}
+        client.answer(row.id, question.id, {"decisions": [decision]}, by=name)
+
+    with ThreadPoolExecutor(2) as pool:
+        errors = {name: future.exception() for name, future in [(one, pool.submit(answer, one)) for one in AMOUNTS]}
+    [first] = [name for name, error in errors.items() if error is None]
+    [refusal] = filter(None, errors.values())
+    return first, refusal
+
+
+@needs_newer
+def test_staff_answer_the_agents_of_three_runtimes_in_one_inbox_and_each_resumes_once(sqlite_server, thread_id):
+    inbox = {"inbox": thread_id}
+    commands = {
+        f"{thread_id}-py": [sys.executable, ROOT / "tests/steering/agent.py"],
+        f"{thread_id}-js": ["node", ROOT / "client/typescript/test/agent.mjs"],
+        f"{thread_id}-jvm": jvm("spring-ai-alibaba", "alibaba.RefundAgent"),
+    }
+    with ThreadPoolExecutor(1) as pool, Client(sqlite_server.address) as client, ExitStack() as stack:
+        watching = pool.submit(questions, client, inbox, len(commands))
+        agents = {}
+        for name, command in commands.items():
+            arguments = [*command, sqlite_server.address, name, thread_id]
+            agents[name] = stack.enter_context(subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True))
+            stack.callback(agents[name].kill)
+        asked = watching.result(timeout=180)
+
+        python, js, java = (asked[name][1].value for name in commands)
+        assert python["action_requests"][0]["args"] == js["actionRequests"][0]["args"] == {"amount": 20}
+        [call] = java["tool_feedbacks"]
+        assert (call["id"], call["name"], call["arguments"]) == ("call-1", "refund", {"amount": 20})
+        assert "It moves money" in call["description"]
+        assert [row.preview for row in client.list_threads(labels=inbox)] == ["refund"] * 3
+
+        for name, agent in agents.items():
+            first, refusal = answer_at_once(client, *asked[name])
+            assert isinstance(refusal, ConflictError) and first in str(refusal)
+            lines = agent.communicate(timeout=120)[0].splitlines()
+            assert [line for line in lines if line.startswith("refunded")] == [f"refunded {AMOUNTS[first]}"]
+            assert agent.returncode == 0
+
+        rows = client.list_threads(labels=inbox | {"user_id": "u7"})
+        assert [(row.id, row.status, row.preview) for row in rows] == [
+            (name, "finished", "Done") for name in reversed(commands)
+        ]
