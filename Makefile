@@ -9,8 +9,10 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: serve test test-python test-quick test-lowest test-full lint stubs pins
 
-serve: .venv/.installed
-	$(BIN)/checkpointd serve $(ARGS)
+# The console's page needs npm, and the server does not.
+NPM := $(shell command -v npm)
+serve: .venv/.installed $(if $(NPM),build-console)
+	$(BIN)/checkpointd serve $(if $(NPM),--console 127.0.0.1:7734) $(ARGS)
 
 test: lint test-python
 	$(MAKE) --jobs 2 --output-sync test-typescript test-java
@@ -106,6 +108,28 @@ $(TS)/dist/index.js: $(shell find $(TS)/src -name '*.ts') $(TS)/tsconfig.json $(
 
 $(TS)/node_modules/.package-lock.json: $(TS)/package-lock.json
 	cd $(TS) && npm ci --ignore-scripts
+
+PAGE := client/python/checkpointd/_console/page/index.html
+.PHONY: demo screenshot build-console lint-console
+
+demo: .venv/.installed build-console
+	@$(BIN)/python -m examples.demo $(ARGS)
+
+screenshot: .venv/.installed build-console
+	$(BIN)/python -m tests.console.screenshots
+
+test: lint-console
+lint-console: console/node_modules/.package-lock.json
+	cd console && npm run --silent lint
+
+test-python test-lowest test-full bench: build-console
+build-console: $(PAGE)
+
+$(PAGE): $(shell find console/src console/public -type f) console/index.html console/vite.config.js console/node_modules/.package-lock.json
+	cd console && npm run --silent build
+
+console/node_modules/.package-lock.json: console/package-lock.json
+	cd console && npm ci --ignore-scripts
 
 MVN := mvn --batch-mode --no-transfer-progress --file client/java/pom.xml
 JAVA_BUILT := client/java/target/.installed

@@ -15,6 +15,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from checkpointd._console.command import what_is_missing
 from checkpointd._units import format_duration
 from checkpointd_server import logs, telemetry
 from checkpointd_server.api.access import Access
@@ -25,6 +26,7 @@ from checkpointd_server.api.methods import SERVICES
 from checkpointd_server.api.reloading import Reloading
 from checkpointd_server.api.service import Service
 from checkpointd_server.api.tokens import Tokens
+from checkpointd_server.console import run_console
 from checkpointd_server.engine.encryption.policy import Policy
 from checkpointd_server.engine.encryption.store import EncryptingStore
 from checkpointd_server.engine.settings import Settings
@@ -68,6 +70,8 @@ class Options:
     allow_anonymous: bool = False
     health: str | None = None
     metrics: str | None = None
+    console: str | None = None
+    allow_host: tuple[str, ...] = ()
     otlp: bool = False
     """Follow the OTEL_* variables. Inside another program they are meant for that program."""
     max_calls: int = 1024
@@ -85,6 +89,7 @@ async def serving(options: Options, reloads: list[asyncio.Event] | None = None) 
     listen = addresses.resolve("--listen", options.listen)
     _check_exposure(options, listen)
     addresses.check_free(listen)
+    console = _console_flags(options, options.console) if options.console else None
     tokens = Reloading("token file", [options.tokens], Tokens) if options.tokens else None
     keys = Reloading("key file", [options.keys], parse_keys) if options.keys else None
     tls = (
@@ -115,6 +120,10 @@ async def serving(options: Options, reloads: list[asyncio.Event] | None = None) 
         address = _bind(server, listen, tls)
         if options.health:
             await stack.enter_async_context(_probes(addresses.resolve("--health", options.health), monitor))
+        if console:
+            # The server's certificate need not name this machine, so the console then gets a plain port on loopback.
+            own = _bind(server, Address("--console", "127.0.0.1", 0, True), None) if tls else address
+            console.append(f"--address={own}")
         await server.start()
         stack.push_async_callback(server.stop, _DRAIN_SECONDS)
         stack.callback(pipelines.drain)
@@ -123,6 +132,8 @@ async def serving(options: Options, reloads: list[asyncio.Event] | None = None) 
         loops = (monitor.watch(), sweeper.run(options.sweep_seconds), watchers.run(), *(one.watch() for one in files))
         for background in loops:
             stack.push_async_callback(_cancel, asyncio.create_task(background))
+        if console:
+            stack.push_async_callback(_cancel, asyncio.create_task(run_console(console)))
         yield address
 
 
@@ -140,6 +151,25 @@ def _check_exposure(options: Options, listen: Address) -> None:
         )
     if not options.tls_cert:
         log.warning("calls and tokens cross the network unencrypted: give --tls-cert and --tls-key")
+
+
+def _console_flags(options: Options, text: str) -> list[str]:
+    listen = addresses.resolve("--console", text)
+    if options.tls_client_ca:
+        raise StartupError(
+            "--console would let people in without a client certificate: run `checkpointd console` with one instead"
+        )
+    if not listen.loopback:
+        if not (options.tokens or options.allow_anonymous):
+            raise StartupError(
+                f"anyone who can reach {listen} could read and delete every thread:"
+                " give --tokens, or else --allow-anonymous"
+            )
+        log.warning("the console serves plain HTTP: put a proxy with TLS in front of it")
+    if advice := what_is_missing():
+        raise StartupError(advice)
+    addresses.check_free(listen)
+    return [f"--listen={listen}", "--allow-anonymous", *(f"--allow-host={name}" for name in options.allow_host)]
 
 
 async def _check_format(store: Store, upgrade: bool) -> None:

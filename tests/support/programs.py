@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -31,6 +32,8 @@ DEBIAN = {
     "mariadbd": ["mariadb-server-core", "libaio1", "libnuma1", "liburing2"],
     "pgbouncer": ["pgbouncer", "libc-ares2", "libevent-2.1-7"],
 }
+# It needs dozens of libraries, so apt is asked which of them this machine lacks.
+_BROWSER = "chromium-headless-shell"
 
 
 class MissingProgramError(Exception):
@@ -40,16 +43,27 @@ class MissingProgramError(Exception):
 def program(name, tools=TOOLS):
     """The path of a program. The others of its package are beside it."""
     home = tools / (name if name in DEBIAN else CONDA[name].partition("=")[0])
-    with _locked(tools):
+    return _installed(name, home, _unpack_debian if name in DEBIAN else _install_conda)
+
+
+def _installed(name, home, install):
+    with _locked(home.parent):
         if not (home / ".installed").exists():
             shutil.rmtree(home, ignore_errors=True)
             try:
-                (_unpack_debian if name in DEBIAN else _install_conda)(name, home)
+                install(name, home)
             except (OSError, subprocess.SubprocessError) as error:
                 reason = getattr(error, "stderr", None) or error
                 raise MissingProgramError(f"cannot install {name}: {reason}") from None
             (home / ".installed").touch()
     return home / "bin" / name
+
+
+def browser():
+    """The path of a Chromium: CHECKPOINTD_TEST_BROWSER, or else Debian's."""
+    if given := os.environ.get("CHECKPOINTD_TEST_BROWSER"):
+        return given
+    return _installed(_BROWSER, TOOLS / "chromium", _unpack_browser)
 
 
 def unprivileged_program(name):
@@ -72,7 +86,7 @@ def _locked(tools):
 
 
 def _run(*command, cwd=None):
-    subprocess.run(command, cwd=cwd, check=True, capture_output=True, text=True, timeout=280)
+    return subprocess.run(command, cwd=cwd, check=True, capture_output=True, text=True, timeout=280).stdout
 
 
 def _install_conda(name, home):
@@ -82,19 +96,38 @@ def _install_conda(name, home):
     _run(installer, "create", "--quiet", "--yes", "--prefix", home, "--channel", "conda-forge", CONDA[name])
 
 
-def _unpack_debian(name, home):
-    (home / "bin").mkdir(parents=True)
+def _apt(*arguments, cwd=None):
     try:
-        _run("apt-get", "download", *DEBIAN[name], cwd=home)
+        return _run("apt-get", *arguments, cwd=cwd)
     except subprocess.CalledProcessError:  # a fresh machine has no package lists
         _run("apt-get", "update")
-        _run("apt-get", "download", *DEBIAN[name], cwd=home)
+        return _run("apt-get", *arguments, cwd=cwd)
+
+
+def _unpack_debian(name, home):
+    _unpack(home, DEBIAN[name])
+    _write_launcher(home, next(home.glob(f"usr/*bin/{name}")))
+
+
+def _unpack_browser(name, home):
+    plan = _apt("install", "--simulate", "--no-install-recommends", name)
+    _unpack(home, {name, "chromium-common", *re.findall(r"^Inst (\S+)", plan, re.M)})
+    _write_launcher(home, home / "usr/lib/chromium" / name)
+
+
+def _unpack(home, packages):
+    (home / "bin").mkdir(parents=True)
+    _apt("download", *packages, cwd=home)
     for package in home.glob("*.deb"):
         _run("dpkg-deb", "--extract", package, home)
-    binary = next(home.glob(f"usr/*bin/{name}")).relative_to(home)
-    libraries = next(home.glob("usr/lib/*-linux-gnu")).relative_to(home)
-    launcher = home / "bin" / name
+
+
+def _write_launcher(home, binary):
+    folders = [*home.glob("**/lib/*-linux-gnu"), *home.glob("usr/lib/*-linux-gnu/pulseaudio")]
+    libraries = ":".join(f"$home/{folder.relative_to(home)}" for folder in folders)
+    launcher = home / "bin" / binary.name
     launcher.write_text(
-        f'#!/bin/sh\nhome=$(dirname "$0")/..\nLD_LIBRARY_PATH="$home/{libraries}" exec "$home/{binary}" "$@"\n'
+        '#!/bin/sh\nhome=$(dirname "$0")/..\n'
+        f'LD_LIBRARY_PATH="{libraries}" exec "$home/{binary.relative_to(home)}" "$@"\n'
     )
     launcher.chmod(0o755)

@@ -41,6 +41,8 @@ _MAX_CHECKPOINT_BYTES = 1 << 30
 @option("--max-connection-age", type=duration, default="5m", help="Have clients reconnect this often; 0 for never.")
 @option("--health", metavar="HOST:PORT", help="Also serve gRPC health here, without TLS.")
 @option("--metrics", metavar="HOST:PORT", help="Serve Prometheus metrics here, at /metrics.")
+@option("--console", metavar="HOST:PORT", help="Serve the console here, for a browser.")
+@option("--allow-host", multiple=True, metavar="NAME", help="A DNS name under which people open the console.")
 @option("--slow-call", type=duration, default="1s", help="Log a call that takes longer than this; 0 for none.")
 @option("--log-format", type=click.Choice(["text", "json"]), default="text", help="How to write the log, on stderr.")
 def serve(

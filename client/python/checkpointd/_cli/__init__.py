@@ -13,6 +13,7 @@ from checkpointd._cli.threads import fork, hold, lift_hold, stats, threads, upda
 from checkpointd._cli.transfer.export import export
 from checkpointd._cli.transfer.import_ import import_
 from checkpointd._cli.travel import restore, tag, tags, undo, untag
+from checkpointd._console.command import console
 
 _SERVER_COMMANDS = ("serve", "upgrade", "token", "tokens", "revoke", "key", "keys", "rekey")
 
@@ -40,3 +41,4 @@ for command in (threads, history, show, diff, fork, delete, prune, stats, export
     main.add_command(command)
 for command in (update, hold, lift_hold, undo, restore, tags, tag, untag, inbox, answer):
     main.add_command(command)
+main.add_command(console)

@@ -74,7 +74,7 @@ def get(
         generation=arguments.generation(generation),
     )
     _, loaded = yield from session.get(request)
-    return _checkpoint_of(loaded) if loaded else None
+    return checkpoint_of(loaded) if loaded else None
 
 
 def history(
@@ -95,7 +95,7 @@ def history(
         filter=pb.Value(data=Encoder(_DIALECT).whole(dict(wanted))) if wanted else None,
         omit_state=not state,
     )
-    return session.list_checkpoints(request, limit, _checkpoint_of)
+    return session.list_checkpoints(request, limit, checkpoint_of)
 
 
 def get_thread(session: Session, thread: Id) -> Operation[Thread | None]:
@@ -143,7 +143,7 @@ def delete_threads(session: Session, query: pb.ListThreadsRequest) -> Operation[
     return total
 
 
-def _checkpoint_of(loaded: Loaded) -> Checkpoint:
+def checkpoint_of(loaded: Loaded) -> Checkpoint:
     message, decode = loaded.message, Decoder(_DIALECT).decode
     return Checkpoint(
         thread_id=loaded.thread_id,
