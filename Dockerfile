@@ -1,11 +1,16 @@
 FROM python:3.13-slim AS build
+# The wheel's build makes the console's page with npm.
+COPY --from=node:22-slim /usr/local /opt/node
+ENV PATH=$PATH:/opt/node/bin
 WORKDIR /source
 COPY pyproject.toml requirements-dev.txt README.md LICENSE ./
 COPY client/python client/python
 COPY server server
+COPY console console
 # The constraints hold the image to the versions that the tests ran with.
 RUN python -m venv /opt/checkpointd \
- && /opt/checkpointd/bin/pip install --no-cache-dir --constraint requirements-dev.txt '.[redis,mongo,postgres,mysql]'
+ && /opt/checkpointd/bin/pip install --no-cache-dir --constraint requirements-dev.txt '.[console,redis,mongo,postgres,mysql]' \
+ && test -f /opt/checkpointd/lib/python3.13/site-packages/checkpointd/_console/page/index.html
 
 FROM python:3.13-slim
 COPY --from=build /opt/checkpointd /opt/checkpointd
@@ -16,6 +21,6 @@ ENV PATH=/opt/checkpointd/bin:$PATH \
 USER 10001:10001
 WORKDIR /data
 VOLUME /data
-EXPOSE 7733
+EXPOSE 7733 7734
 ENTRYPOINT ["checkpointd"]
 CMD ["serve"]

@@ -3,8 +3,8 @@ name: checkpointd
 services:
   checkpointd:
     build: ..
-    command: [serve, --allow-anonymous, "--metrics=0.0.0.0:9464"]
-    ports: ["127.0.0.1:7733:7733"]
+    command: [serve, --allow-anonymous, "--metrics=0.0.0.0:9464", "--console=0.0.0.0:7734"]
+    ports: ["127.0.0.1:7733:7733", "127.0.0.1:7734:7734"]
     volumes: ["data:/data"]
     stop_grace_period: 30s
     restart: unless-stopped

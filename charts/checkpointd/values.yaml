@@ -71,6 +71,12 @@ ports:
   grpc: 7733
   health: 7734
   metrics: 9464
+console:
+  # Each replica then serves the console too, in plain HTTP. Put an Ingress with TLS in front of it.
+  enabled: false
+  port: 8080
+  # The DNS names under which people open it. `kubectl port-forward` needs none.
+  hosts: []
 service:
   # A headless Service shows clients every replica, so that they can spread their calls.
   headless: true
@@ -80,10 +86,11 @@ serviceMonitor:
   interval: 30s
   labels: {}
 networkPolicy:
-  # Lets only the peers below reach the gRPC and metrics ports. An empty list stands for the release's namespace.
+  # Lets only the peers below reach the gRPC, metrics and console ports. An empty list stands for the release's namespace.
   enabled: false
   clients: []
   monitoring: []
+  console: []
   # Egress rules, which must allow DNS and the database. Empty leaves egress open.
   egress: []
 serviceAccount:

@@ -27,6 +27,7 @@ export interface Thread {
   size_bytes: number;
   checkpoint_count: number;
   generation: number;
+  hold: { reason: string; by: string } | null;
   forked_from: [string, string] | null;
 }
 
@@ -37,7 +38,7 @@ export interface ThreadPage<Row = Thread> {
 }
 
 export interface InboxRow extends Thread {
-  questions: { title: string; is_answered: boolean }[];
+  questions: { title: string; gist: string; is_answered: boolean }[];
 }
 
 export interface ThreadDetail extends Thread {
@@ -151,6 +152,8 @@ export interface StepDetail {
   /** Null if the parent has been pruned. */
   diff: Diff | null;
   conversation: Conversation | null;
+  /** How many tasks ran in the step, as far as its runtime tells. */
+  tasks: number;
   failures: Failure[];
 }
 

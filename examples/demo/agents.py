@@ -103,7 +103,7 @@ def support_agent(saver, store, pace=1.0):
     def settle(state):
         _wait(pace, 0.3)
         refund, (call,) = state["refund"], state["messages"][-1].tool_calls
-        paid = f"I have refunded ${refund['amount']} for order {refund['order_id']}."
+        paid = f"I have refunded ${float(refund['amount']):.2f} for order {refund['order_id']}."
         text = paid if refund["approved"] else f"I cannot refund this order. {refund['reason']}".strip()
         result = ToolMessage(text, tool_call_id=call["id"], name=call["name"])
         return {"refund": refund | {"paid": refund["approved"]}, "messages": [result]}

@@ -1,5 +1,6 @@
 """The package as a user gets it: installed outside the checkout."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -8,6 +9,7 @@ import tomllib
 
 import pytest
 
+from tests.console.browser import chromium, console_process, expect
 from tests.support import servers
 from tests.support.pages import ROOT, run_python_blocks
 
@@ -15,15 +17,15 @@ UV = ROOT / ".tools/uv/bin/uv"
 PINS = ["--constraint", ROOT / "requirements-dev.txt"]
 
 
-def run(*command, cwd=None):
-    ran = subprocess.run(command, capture_output=True, text=True, cwd=cwd)
+def run(*command, cwd=None, env=None):
+    ran = subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=env)
     assert ran.returncode == 0, ran.stderr
     return ran.stdout
 
 
-def install(folder, *requirements):
+def install(folder, *requirements, env=None):
     run(UV, "venv", "--python", sys.executable, folder / "venv", cwd=folder)
-    run(UV, "pip", "install", "--python", folder / "venv/bin/python", *requirements, cwd=folder)
+    run(UV, "pip", "install", "--python", folder / "venv/bin/python", *requirements, cwd=folder, env=env)
     return folder / "venv/bin/python"
 
 
@@ -37,8 +39,10 @@ def wheel(tmp_path_factory):
 
 def repository(folder):
     """The files as they are now, whether or not they are committed."""
-    for name in ("client/python", "server"):
-        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("client/python", "server", "console"):
+        shutil.copytree(
+            ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__", "node_modules", "page")
+        )
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, folder)
     git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.com"]
@@ -47,13 +51,26 @@ def repository(folder):
     return f"git+{folder.as_uri()}"
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_package_serves_and_runs_the_readme(wheel, tmp_path, monkeypatch, source):
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.full)])
+def test_an_installed_package_serves_its_console_and_runs_the_readme(wheel, tmp_path, monkeypatch, source):
     url = wheel.as_uri() if source == "wheel" else repository(tmp_path / "repository")
-    python = install(tmp_path, *PINS, f"checkpointd[langgraph,server] @ {url}")
+    python = install(tmp_path, *PINS, f"checkpointd[console,langgraph,server] @ {url}")
     monkeypatch.setattr(servers, "CHECKPOINTD", python.with_name("checkpointd"))
     with servers.ServerProcess(f"sqlite:///{tmp_path}/checkpointd.db") as server:
         run_python_blocks("README.md", python, server.address, tmp_path)
+        without_node = {"PATH": str(python.parent)}
+        with console_process(server.address, env=without_node) as url, chromium() as browser:
+            (page := browser.new_page()).goto(url)
+            expect(page.get_by_role("link", name="ticket-42")).to_be_visible()
+
+
+def test_an_install_from_git_without_npm_succeeds_and_its_console_says_what_to_do(tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/git").symlink_to(shutil.which("git"))
+    url, env = repository(tmp_path / "repository"), os.environ | {"PATH": str(tmp_path / "bin")}
+    python = install(tmp_path, *PINS, f"checkpointd[console] @ {url}", env=env)
+    ran = subprocess.run([python.with_name("checkpointd"), "console"], capture_output=True, text=True, timeout=60)
+    assert ran.returncode == 1 and "install Node" in ran.stderr
 
 
 def test_without_extras_it_is_a_thin_client_that_names_the_extra_it_lacks(wheel, tmp_path):
@@ -62,6 +79,7 @@ def test_without_extras_it_is_a_thin_client_that_names_the_extra_it_lacks(wheel,
     assert not re.search("lang|sqlite|redis|mongo|asyncpg|asyncmy|opentelemetry", installed)
     for command, extra in [
         ([python.with_name("checkpointd"), "serve"], "server"),
+        ([python.with_name("checkpointd"), "console"], "console"),
         ([python, "-c", "import checkpointd.langgraph"], "langgraph"),
         ([python, "-c", "import checkpointd.testing as t; t.serve().__enter__()"], "server"),
     ]:

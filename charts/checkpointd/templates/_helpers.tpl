@@ -42,6 +42,9 @@ labels:
 {{- if and .tls.clientCaSecret (not .tls.secret) -}}
   {{- fail "tls.clientCaSecret needs tls.secret" -}}
 {{- end -}}
+{{- if and (.console).enabled .tls.clientCaSecret -}}
+  {{- fail "the console would let people in without a client certificate: turn off console.enabled, and run `checkpointd console` with one" -}}
+{{- end -}}
 {{- if not (or .tokens.secret .tls.clientCaSecret .allowAnonymous) -}}
   {{- fail "anyone could read and delete every thread: set tokens.secret or tls.clientCaSecret, or else allowAnonymous" -}}
 {{- end -}}

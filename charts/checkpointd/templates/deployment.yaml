@@ -76,6 +76,12 @@ spec:
             {{- if .Values.allowAnonymous }}
             - --allow-anonymous
             {{- end }}
+            {{- if (.Values.console).enabled }}
+            - "--console={{ .Values.bindAddress }}:{{ .Values.console.port }}"
+            {{- range .Values.console.hosts }}
+            - {{ printf "--allow-host=%s" . | toJson }}
+            {{- end }}
+            {{- end }}
             {{- range $name, $value := .Values.server }}
             {{- if $value }}
             - --{{ kebabcase $name }}{{ if kindIs "string" $value }}={{ $value }}{{ else if not (kindIs "bool" $value) }}={{ int64 $value }}{{ end }}
@@ -101,6 +107,10 @@ spec:
             {{- range $name, $port := .Values.ports }}
             - name: {{ $name }}
               containerPort: {{ $port }}
+            {{- end }}
+            {{- if (.Values.console).enabled }}
+            - name: console
+              containerPort: {{ .Values.console.port }}
             {{- end }}
           startupProbe:
             grpc: {port: {{ .Values.ports.health }}, service: liveness}

@@ -15,6 +15,10 @@ spec:
       from: {{ .Values.networkPolicy.clients | default $namespace | toJson }}
     - ports: [{port: {{ .Values.ports.metrics }}}]
       from: {{ .Values.networkPolicy.monitoring | default $namespace | toJson }}
+    {{- if (.Values.console).enabled }}
+    - ports: [{port: {{ .Values.console.port }}}]
+      from: {{ .Values.networkPolicy.console | default $namespace | toJson }}
+    {{- end }}
   {{- with .Values.networkPolicy.egress }}
   egress: {{ toJson . }}
   {{- end }}

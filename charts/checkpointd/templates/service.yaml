@@ -17,3 +17,9 @@ spec:
     - name: metrics
       port: {{ .Values.ports.metrics }}
       targetPort: metrics
+    {{- if (.Values.console).enabled }}
+    - name: console
+      port: {{ .Values.console.port }}
+      targetPort: console
+      appProtocol: http
+    {{- end }}

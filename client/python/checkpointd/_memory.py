@@ -68,6 +68,15 @@ def write(connection: Connection, writes: Iterable[pb.ItemWrite]) -> Operation[l
     return revisions
 
 
+def rewrite(connection: Connection, item: pb.Item, value: object, expected_revision: int) -> Operation[int]:
+    """Gives an item that was read another value. It keeps its expiry, and the embeddings that it was read with."""
+    change = pb.ItemWrite(put=item, expected_revision=expected_revision)
+    change.put.value = to_json("value", value)
+    change.put.ClearField("update_time")
+    change.put.ClearField("revision")
+    return (yield from write(connection, [change]))[0]
+
+
 def batches(messages: Iterable[M]) -> Iterator[list[M]]:
     """Each fits in one request."""
     some, size = list[M](), 0

@@ -48,7 +48,7 @@ export function Inbox({ parameters }: { parameters: Parameters }) {
                 <span className="muted small">{isAnswered(row) ? "answered" : <Ago time={row.updated_at} />}</span>
               </div>
               <div className="clip small">{row.id}</div>
-              <div className="muted clip small">{row.preview}</div>
+              <div className="muted clip small">{row.questions[0]?.gist || row.preview}</div>
             </a>
           ))}
           {!data && (error ? <Problem error={error} /> : <Loading />)}

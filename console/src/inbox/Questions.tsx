@@ -128,7 +128,7 @@ function Card(props: {
       )}
       {isOpen && (
         <footer className="row wrap">
-          <span className="muted small grow">The answer is stored. Your application resumes the run.</span>
+          <span className="muted small grow">Your application then resumes the run.</span>
           {!token() && (
             <input
               aria-label="Your name"

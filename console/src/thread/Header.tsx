@@ -1,4 +1,4 @@
-import { ArrowLeft, GitCompare, GitFork, Tag } from "lucide-react";
+import { ArrowLeft, GitCompare, GitFork, ShieldCheck, Tag } from "lucide-react";
 import { sideOf } from "../compare/Compare";
 import { counted, dateTime, size } from "../format";
 import { link } from "../location";
@@ -18,6 +18,11 @@ export function Header({ thread }: { thread: ThreadDetail }) {
         <h1 className="clip">{thread.id}</h1>
         <CopyButton label="Copy the thread's id" text={thread.id} />
         <StatusPill status={thread.status} />
+        {thread.hold && (
+          <span className="chip" title={`Placed by ${thread.hold.by}`}>
+            <ShieldCheck /> <span className="clip">On hold: {thread.hold.reason}</span>
+          </span>
+        )}
       </div>
       <div className="row actions">
         <ThreadActions thread={thread} />

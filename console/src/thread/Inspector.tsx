@@ -74,6 +74,7 @@ export function Inspector({ thread, steps, detail, parameters, onSelect, onBack,
                     Go to the latest
                   </button>
                 )}
+                {data.tasks > 1 && ` · ${data.tasks} tasks at once`}
                 {took !== undefined && ` · took ${duration(took)}`}
                 {step.next.length > 0 && ` · next: ${nodeNames(step.next)}`}
               </div>

@@ -108,6 +108,7 @@ function Panes({ thread, head, parameters }: { thread: ThreadDetail; head: strin
           steps={steps}
           stops={stops}
           selected={selected}
+          tasks={detail.isPlaceholderData ? 0 : (detail.data?.tasks ?? 0)}
           opened={parameters.graph}
           onSelect={select}
         />

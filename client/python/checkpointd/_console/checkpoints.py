@@ -6,7 +6,7 @@ from typing import Any
 
 from checkpointd._console.callers import Caller, Json
 from checkpointd._console.outline import find, get, outline, outline_changes, piece, summary
-from checkpointd._console.snapshots import Reader, Snapshot, failures, snapshot_at, step_json, writers
+from checkpointd._console.snapshots import Reader, Snapshot, failures, snapshot_at, step_json, tasks, writers
 from checkpointd._encoding.forms import Opaque
 from checkpointd._views import conversation as chat
 from checkpointd._views.diff import Change, changes
@@ -44,6 +44,7 @@ def step(caller: Caller, place: Json) -> Json:
         "diff": diff,
         "conversation": _conversation(shown, None, found if parent else []),
         "failures": failures(shown.loaded),
+        "tasks": tasks(parent.loaded, message) if parent else 0,
     }
 
 
@@ -64,8 +65,10 @@ def value(caller: Caller, body: Json) -> Json:
 
 def compare(caller: Caller, body: Json) -> Json:
     sides = {side: snapshot_at(caller, body[side]) for side in "ab"}
+    found = changes(sides["a"].values, sides["b"].values)
+    found.sort(key=lambda change: change["path"][-1] in ("id", "tool_call_id"))  # These differ between any two runs.
     return {side: body[side] | {"id": one.loaded.message.id} for side, one in sides.items()} | {
-        "diff": outline_changes(changes(sides["a"].values, sides["b"].values), 200),
+        "diff": outline_changes(found, 200),
         "next": [list(one.loaded.message.next) for one in sides.values()],
     }
 

@@ -71,13 +71,11 @@ def one(caller: Caller, body: Json) -> Json | None:
 def edit(caller: Caller, body: Json) -> None:
     """The console has no model to embed with. An item without its vectors would no longer be found, so they stay."""
     key, connection = _key(body), caller.session.connection
-    value = memory.to_json("value", parse_json(body["text"], "the value"))
+    value = parse_json(body["text"], "the value")
     old = next((item for item in iterate(memory.list_items(connection, key.namespace)) if item.key == key.key), None)
     if not old:
         raise ConflictError("the memory has been deleted, or has expired")
-    ttl = old.ttl if old.HasField("ttl") else None
-    new = pb.Item(namespace=key.namespace, key=key.key, value=value, embeddings=old.embeddings, ttl=ttl)
-    run(memory.write(connection, [pb.ItemWrite(put=new, expected_revision=int(body["revision"]))]))
+    run(memory.rewrite(connection, old, value, int(body["revision"])))
 
 
 def delete(caller: Caller, body: Json) -> None:

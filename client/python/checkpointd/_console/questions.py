@@ -70,9 +70,13 @@ def _fields(action: _Action) -> dict[str, Any]:
     return action.arguments if is_map else {"arguments": action.arguments}
 
 
-def title_of(question: Interrupt) -> str:
-    if actions := _actions(question.value):
-        return ", ".join(action.name for action in actions)[:200]
+def heading_of(question: Interrupt) -> Json:
+    actions = _actions(question.value)
+    title = ", ".join(action.name for action in actions)[:200] or _title(question)
+    return {"title": title, "gist": summary(_fields(actions[0]))[1:-1] if actions else ""}
+
+
+def _title(question: Interrupt) -> str:
     match question.value:
         case None:
             return f"Paused at {question.node}" if question.node else "Paused"
@@ -90,7 +94,7 @@ def question_json(question: Interrupt) -> Json:
         "id": question.id,
         "digest": zlib.crc32(compact(value).encode(errors="replace")),
         "node": question.node,
-        "title": title_of(question),
+        **heading_of(question),
         "kind": "approval" if actions else kind,
         "value": outline(None if actions else value, _CHARACTERS),
         "actions": [

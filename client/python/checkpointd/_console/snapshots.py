@@ -93,6 +93,12 @@ def writers(key: str, parent: Loaded, child: pb.Checkpoint) -> list[str]:
     return [node for node in found if node in child.nodes] or list(child.nodes)
 
 
+def tasks(parent: Loaded, child: pb.Checkpoint) -> int:
+    """Counts the tasks of a step. Sends can run one node many times in it."""
+    ran = (task for task in parent.message.writes if task.task_path and task.run_id == child.run_id)
+    return len({task.task_path for task in ran}) if child.nodes and not child.restored else 0
+
+
 def failures(loaded: Loaded) -> list[Json]:
     """Gives the errors of the tasks that ran from this checkpoint."""
     errors = ((task, blob) for task, write, blob in loaded.writes if write.key == "__error__")

@@ -11,7 +11,7 @@ from starlette.responses import Response, StreamingResponse
 from checkpointd import _arguments as arguments
 from checkpointd._archive.file import ArchiveWriter
 from checkpointd._console.callers import Caller, Json
-from checkpointd._console.questions import question_json, title_of
+from checkpointd._console.questions import heading_of, question_json
 from checkpointd._model import Thread, thread_of
 from checkpointd._session.session import thread_query
 from checkpointd._session.steering import interrupt_of
@@ -53,7 +53,7 @@ def search(caller: Caller, body: Json) -> Json:
 def inbox(caller: Caller, body: Json) -> Json:
     def titles(row: pb.Thread) -> list[Json]:
         asked = map(interrupt_of, row.interrupts)
-        return [{"title": title_of(question), "is_answered": bool(question.answer)} for question in asked]
+        return [heading_of(question) | {"is_answered": bool(question.answer)} for question in asked]
 
     rows, page = _find(caller, body | {"status": "interrupted"}, with_interrupts=True)
     return page | {"rows": [row_json(thread_of(row)) | {"questions": titles(row)} for row in rows]}
@@ -103,7 +103,7 @@ def export(caller: Caller, body: Json) -> Response:
     file = tempfile.TemporaryFile()  # noqa: SIM115
     writer = ArchiveWriter(file)
     streams.export_thread(caller.session.connection, arguments.thread(body["thread"]), writer.add)
-    writer.finish()
+    writer.end_section()
     return StreamingResponse(_chunks(file), headers={"content-length": str(file.tell())})
 
 

@@ -35,12 +35,14 @@ interface Props {
   steps: Steps;
   stops: Stops;
   selected?: Step;
+  /** How many tasks ran in the selected step. */
+  tasks: number;
   /** A level to show though the selected step is not in it, as JSON. */
   opened?: string;
   onSelect: (step: Step | undefined) => void;
 }
 
-export function GraphView({ thread, steps, stops, selected, opened, onSelect }: Props) {
+export function GraphView({ thread, steps, stops, selected, tasks, opened, onSelect }: Props) {
   const levelText = opened ?? JSON.stringify(levelOf(selected?.namespace ?? ""));
   const level = useMemo<string[]>(() => JSON.parse(levelText), [levelText]);
   // As text, a shape that a new step has left as it was is not laid out again.
@@ -91,8 +93,9 @@ export function GraphView({ thread, steps, stops, selected, opened, onSelect }: 
     const times = runs.flatMap((step) => steps.took(step) ?? []);
     const facts = [
       state === "next" || state === "waiting" || state === "failed" ? state : "",
-      runs.length > 1 ? counted(runs.length, "time") : "",
-      times.length ? duration(times.reduce((sum, one) => sum + one)) : "",
+      state === "current" && here?.nodes.length === 1 && tasks > 1 ? counted(tasks, "task") : "",
+      runs.length > 1 ? `${runs.length}×` : "",
+      times.length && !here?.next.includes(name) ? duration(times.reduce((sum, one) => sum + one)) : "",
       state !== "failed" && turn.some((step) => failedAt(step, name)) ? "retried" : "",
     ];
     const all = steps.all.filter((step) => step.nodes.includes(name) && isAt(level, step));
@@ -118,14 +121,13 @@ export function GraphView({ thread, steps, stops, selected, opened, onSelect }: 
   });
   const edges = shape.edges.map(({ source, target, conditional }): StepEdge => {
     const id = edgeId(source, target);
-    const count = taken.filter((one) => one === id).length;
-    const state = ahead.includes(id) ? "next" : count ? "taken" : "idle";
+    const state = ahead.includes(id) ? "next" : taken.includes(id) ? "taken" : "idle";
     return {
       id,
       source,
       target,
       type: "arrow",
-      data: { points: places?.routes.get(id) ?? [], state, conditional, count },
+      data: { points: places?.routes.get(id) ?? [], state, conditional },
     };
   });
 

@@ -10,7 +10,7 @@ const ICONS = { idle: Circle, ran: Check, current: Check, next: CirclePlay, wait
 
 export type NodeState = keyof typeof ICONS;
 export type StepNode = Node<{ name: string; state: NodeState; note: string; onPick?: () => void; onOpen?: () => void }>;
-export type StepEdge = Edge<{ points: Point[]; state: "idle" | "taken" | "next"; conditional: boolean; count: number }>;
+export type StepEdge = Edge<{ points: Point[]; state: "idle" | "taken" | "next"; conditional: boolean }>;
 
 export function NodeCard({ data: { name, state, note, onPick, onOpen } }: NodeProps<StepNode>) {
   const Icon = ICONS[state];
@@ -45,16 +45,10 @@ export function Arrow({ data }: EdgeProps<StepEdge>) {
     return `Q${bend.x},${bend.y} ${end.x},${end.y}`;
   });
   const angle = (Math.atan2(last.y - before.y, last.x - before.x) * 180) / Math.PI;
-  const middle = data.points[Math.floor(data.points.length / 2)] as Point;
   return (
     <g className="arrow" data-state={data.state} data-conditional={data.conditional}>
       <path d={`M${first.x},${first.y} ${curves.join(" ")} L${last.x},${last.y}`} />
       <polygon points="1,0 -7,-4 -7,4" transform={`translate(${last.x},${last.y}) rotate(${angle})`} />
-      {data.count > 1 && (
-        <text x={middle.x} y={middle.y}>
-          ×{data.count}
-        </text>
-      )}
     </g>
   );
 }

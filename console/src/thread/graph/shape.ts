@@ -84,7 +84,11 @@ export function arrange({ nodes, edges }: Shape): {
   const graph = new Graph().setGraph({ nodesep: 20, ranksep: 40, edgesep: 16 });
   for (const node of nodes.toSorted((a, b) => Number(b === START) - Number(a === START)))
     graph.setNode(name(node), sizeOf(node));
-  for (const { source, target } of edges) graph.setEdge(name(source), name(target), {});
+  for (const { source, target } of edges) {
+    // The room of a label keeps the two edges of a loop apart.
+    const isLoop = edges.some((other) => other.source === target && other.target === source);
+    graph.setEdge(name(source), name(target), isLoop ? { width: 24, height: 1, labelpos: "c" } : {});
+  }
   layout(graph);
   return {
     size: { width: graph.graph().width, height: graph.graph().height },

@@ -44,7 +44,7 @@ export function ThreadActions({ thread }: { thread: Thread }) {
         />
       )}
       <ToolButton label="Export" Icon={Download} disabled={exporting.isPending} onClick={() => exporting.mutate()} />
-      {canWrite && (
+      {canWrite && !thread.hold && (
         <ToolButton
           label="Delete"
           Icon={Trash2}

@@ -166,11 +166,7 @@ def edit(
         if name not in fields:
             raise NotFoundError(f"the item has no field {name!r}, and was left as it is")
         del fields[name]
-    write = pb.ItemWrite(put=item, expected_revision=revision or item.revision)
-    write.put.value = calls.to_json("value", fields)
-    write.put.ClearField("update_time")
-    write.put.ClearField("revision")
-    (written,) = run(calls.write(connection, [write]))
+    written = run(calls.rewrite(connection, item, fields, revision or item.revision))
     if as_json:
         facts = {"namespace": namespace, "key": key, "value": fields, "revision": written}
         terminal.say_json(facts | {"vectors": len(item.embeddings)})
