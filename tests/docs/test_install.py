@@ -66,7 +66,8 @@ def test_an_installed_package_serves_its_console_and_runs_the_readme(wheel, tmp_
 
 def test_an_install_from_git_without_npm_succeeds_and_its_console_says_what_to_do(tmp_path):
     (tmp_path / "bin").mkdir()
-    (tmp_path / "bin/git").symlink_to(shutil.which("git"))
+    for name in ("git", "basename", "sed", "uname"):  # Some of git's commands are scripts.
+        (tmp_path / "bin" / name).symlink_to(shutil.which(name))
     url, env = repository(tmp_path / "repository"), os.environ | {"PATH": str(tmp_path / "bin")}
     python = install(tmp_path, *PINS, f"checkpointd[console] @ {url}", env=env)
     ran = subprocess.run([python.with_name("checkpointd"), "console"], capture_output=True, text=True, timeout=60)
