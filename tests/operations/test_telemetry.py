@@ -246,7 +246,10 @@ def test_a_mistyped_header_for_the_collector_is_reported_but_not_quoted():
 
 
 @pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
-def test_the_key_of_a_collector_that_is_down_is_never_logged(protocol):
+@pytest.mark.parametrize(  # One at a time, since the library drops a line that is like the one before.
+    ("silent", "complaint"), [("METRICS", "export.* (spans?|traces) "), ("TRACES", "header value|metadata")]
+)
+def test_the_key_of_a_collector_that_is_down_is_never_logged(protocol, silent, complaint):
     variables = {
         "TRACES_ENDPOINT": f"http://127.0.0.1:{free_port()}/v1/traces?token={PRIVATE}",
         "METRICS_ENDPOINT": f"http://me:{PRIVATE}-2@127.0.0.1:{free_port()}/v1/metrics",
@@ -256,13 +259,10 @@ def test_the_key_of_a_collector_that_is_down_is_never_logged(protocol):
     }
     environment = os.environ | {f"OTEL_EXPORTER_OTLP_{name}": text for name, text in variables.items()}
     environment |= {"no_proxy": "127.0.0.1", "OTEL_BSP_SCHEDULE_DELAY": "50", "OTEL_METRIC_EXPORT_INTERVAL": "50"}
+    environment[f"OTEL_{silent}_EXPORTER"] = "none"
     with ServerProcess("memory://", env=environment) as server, Client(server.address) as client:
         client.put("T", {})
-        until(
-            lambda: (
-                re.search("export.* (spans?|traces) ", server.log) and re.search("header value|metadata", server.log)
-            )
-        )
+        until(lambda: re.search(complaint, server.log))
         assert PRIVATE not in server.log
 
 
