@@ -72,6 +72,7 @@ async def test_a_write_can_be_conditional_and_an_update_keeps_the_time_of_creati
 
 async def test_bad_input_gets_a_clear_error_and_harms_no_other_callers_operation(address, store, root):
     nan = RemoteStore(address, index={"dims": 2, "embed": lambda texts: [[math.nan, 1]] * len(texts)})
+    flat = RemoteStore(address, index={"embed": lambda texts: [0.5] * len(texts)})
     short = RemoteStore(address, index={**INDEX, "dims": 9})
     other = RemoteStore(address, index={"embed": lambda texts: [[1, 2]] * len(texts)})
     RemoteStore(address, index=INDEX).put(root, "embedded", {"texts": ["text"]})
@@ -103,6 +104,10 @@ async def test_bad_input_gets_a_clear_error_and_harms_no_other_callers_operation
         ),
         (InvalidArgumentError, "where a field belongs", store.asearch(root, filter={"$or": []})),
         (InvalidArgumentError, "takes a list", store.asearch(root, filter={"n": {"$in": 1}})),
+        (InvalidArgumentError, "list of numbers", flat.aput(root, "k", {})),
+        (InvalidArgumentError, "list of paths", flat.aput(root, "k", {}, index=True)),
+        (InvalidArgumentError, "query must be text", flat.asearch(root, query=5)),
+        (InvalidArgumentError, "tuple of labels", store.adelete_namespace(None)),
         (InvalidArgumentError, "every memory", store.adelete_namespace(())),
     ]
 
@@ -112,6 +117,27 @@ async def test_bad_input_gets_a_clear_error_and_harms_no_other_callers_operation
 
     await asyncio.gather(*(refused(*one) for one in bad), *(store.aput(root, f"good {n}", {}) for n in range(9)))
     assert len(store.search(root, limit=100)) == 10
+
+
+def test_a_setting_that_would_be_ignored_is_refused(address):
+    for key, settings in [
+        ("default", {"ttl": {"default": 5}}),
+        ("field", {"index": {**INDEX, "field": ["text"]}}),
+        ("distance_type", {"index": {**INDEX, "distance_type": "l2"}}),
+    ]:
+        with pytest.raises(InvalidArgumentError, match=f"'{key}': its keys are"):
+            RemoteStore(address, **settings)
+    of_postgres = {**INDEX, "distance_type": "cosine", "ann_index_config": {"kind": "hnsw"}}
+    RemoteStore(address, index=of_postgres, ttl={"omit_expired": True, "sweep_interval_minutes": 1}).close()
+
+
+def test_the_audit_log_names_each_namespace_that_loses_an_item():
+    with ServerProcess("memory://") as server, RemoteStore(server.address) as store:
+        store.put(("a", "b"), "k", {})
+        store.batch([PutOp(("a/b",), "k", None), PutOp(("c",), "k", None), PutOp(("c",), "l", None)])
+        store.delete_namespace(("a", "b"))
+        batch, erasure = (line for line in server.log.splitlines() if " audit " in line)
+    assert 'namespaces=[["a/b"], ["c"]] deletes=3' in batch and 'namespaces=[["a", "b"]] deleted_items=1' in erasure
 
 
 def test_large_batches_and_long_pages_come_whole(store, root):

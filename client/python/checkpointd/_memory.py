@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from google.protobuf.message import Message
 
@@ -23,6 +23,8 @@ _REQUEST_BYTES = 3 << 20
 def labels(namespace: Iterable[object]) -> list[str]:
     if isinstance(namespace, str):
         raise InvalidArgumentError(f"a namespace is a tuple of labels, such as ({namespace[:80]!r},), and not one text")
+    if not isinstance(cast(object, namespace), Iterable):
+        raise InvalidArgumentError(f"a namespace is a tuple of labels, not {type(namespace).__name__}")
     checked = [arguments.text("label of the namespace", label) for label in namespace]
     if "" in checked:
         raise InvalidArgumentError("a label of the namespace is empty")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from decimal import Decimal
 from itertools import groupby
-from typing import Any
+from typing import Any, cast
 
 from langgraph.store.base import GetOp, IndexConfig, ListNamespacesOp, Op, PutOp, Result, SearchOp, get_text_at_path
 
@@ -53,6 +53,8 @@ class Batch:
                 raise InvalidArgumentError(f"ttl is in minutes, above zero and at most 100 years, and not {op.ttl!r}")
             write.put.ttl.FromTimedelta(timedelta(minutes=op.ttl))
         if self._index and op.index is not False:
+            if cast(object, op.index) is True:
+                raise InvalidArgumentError("index is False or a list of paths: leave it out to embed the usual fields")
             paths = (self._index.get("fields") or ["$"]) if op.index is None else op.index
             for text in texts_to_embed(write.put.value, arguments.texts("path", paths)):
                 self.documents.setdefault(text, []).append(write.put.embeddings.add())
@@ -69,23 +71,29 @@ class Batch:
         if op.query:
             if not self._index:
                 raise InvalidArgumentError('a query needs an index: RemoteStore(index={"dims": ..., "embed": ...})')
-            self.queries.setdefault(op.query, []).append(request.query)
+            self.queries.setdefault(arguments.text("query", op.query), []).append(request.query)
         return request
 
     def take_vectors(self, documents: Sequence[Sequence[float]], queries: Sequence[Sequence[float]]) -> None:
+        try:
+            self._take(self.documents, documents)
+            self._take(self.queries, queries)
+        except TypeError as error:
+            raise InvalidArgumentError(
+                f"the embedding function must give a list of numbers for each text: {error}"
+            ) from None
+
+    def _take(self, waiting: dict[str, list[pb.Embedding]], vectors: Sequence[Sequence[float]]) -> None:
         dimensions = self._index.get("dims") if self._index else None
-        for waiting, vectors in ((self.documents, documents), (self.queries, queries)):
-            if len(vectors) != len(waiting):
+        if len(vectors) != len(waiting):
+            raise InvalidArgumentError(f"the embedding function gave {len(vectors)} vectors for {len(waiting)} texts")
+        for messages, vector in zip(waiting.values(), vectors, strict=True):
+            if dimensions not in (None, len(vector)):
                 raise InvalidArgumentError(
-                    f"the embedding function gave {len(vectors)} vectors for {len(waiting)} texts"
+                    f"the embedding function gave {len(vector)} dimensions, and the index has dims={dimensions}"
                 )
-            for messages, vector in zip(waiting.values(), vectors, strict=True):
-                if dimensions not in (None, len(vector)):
-                    raise InvalidArgumentError(
-                        f"the embedding function gave {len(vector)} dimensions, and the index has dims={dimensions}"
-                    )
-                for message in messages:
-                    message.values.extend(vector)
+            for message in messages:
+                message.values.extend(vector)
 
     def send(self, connection: Connection) -> Operation[list[Result]]:
         """Neighbouring gets share a call, and so do neighbouring puts."""

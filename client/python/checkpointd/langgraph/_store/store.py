@@ -28,6 +28,9 @@ from checkpointd.langgraph._store.items import Item
 Namespace = tuple[str, ...]
 Paths = Literal[False] | list[str] | None
 
+_NEEDLESS = ("ann_index_config", "omit_expired")
+"""Settings of the stock stores that can stay: a search is always exact, and what has expired is never shown."""
+
 
 class RemoteStore(BaseStore):
     """Keeps long-term memory in checkpointd. One store serves blocking and async callers, on any thread or loop.
@@ -49,8 +52,12 @@ class RemoteStore(BaseStore):
         **options: Unpack[ConnectionOptions],
     ) -> None:
         for name, config, known in (("index", index, IndexConfig), ("ttl", ttl, TTLConfig)):
+            keys = ", ".join(known.__annotations__)
             if config is not None and not isinstance(cast(object, config), Mapping):
-                raise InvalidArgumentError(f"{name} must be a dict, with the keys {', '.join(known.__annotations__)}")
+                raise InvalidArgumentError(f"{name} must be a dict, with the keys {keys}")
+            for key, value in (config or {}).items():
+                if key not in (*known.__annotations__, *_NEEDLESS) and (key, value) != ("distance_type", "cosine"):
+                    raise InvalidArgumentError(f"{name} cannot have this {key!r}: its keys are {keys}")
         if index and not index.get("embed"):
             raise InvalidArgumentError('the index needs "embed": a function, a LangChain model or a model\'s name')
         self.index_config, self.ttl_config = index or None, ttl

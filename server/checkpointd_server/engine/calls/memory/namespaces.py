@@ -77,7 +77,7 @@ def validate_delete(request: pb.DeleteNamespaceRequest) -> None:
 
 
 def audit_delete(request: pb.DeleteNamespaceRequest, response: pb.DeleteNamespaceResponse | None) -> dict[str, object]:
-    return {"namespace": "/".join(request.prefix), **({"deleted_items": response.deleted_items} if response else {})}
+    return {"namespaces": [list(request.prefix)], **({"deleted_items": response.deleted_items} if response else {})}
 
 
 async def delete_namespace(context: CallContext, request: pb.DeleteNamespaceRequest) -> pb.DeleteNamespaceResponse:

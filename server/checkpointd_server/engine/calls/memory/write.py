@@ -54,8 +54,8 @@ def _validate_item(item: pb.Item) -> None:
 
 
 def audit(request: pb.WriteItemsRequest, _: object) -> dict[str, object] | None:
-    deletes = [write.delete for write in request.writes if write.HasField("delete")]
-    return {"namespace": "/".join(deletes[0].namespace), "deletes": len(deletes)} if deletes else None
+    deletes = [tuple(write.delete.namespace) for write in request.writes if write.HasField("delete")]
+    return {"namespaces": list(dict.fromkeys(deletes)), "deletes": len(deletes)} if deletes else None
 
 
 async def write_items(context: CallContext, request: pb.WriteItemsRequest) -> pb.WriteItemsResponse:
