@@ -26,7 +26,7 @@ def readings(
         Reading("sweeper.lag", "s", "How overdue the oldest cleanup is", sweeper.lag),
         Reading("in_flight.calls", "{call}", "Calls being served", lambda: admission.calls),
         Reading("in_flight.bytes", "By", "What they hold", lambda: admission.bytes),
-        Reading("tenant.calls", "{call}", "Calls that were admitted", by_tenant("served"), True, "tenant"),
+        Reading("tenant.calls", "{call}", "Calls with a valid token", by_tenant("served"), True, "tenant"),
         Reading("tenant.received", "By", "The size of their requests", by_tenant("received"), True, "tenant"),
         Reading("tenant.sent", "By", "The size of their answers", by_tenant("sent"), True, "tenant"),
         Reading("database.up", "{state}", "1 while the database is usable", lambda: int(health.database_answers)),

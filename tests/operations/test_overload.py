@@ -9,6 +9,7 @@ import pytest
 from checkpointd import AsyncClient, Client, LimitExceededError, UnavailableError
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd_server import server as servers
+from checkpointd_server.api.turns import Turns
 from checkpointd_server.stores import open_store
 from tests.operations.waiting import until
 from tests.support.access import add_token
@@ -155,3 +156,21 @@ async def test_an_export_counts_what_it_loads_against_the_bytes_in_flight(slow_s
         gate.set()
         await waiting
         assert await asyncio.to_thread(export, address) > 1
+
+
+async def test_a_tenants_waiting_calls_stay_behind_those_of_another_and_one_that_leaves_frees_its_place():
+    turns, order = Turns(), []
+
+    async def call(tenant):
+        async with turns.take(tenant):
+            order.append(tenant)
+            await asyncio.sleep(0)
+
+    await call("quiet")
+    flood = [asyncio.create_task(call("flood")) for _ in range(500)]
+    await asyncio.create_task(call("quiet"))
+    for task in flood[::2]:
+        task.cancel()
+    await asyncio.gather(*flood[1::2])
+    await call("flood")
+    assert order[:10] == ["quiet", *["flood"] * 8, "quiet"]

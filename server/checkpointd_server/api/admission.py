@@ -1,18 +1,14 @@
 """Bounds the work in flight, and shares it among tenants. What is over a limit is refused, so that callers back off."""
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from checkpointd_server.api.methods import Method
+from checkpointd_server.api.turns import Turns
 from checkpointd_server.errors import OverloadedError
 
 _SHARE = 3
 """A tenant gets at most so many times what it leaves free. One alone can take three quarters."""
-_RUNNING = 8
-"""How many of a tenant's calls run at once while others call too. More would only queue up in front of theirs."""
-_CONTENDED_SECONDS = 10.0
 
 
 @dataclass(slots=True)
@@ -24,49 +20,38 @@ class Usage:
     served: int = 0
     received: int = 0
     sent: int = 0
-    running: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_RUNNING))
 
 
 class Admission:
     def __init__(self, max_calls: int, max_bytes: int, is_shared: Callable[[], bool]) -> None:
         """`is_shared` tells whether the server has several tenants."""
-        self.max_calls, self.max_bytes, self._is_shared = max_calls, max_bytes, is_shared
+        self.max_calls, self.max_bytes, self.is_shared = max_calls, max_bytes, is_shared
         self.calls = self.bytes = 0
         self.tenants: defaultdict[str, Usage] = defaultdict(Usage)
-        self._last: Usage | None = None
-        self._contended_until = 0.0
+        self.turns = Turns()
 
-    def enter(self, method: Method, usage: Usage) -> None:
-        if method.waits:
-            return
+    def enter(self, usage: Usage) -> None:
         if self.calls >= self.max_calls:
             raise _overloaded("server", f"limit of {self.max_calls:,} calls")
-        if usage.calls >= _SHARE * (self.max_calls - self.calls) and self._is_shared():
+        if usage.calls >= _SHARE * (self.max_calls - self.calls) and self.is_shared():
             raise _overloaded("tenant", f"share of the server's {self.max_calls:,} calls")
         self.calls += 1
         usage.calls += 1
-
-    def is_contended(self, usage: Usage, now: float) -> bool:
-        """Notes a tenant's call, and tells whether another has called lately."""
-        if self._last is not usage:
-            self._contended_until = now + _CONTENDED_SECONDS if self._last else 0.0
-            self._last = usage
-        return now < self._contended_until
 
     def hold(self, usage: Usage, held: int, more: int) -> None:
         """A call that is alone may go over the limit, or it could never be served."""
         if more > 0 and self.bytes > held:
             if (free := self.max_bytes - self.bytes - more) < 0:
                 raise _overloaded("server", f"limit of {self.max_bytes:,} bytes")
-            if held < usage.bytes > _SHARE * free - more and self._is_shared():
+            if held < usage.bytes > _SHARE * free - more and self.is_shared():
                 raise _overloaded("tenant", f"share of the server's {self.max_bytes:,} bytes")
         self.bytes += more
         usage.bytes += more
 
-    def leave(self, method: Method, usage: Usage, held: int) -> None:
-        self.calls -= not method.waits
+    def leave(self, usage: Usage, has_entered: bool, held: int) -> None:
+        self.calls -= has_entered
         self.bytes -= held
-        usage.calls -= not method.waits
+        usage.calls -= has_entered
         usage.bytes -= held
         usage.served += 1
 

@@ -11,7 +11,7 @@ from checkpointd_server.api.audit import Audit, Facts
 from checkpointd_server.api.methods import PATHS, Method
 from checkpointd_server.engine.txn.runner import CallContext, Runner
 from checkpointd_server.engine.watchers import Watchers
-from checkpointd_server.errors import ServiceError
+from checkpointd_server.errors import OverloadedError, ServiceError
 from checkpointd_server.telemetry import Telemetry
 
 log = logging.getLogger("checkpointd")
@@ -41,6 +41,7 @@ class Call:
         "_began",
         "_credentials",
         "_grant",
+        "_has_entered",
         "_held",
         "_noted",
         "_service",
@@ -58,6 +59,7 @@ class Call:
         """Set once it is valid. Of a stream, it is the message that has the `thread_id`."""
         self.response: Any = None
         self.received = self._held = 0
+        self._has_entered = False
         self._noted: Facts = {}
         self._began = time.monotonic()
         self._span = service.telemetry.begin(PATHS[method.name], traceparent or credentials.traceparent)
@@ -68,7 +70,8 @@ class Call:
             self._grant = service.access.authorize(self.method, self._credentials)
             tenant = self._grant.tenant
             self._usage = service.admission.tenants[tenant]
-            service.admission.enter(self.method, self._usage)
+            if self.method.streams and not self.method.waits:
+                self._enter()
         except ServiceError as error:
             self._span.end(error.reason, tenant, None, None, 0)
             service.audit.refusal(self.method.name, error.reason, service.access.identify(self._credentials))
@@ -79,12 +82,17 @@ class Call:
         """Runs a unary method on its serialized request."""
         self.received = len(data)
         self.hold(len(data))
-        if self._service.admission.is_contended(self._usage, self._began):
-            async with self._usage.running:
+        if (admission := self._service.admission).is_shared():
+            async with admission.turns.take(self._grant.tenant):
                 return await self._handle(data)
         return await self._handle(data)
 
+    def _enter(self) -> None:
+        self._service.admission.enter(self._usage)
+        self._has_entered = True
+
     async def _handle(self, data: bytes) -> bytes:
+        self._enter()
         self.request = self.method.request(data)
         self.response = await self.method.handler(self.context(), self.request)
         return self.serialize(self.response)
@@ -117,7 +125,7 @@ class Call:
         return {"trace_id": self._span.trace_id} if self._span.trace_id else {}
 
     def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
-        self._service.admission.leave(self.method, self._usage, self._held)
+        self._service.admission.leave(self._usage, self._has_entered, self._held)
         self._usage.received += self.received
         outcome = "OK" if error is None else _outcome(error)
         self._span.end(outcome, self._grant.tenant, self.request, self.response, self.received)
@@ -128,6 +136,8 @@ class Call:
             log.warning("slow call", extra=call | where | self._traced())
         if self.request is not None:
             self.audit(outcome, self.response)
+        elif outcome == OverloadedError.reason:
+            self._service.audit.refusal(self.method.name, outcome, self._service.access.identify(self._credentials))
         if outcome == "INTERNAL" and not isinstance(error, ServiceError):
             log.error("%s failed", self.method.name, exc_info=error, extra=self._traced())
             raise ServiceError(f"{self.method.name} failed inside the server: its log has the cause") from error
