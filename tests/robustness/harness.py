@@ -26,6 +26,8 @@ class Report:
     """The faults that broke a write in flight, or held it up until they were mended."""
     copies: int = 0
     """The puts that were accepted with a part of a value that the thread already held."""
+    item_writes: Counter = field(default_factory=Counter)
+    """The outcomes of the writes to long-term memory."""
     torn: list = field(default_factory=list)
     rejected: list = field(default_factory=list)
 
@@ -33,6 +35,7 @@ class Report:
         faults = ", ".join(f"{kind} {self.hits[kind]}/{count}" for kind, count in sorted(self.faults.items()))
         return (
             f"{self.outcomes.total()} operations {dict(self.outcomes.most_common())}, {self.copies} copies\n"
+            f"of those, writes of items: {dict(self.item_writes.most_common())}\n"
             f"{self.faults.total()} faults (hit a write in flight/all): {faults}"
         )
 
@@ -47,7 +50,7 @@ def checker():
 
 
 def check(history, folder, timeout="5m"):
-    """A line for each thread that the model rejects, or on which the checker gives up."""
+    """A line for each thread or namespace that the model rejects, or on which the checker gives up."""
     path = folder / "history.jsonl"
     path.write_text("".join(json.dumps(op) + "\n" for op in history))
     return subprocess.run([checker(), path, timeout], stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()
@@ -113,6 +116,7 @@ async def run(name, folder, *, seed, operations, faults=0, seconds=0, bug="none"
                 await deployment.crash_everything()
             await traffic.read_everything()
             report.copies = traffic.copies
+            report.item_writes.update(op["outcome"] for op in traffic.history if op["kind"] == "write items")
         finally:
             clients.cancel()
             await traffic.close()

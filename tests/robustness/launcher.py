@@ -6,6 +6,7 @@ import sys
 from checkpointd._cli import main
 from checkpointd_server.engine import sweeper
 from checkpointd_server.engine.calls import put
+from checkpointd_server.engine.calls.memory import write as write_items
 from checkpointd_server.engine.history import conditions, staging
 from checkpointd_server.engine.txn.runner import Runner
 from checkpointd_server.engine.values import write
@@ -70,6 +71,30 @@ def half_fork():
     staging.StagedThread.flush = lossy
 
 
+def item_condition_checked_only_once():
+    """An attempt that has lost a race does not check again."""
+    apply = write_items._apply
+
+    async def trusting(tenant, labels, writes, began, txn):
+        response = await apply(tenant, labels, writes, began, txn)
+        for one in writes.values():
+            one.ClearField("expected_revision")
+        return response
+
+    write_items._apply = trusting
+
+
+def item_vectors_never_reloaded():
+    from checkpointd_server.engine.memory import ranking  # NumPy would slow every other start.
+
+    catch_up = ranking._caught_up
+
+    async def lazy(copy, dimensions, txn):
+        return copy or await catch_up(copy, dimensions, txn)
+
+    ranking._caught_up = lazy
+
+
 def _ignore_in_conditions(field):
     check = conditions.check_condition
 
@@ -103,6 +128,8 @@ BUGS = {
         sweeper_ignores_fresh_write,
         lost_lease_accepted,
         half_fork,
+        item_condition_checked_only_once,
+        item_vectors_never_reloaded,
     )
 }
 

@@ -18,7 +18,7 @@ async def survive(name, folder, **size):
     assert report.torn == []
     assert report.rejected == []
     assert [kind for kind in faults_of(name) if not report.hits[kind]] == []
-    assert report.copies
+    assert report.copies and report.item_writes["OK"] and report.item_writes["CONFLICT"]
     assert report.outcomes["OK"] >= report.outcomes.total() / 2
 
 
@@ -45,8 +45,9 @@ async def test_a_failover_tears_no_thread_and_only_redis_may_lose_writes(cluster
 async def test_the_harness_catches_a_planted_bug(bug, tmp_path):
     for seed in range(SEED, SEED + 5):  # on a loaded machine, slow calls can leave an innocent explanation
         seconds = 3 if bug.startswith("sweeper") else 0
-        report = await harness.run("sqlite", tmp_path, seed=seed, operations=300, seconds=seconds, bug=bug)
-        if report.torn if bug == "half_fork" else any("not linearizable" in line for line in report.rejected):
+        report = await harness.run("sqlite", tmp_path, seed=seed, operations=400, seconds=seconds, bug=bug)
+        rejected = [line for line in report.rejected if line.startswith("memory") == bug.startswith("item")]
+        if report.torn if bug == "half_fork" else any("not linearizable" in line for line in rejected):
             return
     pytest.fail(f"the harness passed five runs of a server with {bug}")
 
@@ -85,6 +86,33 @@ def attempt(kind, number, created=False, **receipt):
 )
 def test_the_first_intent_and_the_first_result_of_a_receipt_stay(last, is_allowed, tmp_path):
     history = [attempt("intent", 1, created=True), attempt("result", 2, result="e2"), last]
+    assert (harness.check(history, tmp_path) == []) == is_allowed
+
+
+@pytest.mark.parametrize(
+    ("outcome", "expected", "reads", "is_allowed"),
+    [
+        ("UNKNOWN", None, [(0, ""), (1, "")], True),
+        ("UNKNOWN", None, [(0, ""), (1, "m1"), (0, "m1")], True),
+        ("UNKNOWN", None, [(0, "m1"), (1, "")], False),
+        ("UNKNOWN", 7, [(0, "m1")], False),
+        ("OK", 0, [(1, "m1")], True),
+        ("OK", 0, [(1, "")], False),
+        ("OK", 7, [], False),
+        ("CONFLICT", 7, [(1, "")], True),
+        ("CONFLICT", 7, [(1, "m1")], False),
+        ("CONFLICT", 0, [], False),
+    ],
+)
+def test_a_write_of_two_items_lands_whole_or_not_at_all_and_only_on_its_condition(
+    outcome, expected, reads, is_allowed, tmp_path
+):
+    def call(kind, time, *items, **more):
+        items = [{"key": key, "value": value} for key, value in items]
+        return {"kind": kind, "thread": "n", "call": time, "return": time + 1, "outcome": "OK", "items": items} | more
+
+    history = [call("write items", 0, (0, "m1"), (1, "m1"), outcome=outcome, expected=expected)]
+    history += [call("read items", 10 * number, read) for number, read in enumerate(reads, 1)]
     assert (harness.check(history, tmp_path) == []) == is_allowed
 
 

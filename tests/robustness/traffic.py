@@ -11,10 +11,13 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 import grpc
+from google.protobuf.message_factory import GetMessageClass
 from google.rpc import error_details_pb2, status_pb2
 
 from checkpointd._transport.connection import SERVICE
 from checkpointd._v1 import checkpointd_pb2 as pb
+from checkpointd._v1 import memory_pb2
+from tests.robustness.memories import Memories
 
 CLIENTS = 8
 THREADS = 5
@@ -23,9 +26,15 @@ ROUND = 600
 TTL_MS = 1500
 ATTEMPT_SECONDS = 3
 PATIENCE_SECONDS = 180
-READS = {"Get", "List"}
+RPCS = {
+    rpc.name: rpc
+    for module in (pb, memory_pb2)
+    for service in module.DESCRIPTOR.services_by_name.values()
+    for rpc in service.methods
+}
+READS = {"Get", "List", "GetItems", "SearchItems"}
 REFUSALS = {"CONFLICT", "LEASE_HELD", "LEASE_LOST", "NOT_FOUND", "ALREADY_EXISTS"}
-MIX = {"put": 38, "get": 20, "list": 10, "fork": 6, "delete": 6, "prune": 6, "lease": 8, "receipt": 8}
+MIX = {"put": 38, "get": 20, "list": 10, "fork": 6, "delete": 6, "prune": 6, "lease": 8, "receipt": 8, "memory": 35}
 CHANNEL = [
     ("grpc.enable_retries", 0),
     ("grpc.initial_reconnect_backoff_ms", 100),
@@ -67,7 +76,9 @@ class _FailedError(Exception):
 
 async def _alone(channel, method, data):
     try:
-        return await channel.unary_unary(f"/{SERVICE}/{method}")(data, timeout=ATTEMPT_SECONDS)
+        return await channel.unary_unary(f"/{RPCS[method].containing_service.full_name}/{method}")(
+            data, timeout=ATTEMPT_SECONDS
+        )
     except grpc.aio.AioRpcError as error:
         raise _FailedError((error.trailing_metadata() or {}).get("grpc-status-details-bin") or b"") from None
 
@@ -97,7 +108,7 @@ class Traffic:
         self.copied = {}
         """By checkpoint: the start of its value, which it took from another."""
         self.copies = 0
-        self.receipts = set()
+        self.receipts, self.memories = set(), set()
         self._channels = [grpc.aio.insecure_channel(address, CHANNEL) for address in addresses]
         self._seed, self._ids = seed, itertools.count(1)
 
@@ -106,10 +117,13 @@ class Traffic:
 
     async def read_everything(self):
         client = _Client(self, 0, self._seed)
-        for thread in sorted({op["thread"] for op in self.history if op["kind"] not in ("intent", "result")}):
+        others = ("intent", "result", "read items", "write items")
+        for thread in sorted({op["thread"] for op in self.history if op["kind"] not in others}):
             await client.list(thread)
         for thread, key in sorted(self.receipts):
             await client.intent(thread, key)
+        for root in sorted(self.memories):
+            await Memories(client).read_everything(root)
 
     async def close(self):
         for channel in self._channels:
@@ -142,14 +156,16 @@ class Traffic:
             if info.reason in ("", "UNAVAILABLE", "OVERLOADED"):
                 return None, None
             if info.reason not in {*REFUSALS, "VALUE_NOT_HELD"}:
-                self.torn.append(f"{request.thread_id}: {method} gave {info.reason}: {status.message}")
+                self.torn.append(
+                    f"{getattr(request, 'thread_id', 'memory')}: {method} gave {info.reason}: {status.message}"
+                )
                 return "UNKNOWN", None
             attempt.answered = True
             return info.reason, info.metadata
         else:
             attempt.answered = True
             self.written[attempt.replica] += method not in READS
-            return "OK", getattr(pb, f"{method}Response").FromString(data)
+            return "OK", GetMessageClass(RPCS[method].output_type).FromString(data)
         finally:
             attempt.ended = time.monotonic_ns()
             self.writing.discard(attempt)
@@ -184,6 +200,9 @@ class _Client:
             kind = self.chance.choices(list(MIX), MIX.values())[0]
             if kind == "fork":
                 await self.fork(*self.chance.sample(plain, 2))
+            elif kind == "memory":
+                self.traffic.memories.add(root := f"memory{self.traffic.outcomes.total() // ROUND}")
+                await Memories(self).any_call(root)
             else:
                 threads = {"delete": plain, "lease": [*plain, expiring], "receipt": [paying]}
                 await getattr(self, kind)(self.chance.choice(threads.get(kind, [*plain, expiring, paying])))

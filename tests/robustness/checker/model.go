@@ -12,7 +12,7 @@ const Never = math.MaxInt64 / 2
 // Slack is how far, in nanoseconds, a server's idea of the database's clock may lag.
 const Slack = 600_000_000
 
-// Op is one call on one thread, with all its retries. A fork is two: "source" and "fork".
+// Op is one call on one thread or namespace, with all its retries. A fork is two: "source" and "fork".
 type Op struct {
 	Thread, Kind, ID string
 	Client           int
@@ -32,6 +32,7 @@ type Op struct {
 	Count       *int
 	Receipt     *Receipt
 	Created     bool
+	Items       []Item
 }
 
 // Receipt is the record of one effect. Its arguments and its result are the IDs of the calls that gave them.
@@ -62,6 +63,8 @@ type State struct {
 	doubts   string
 	// receipt is all that is used in the history of a receipt, which is checked apart from its thread's.
 	receipt Receipt
+	// items and doubts are all that is used in the history of a namespace.
+	items Namespace
 }
 
 func (s State) erased() State {
@@ -84,6 +87,12 @@ func Step(s State, op Op) (next []State) {
 	}
 	if op.Doubt {
 		s.doubts += op.ID + ","
+	}
+	if op.Kind == "read items" || op.Kind == "write items" {
+		if (op.Kind == "read items" && s.items.read(op)) || (op.Kind == "write items" && s.items.write(op)) {
+			return []State{s}
+		}
+		return nil
 	}
 	var threads []State
 	expires := s.expiry != deadline{}
