@@ -9,6 +9,12 @@ from tests.support.pages import ROOT
 EXAMPLE = ROOT / "examples/handoff"
 
 
+def dependency(coordinates):
+    group, artifact, version = coordinates.split(":")
+    parts = f"<groupId>{group}</groupId><artifactId>{artifact}</artifactId><version>{version}</version>"
+    return f"<dependency>{parts}</dependency>"
+
+
 def jvm(module, main):
     """The command that runs a class of a module's tests, as `make build-java` has built it."""
     target = ROOT / "client/java" / module / "target"

@@ -4,17 +4,10 @@ import zipfile
 
 import pytest
 
-from tests.java.projects import run_project
+from tests.java.projects import dependency, run_project
 from tests.support.pages import ROOT, blocks
 
 PAGE = ROOT / "docs/java.md"
-
-
-def dependency(coordinates):
-    group, artifact, version = coordinates.split(":")
-    parts = f"<groupId>{group}</groupId><artifactId>{artifact}</artifactId><version>{version}</version>"
-    return f"<dependency>{parts}</dependency>"
-
 
 CLIENT = dependency("io.github.checkpointd:checkpointd-client:0.2.0")
 MILVUS = dependency("org.springframework.ai:spring-ai-milvus-store:1.1.2")

@@ -7,7 +7,7 @@
     <version>0.2.0</version>
   </parent>
   <artifactId>checkpointd-spring-ai-alibaba</artifactId>
-  <description>A checkpoint saver for Spring AI Alibaba Graph</description>
+  <description>A checkpoint saver and a store for Spring AI Alibaba Graph, and a starter for Spring Boot</description>
 
   <dependencies>
     <dependency>
@@ -43,6 +43,12 @@
       <groupId>com.alibaba.cloud.ai</groupId>
       <artifactId>spring-ai-alibaba-agent-framework</artifactId>
       <version>${alibaba.version}</version>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.springframework.ai</groupId>
+      <artifactId>spring-ai-autoconfigure-model-chat-memory</artifactId>
+      <version>${spring-ai.version}</version>
       <scope>test</scope>
     </dependency>
     <dependency>

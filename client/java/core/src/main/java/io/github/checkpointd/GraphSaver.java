@@ -109,7 +109,7 @@ public abstract class GraphSaver<C> implements AutoCloseable {
     this.pauses = new Pauses(client, configs.runtime());
   }
 
-  /** For a framework's health checks and metrics. */
+  /** For a framework's health checks, metrics and store. */
   protected static Connection connectionOf(Client client) {
     return client.connection;
   }

@@ -1,5 +1,6 @@
 package io.github.checkpointd;
 
+import io.github.checkpointd.internal.Times;
 import io.github.checkpointd.internal.encoding.Codec;
 import io.github.checkpointd.internal.session.Incoming;
 import java.time.Instant;

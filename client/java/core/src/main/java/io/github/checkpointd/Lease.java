@@ -1,5 +1,6 @@
 package io.github.checkpointd;
 
+import io.github.checkpointd.internal.Times;
 import io.github.checkpointd.internal.transport.Connection;
 import io.github.checkpointd.v1.AcquireLeaseRequest;
 import io.github.checkpointd.v1.ReleaseLeaseRequest;

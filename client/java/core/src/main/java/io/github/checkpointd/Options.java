@@ -1,5 +1,6 @@
 package io.github.checkpointd;
 
+import io.github.checkpointd.internal.Times;
 import io.github.checkpointd.v1.AnswerRequest;
 import io.github.checkpointd.v1.Condition;
 import io.github.checkpointd.v1.ForkRequest;

@@ -1,5 +1,6 @@
 package io.github.checkpointd;
 
+import io.github.checkpointd.internal.Times;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.List;

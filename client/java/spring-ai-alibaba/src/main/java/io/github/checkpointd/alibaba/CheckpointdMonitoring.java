@@ -22,7 +22,7 @@ final class CheckpointdMonitoring {
     @ConditionalOnEnabledHealthIndicator("checkpointd")
     @ConditionalOnMissingBean(name = "checkpointdHealthIndicator")
     HealthIndicator checkpointdHealthIndicator(Client client) {
-      Connection connection = RemoteSaver.connection(client);
+      Connection connection = Connections.of(client);
       return () -> {
         Health.Builder health = Health.up().withDetail("address", connection.address());
         try {
@@ -39,7 +39,7 @@ final class CheckpointdMonitoring {
   static class Micrometer {
     @Bean
     MeterBinder checkpointdMetrics(Client client) {
-      Connection connection = RemoteSaver.connection(client);
+      Connection connection = Connections.of(client);
       return registry ->
           connection.listen(
               (method, time, error) ->

@@ -14,7 +14,6 @@ import io.github.checkpointd.Options;
 import io.github.checkpointd.internal.Warnings;
 import io.github.checkpointd.internal.graphs.Configs;
 import io.github.checkpointd.internal.graphs.GraphCheckpoint;
-import io.github.checkpointd.internal.transport.Connection;
 import java.io.IOException;
 import java.io.ObjectInput;
 import java.io.ObjectOutput;
@@ -47,10 +46,6 @@ public final class RemoteSaver extends GraphSaver<RunnableConfig> implements Bas
 
   public RemoteSaver(Client client, Consumer<Options.Saver> options) {
     super(CONFIGS, client, false, options);
-  }
-
-  static Connection connection(Client client) {
-    return connectionOf(client);
   }
 
   /**

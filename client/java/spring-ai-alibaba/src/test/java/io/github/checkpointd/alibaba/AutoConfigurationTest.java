@@ -3,14 +3,25 @@ package io.github.checkpointd.alibaba;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import com.alibaba.cloud.ai.graph.checkpoint.Checkpoint;
+import com.alibaba.cloud.ai.graph.store.Store;
+import com.alibaba.cloud.ai.graph.store.stores.MemoryStore;
 import io.github.checkpointd.Client;
+import io.github.checkpointd.springai.RemoteChatMemoryRepository;
 import io.github.checkpointd.testing.Server;
+import java.time.Duration;
 import java.util.Map;
 import org.junit.jupiter.api.Test;
+import org.springframework.ai.chat.memory.ChatMemory;
+import org.springframework.ai.chat.memory.ChatMemoryRepository;
+import org.springframework.ai.chat.memory.InMemoryChatMemoryRepository;
+import org.springframework.ai.chat.messages.UserMessage;
+import org.springframework.ai.model.chat.memory.autoconfigure.ChatMemoryAutoConfiguration;
 import org.springframework.boot.autoconfigure.AutoConfiguration;
 import org.springframework.boot.autoconfigure.AutoConfigurations;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnMissingBean;
 import org.springframework.boot.context.annotation.ImportCandidates;
 import org.springframework.boot.test.context.runner.ApplicationContextRunner;
+import org.springframework.context.annotation.Bean;
 
 class AutoConfigurationTest {
   private final ApplicationContextRunner application =
@@ -54,6 +65,49 @@ class AutoConfigurationTest {
             });
   }
 
+  private ApplicationContextRunner withChatMemory() {
+    return application
+        .withConfiguration(AutoConfigurations.of(ChatMemoryAutoConfiguration.class))
+        .withPropertyValues("checkpointd.address=" + Server.shared().address());
+  }
+
+  @Test
+  void theStoreAndSpringAisChatMemoryAreOnTheServer() {
+    withChatMemory()
+        .withPropertyValues("checkpointd.ttl=2d")
+        .run(
+            context -> {
+              String id = Server.newThreadId();
+              context.getBean(ChatMemory.class).add(id, new UserMessage("hello"));
+              var row = context.getBean(Client.class).getThread("chat:" + id).orElseThrow();
+              assertThat(row.ttl()).contains(Duration.ofDays(2));
+              assertThat(context.getBean(Store.class)).isInstanceOf(RemoteStore.class);
+            });
+  }
+
+  @Test
+  void anApplicationsOwnStoreAndRepositoryStay() {
+    withChatMemory()
+        .withBean(Store.class, MemoryStore::new)
+        .withBean(ChatMemoryRepository.class, InMemoryChatMemoryRepository::new)
+        .run(
+            context ->
+                assertThat(context)
+                    .hasSingleBean(RemoteSaver.class)
+                    .doesNotHaveBean(RemoteStore.class)
+                    .doesNotHaveBean(RemoteChatMemoryRepository.class));
+  }
+
+  @Test
+  void theRepositoryOfAnotherStarterStays() {
+    withChatMemory()
+        .withConfiguration(AutoConfigurations.of(OtherStarter.class))
+        .run(
+            context ->
+                assertThat(context.getBeanNamesForType(ChatMemoryRepository.class))
+                    .containsExactly("other"));
+  }
+
   @Test
   void withoutAnAddressThereIsNoSaver() {
     application.run(context -> assertThat(context).doesNotHaveBean(RemoteSaver.class));
@@ -65,5 +119,15 @@ class AutoConfigurationTest {
         .withPropertyValues("checkpointd.address=127.0.0.1:7733", "checkpointd.timeout=1h")
         .run(
             context -> assertThat(context).getFailure().hasMessageContaining("at most 10 minutes"));
+  }
+}
+
+/** It is declared as Spring AI's JDBC starter is, and its name too sorts after ours. */
+@AutoConfiguration(before = ChatMemoryAutoConfiguration.class)
+class OtherStarter {
+  @Bean
+  @ConditionalOnMissingBean
+  InMemoryChatMemoryRepository other() {
+    return new InMemoryChatMemoryRepository();
   }
 }

@@ -16,10 +16,15 @@ public final class Json {
       new ObjectMapper().enable(DeserializationFeature.FAIL_ON_TRAILING_TOKENS);
 
   static {
-    // The server bounds a value's size; Jackson's own bound on strings is lower.
+    // The server bounds a value's size; Jackson's own bounds on its parts are lower.
     var factory = MAPPER.getFactory();
     factory.setStreamReadConstraints(
-        factory.streamReadConstraints().rebuild().maxStringLength(Integer.MAX_VALUE).build());
+        factory
+            .streamReadConstraints()
+            .rebuild()
+            .maxStringLength(Integer.MAX_VALUE)
+            .maxNameLength(Integer.MAX_VALUE)
+            .build());
   }
 
   private Json() {}

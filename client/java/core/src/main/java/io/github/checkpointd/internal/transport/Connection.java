@@ -192,7 +192,7 @@ public final class Connection implements AutoCloseable {
   private static CheckpointdException giveUp(CheckpointdException error, boolean mayBeStored) {
     return mayBeStored
         ? new OutcomeUnknownException(
-            "The outcome of a write is unknown: read the thread to see whether it was stored. "
+            "The outcome of a write is unknown: read the thread or the item to see whether it was stored. "
                 + error.getMessage())
         : new UnavailableException(error.getMessage());
   }

@@ -1,18 +1,19 @@
-package io.github.checkpointd;
+package io.github.checkpointd.internal;
 
 import com.google.protobuf.Timestamp;
+import io.github.checkpointd.InvalidArgumentException;
 import java.time.Duration;
 import java.time.Instant;
 
 /** Protobuf's times and Java's. */
-final class Times {
+public final class Times {
   private Times() {}
 
-  static Instant instant(Timestamp time) {
+  public static Instant instant(Timestamp time) {
     return Instant.ofEpochSecond(time.getSeconds(), time.getNanos());
   }
 
-  static com.google.protobuf.Duration toProto(Duration time) {
+  public static com.google.protobuf.Duration toProto(Duration time) {
     if (time.isNegative()) {
       throw new InvalidArgumentException("A duration cannot be negative.");
     }

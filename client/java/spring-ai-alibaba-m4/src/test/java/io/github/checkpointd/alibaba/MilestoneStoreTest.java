@@ -1,0 +1,3 @@
+package io.github.checkpointd.alibaba;
+
+class MilestoneStoreTest extends StoreTest {}
