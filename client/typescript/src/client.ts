@@ -4,7 +4,7 @@ import { decode, decodeInto } from "./encoding/decoder.js";
 import { encode, encodeEntry } from "./encoding/encoder.js";
 import { previewOf } from "./encoding/previews.js";
 import { isPlainObject } from "./encoding/types.js";
-import { ConflictError, DataLossError, InvalidArgumentError, UnimplementedError } from "./errors.js";
+import { ConflictError, DataLossError, HeldError, InvalidArgumentError, UnimplementedError } from "./errors.js";
 import { type Interrupt, interruptOf } from "./interrupts.js";
 import type { Lease, LeaseOptions } from "./session/leases.js";
 import { codecOf, type OnceOptions, once } from "./session/receipts.js";
@@ -304,6 +304,15 @@ export class Client {
     return this.#steer("untag", { threadId: threadIdOf(threadId), name: text("A tag", name) });
   }
 
+  /** Keeps all of the thread from expiry, keep-last and every removal. It takes admin access, as lifting does. */
+  async hold(threadId: ThreadId, reason: string): Promise<Thread> {
+    return this.#steer("placeHold", { threadId: threadIdOf(threadId), reason: text("A reason", reason) });
+  }
+
+  async liftHold(threadId: ThreadId): Promise<Thread> {
+    return this.#steer("liftHold", { threadId: threadIdOf(threadId) });
+  }
+
   /** The open interrupts, in the order in which they were asked. It reads no state. */
   async interrupts(threadId: ThreadId): Promise<Interrupt[]> {
     const request = { threadId: threadIdOf(threadId), withInterrupts: true };
@@ -338,17 +347,19 @@ export class Client {
       throw new InvalidArgumentError("deleteThreads needs labels, a status or idleFor.");
     }
     let deleted = 0;
+    const held = new Set<string>();
     let damage: DataLossError | undefined;
     // A thread that is written meanwhile moves to the front of the list, or stops matching.
     for (let again = true; again; ) {
       [again, damage] = [false, undefined];
       try {
         for await (const { id, revision, ttl } of this.listThreads({ labels, status, idleFor })) {
-          if (idleFor !== undefined && ttl === 0) continue;
+          if (held.has(id) || (idleFor !== undefined && ttl === 0)) continue;
           try {
             if (await this.delete(id, { expectedRevision: revision })) deleted++;
           } catch (error) {
-            if (!(error instanceof ConflictError)) throw error;
+            if (error instanceof HeldError) held.add(id);
+            else if (!(error instanceof ConflictError)) throw error;
           }
           again = true;
         }
@@ -358,6 +369,9 @@ export class Client {
       }
     }
     if (damage) throw new DataLossError(`The erasure is incomplete, with ${deleted} deleted. ${damage.message}`);
+    if (held.size) {
+      throw new HeldError(`${held.size} of the threads stay, since they are on hold. ${deleted} others were erased.`);
+    }
     return deleted;
   }
 
@@ -413,7 +427,10 @@ export class Client {
     return this.#session.close();
   }
 
-  async #steer<M extends "undo" | "restore" | "tag" | "untag">(name: M, request: Request<M> & { threadId: string }) {
+  async #steer<M extends "undo" | "restore" | "tag" | "untag" | "placeHold" | "liftHold">(
+    name: M,
+    request: Request<M> & { threadId: string },
+  ) {
     await this.#session.outbox.flushThread(request.threadId);
     return threadOf(((await this.#session.connection.call(name, request)) as Response<"undo" | "tag">).thread);
   }

@@ -7,11 +7,13 @@
  *   ConflictError
  *   LeaseHeldError
  *   LeaseLostError
+ *   HeldError
  *   AccessDeniedError
  *   StoreFullError
  *   UnavailableError
  *     OutcomeUnknownError
  *   DataLossError
+ *   KeyMissingError
  *   ReceiptMismatchError
  *   EffectUnknownError
  *   HandoffError
@@ -78,6 +80,11 @@ export class LeaseLostError extends CheckpointdError {
   override name = "LeaseLostError";
 }
 
+/** A thread is on hold, so nothing of it was removed. */
+export class HeldError extends CheckpointdError {
+  override name = "HeldError";
+}
+
 /** The token is missing or unknown, or does not allow this call. */
 export class AccessDeniedError extends CheckpointdError {
   override name = "AccessDeniedError";
@@ -100,6 +107,11 @@ export class OutcomeUnknownError extends UnavailableError {
 /** Stored data is missing or damaged. */
 export class DataLossError extends CheckpointdError {
   override name = "DataLossError";
+}
+
+/** The data is encrypted under a key that the server lacks. It is whole, and opens once the key is back. */
+export class KeyMissingError extends CheckpointdError {
+  override name = "KeyMissingError";
 }
 
 /** A receipt's key was first used with other arguments. */

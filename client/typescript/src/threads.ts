@@ -39,6 +39,8 @@ export interface Thread {
   tags: Record<string, string>;
   /** When the latest answer at this head was given. */
   answeredAt?: Date;
+  /** While it is there, nothing of the thread is removed. */
+  hold?: { reason: string; by: string; createdAt: Date };
   /** Only in `listThreads`, which goes on after this row if it is given as `after`. */
   cursor?: string;
 }
@@ -84,7 +86,7 @@ export function wireChanges({ labels, ttl, keepLast }: ThreadChanges): Changes {
 
 export function threadOf(thread: contract.Thread | undefined): Thread {
   if (!thread) throw new TypeError("The server's answer has no thread.");
-  const { createTime, updateTime, expireTime, retention, forkedFrom } = thread;
+  const { createTime, updateTime, expireTime, retention, forkedFrom, hold } = thread;
   return {
     id: thread.threadId,
     revision: Number(thread.revision),
@@ -104,6 +106,7 @@ export function threadOf(thread: contract.Thread | undefined): Thread {
     preview: thread.preview,
     tags: thread.tags,
     answeredAt: thread.answerTime && timestampDate(thread.answerTime),
+    hold: hold && { reason: hold.reason, by: hold.by, createdAt: dateOf(hold.createTime) },
   };
 }
 

@@ -1,5 +1,6 @@
 import { Command, interrupt } from "@langchain/langgraph";
 import { expect, test } from "vitest";
+import { HeldError } from "../dist/index.js";
 import { Cleanup } from "../dist/langgraph/index.js";
 import { collect, idOf, newSaver, newThread } from "./fixtures.js";
 import { approval, chain } from "./graphs.js";
@@ -28,6 +29,22 @@ test("clearing on interrupt covers breakpoints, and keeps a finished thread", as
   const finished = setUp({ onInterrupt: "clear" }, { a: null });
   await finished.graph.invoke({ ticket: "" }, finished.config);
   expect(await finished.status()).toBe("finished");
+});
+
+test("a thread on hold outlasts cleanup and erasure, until the hold is lifted", async () => {
+  const { saver, graph, config, status } = setUp({ onFinish: "clear" });
+  const [client, id] = [saver.client, idOf(config)];
+  const labels = { case: id };
+  await graph.invoke({ ticket: "" }, config);
+  await client.updateThread(id, { labels });
+  await client.put(`${id}-free`, {}, { labels });
+  expect((await client.hold(id, "case 77")).hold).toMatchObject({ reason: "case 77", createdAt: expect.any(Date) });
+  await graph.invoke(new Command({ resume: "this" }), config);
+  expect(await status()).toBe("finished");
+  await expect(client.delete(id)).rejects.toThrow(HeldError);
+  await expect(client.deleteThreads({ labels })).rejects.toThrow(/^1 of the threads stay.* 1 others were erased/);
+  expect((await client.liftHold(id)).hold).toBeUndefined();
+  expect(await client.deleteThreads({ labels })).toBe(1);
 });
 
 test("a run that fails, and an edit, clear nothing", async () => {

@@ -24,7 +24,7 @@ test("the package has two entry points, which export these names", () => {
       Answer Checkpoint ClientOptions Duration Interrupt Lease Saved Status Thread ToolCall Write
       AccessDeniedError AlreadyExistsError CheckpointdError ConflictError DataLossError EffectUnknownError
       GraphChangedError HandoffError InvalidArgumentError LeaseHeldError LeaseLostError LimitExceededError NotFoundError
-      OutcomeUnknownError ReceiptMismatchError StoreFullError UnavailableError`),
+      OutcomeUnknownError ReceiptMismatchError StoreFullError UnavailableError HeldError KeyMissingError`),
   );
   expect(exported("./langgraph")).toEqual(
     words("Cleanup RemoteSaver RemoteSaverOptions RemoteStore RemoteStoreOptions"),
@@ -38,7 +38,7 @@ test("the client, the saver and the store have these members, besides those of L
   ];
   expect(members(newClient()).sort()).toEqual(
     words(`constructor close delete deleteThreads fork get getThread lease list listThreads once prune put release
-      updateThread answer interrupts restore tag undo untag watch watchThreads`),
+      updateThread answer interrupts restore tag undo untag watch watchThreads hold liftHold`),
   );
   const inherited = new BaseCheckpointSaver();
   expect(

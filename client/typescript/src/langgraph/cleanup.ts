@@ -1,7 +1,8 @@
 import { GraphCallbackHandler, type GraphInterruptEvent } from "@langchain/langgraph";
 import { LRUCache } from "lru-cache";
 import { checkOptions } from "../arguments.js";
-import { ConflictError, InvalidArgumentError } from "../errors.js";
+import { ConflictError, HeldError, InvalidArgumentError } from "../errors.js";
+import { warnOnce } from "../warnings.js";
 import type { Run } from "./run.js";
 import { currentLoop } from "./runs.js";
 
@@ -64,7 +65,8 @@ export class Cleanup extends GraphCallbackHandler {
     try {
       await end?.((pause ? this.#onInterrupt : this.#onFinish) === "clear", breakpoint);
     } catch (error) {
-      if (!(error instanceof ConflictError)) throw error;
+      if (error instanceof HeldError) warnOnce("held", `Cleanup left a thread. ${error.message}`);
+      else if (!(error instanceof ConflictError)) throw error;
     }
   }
 }

@@ -19,6 +19,8 @@ const BY_REASON: Record<string, new (message: string) => errors.CheckpointdError
   PERMISSION_DENIED: errors.AccessDeniedError,
   STORE_FULL: errors.StoreFullError,
   DATA_LOSS: errors.DataLossError,
+  HELD: errors.HeldError,
+  KEY_MISSING: errors.KeyMissingError,
 };
 
 /** grpc-js reports a connection that breaks during a call as any of these. */

@@ -14,7 +14,9 @@ import io.github.checkpointd.internal.transport.Statuses;
 import io.github.checkpointd.internal.transport.Watch;
 import io.github.checkpointd.v1.Condition;
 import io.github.checkpointd.v1.DeleteRequest;
+import io.github.checkpointd.v1.LiftHoldRequest;
 import io.github.checkpointd.v1.ListThreadsRequest;
+import io.github.checkpointd.v1.PlaceHoldRequest;
 import io.github.checkpointd.v1.PutResponse;
 import io.github.checkpointd.v1.ReleaseRequest;
 import io.github.checkpointd.v1.TagRequest;
@@ -219,6 +221,7 @@ public final class Client implements AutoCloseable {
         query.hasIdleFor() || query.getStatusValue() != 0 || !query.getNext().isEmpty();
     Set<String> deleted = new HashSet<>();
     Set<String> seen = new HashSet<>();
+    Set<String> held = new HashSet<>();
     DataLossException damage;
     int known;
     // A thread that is written during one pass moves ahead of its pages, and the next pass finds
@@ -235,14 +238,23 @@ public final class Client implements AutoCloseable {
       for (ThreadInfo thread : threads) {
         seen.add(thread.id());
         boolean exempt = query.hasIdleFor() && thread.ttl().filter(Duration::isZero).isPresent();
-        if (!exempt && deleteListed(thread, byState)) {
-          deleted.add(thread.id());
+        try {
+          if (!exempt && !held.contains(thread.id()) && deleteListed(thread, byState)) {
+            deleted.add(thread.id());
+          }
+        } catch (HeldException e) {
+          held.add(thread.id());
         }
       }
     } while (seen.size() > known);
     if (damage != null) {
       throw new DataLossException(
           "%d threads were deleted. %s".formatted(deleted.size(), damage.getMessage()));
+    }
+    if (!held.isEmpty()) {
+      throw new HeldException(
+          "%d of the threads stay, since they are on hold. %d others were erased."
+              .formatted(held.size(), deleted.size()));
     }
     return deleted.size();
   }
@@ -341,6 +353,21 @@ public final class Client implements AutoCloseable {
     var request = UntagRequest.newBuilder().setThreadId(threadId).setName(name);
     request.setRequestId(Connection.randomId());
     return ThreadInfoRecord.of(connection.write(stub -> stub.untag(request.build())).getThread());
+  }
+
+  /** Keeps all of the thread from expiry and removal. It takes admin access, as lifting does. */
+  public ThreadInfo hold(String threadId, String reason) {
+    var request = PlaceHoldRequest.newBuilder().setThreadId(threadId).setReason(reason);
+    request.setRequestId(Connection.randomId());
+    return ThreadInfoRecord.of(
+        connection.write(stub -> stub.placeHold(request.build())).getThread());
+  }
+
+  public ThreadInfo liftHold(String threadId) {
+    var request = LiftHoldRequest.newBuilder().setThreadId(threadId);
+    request.setRequestId(Connection.randomId());
+    return ThreadInfoRecord.of(
+        connection.write(stub -> stub.liftHold(request.build())).getThread());
   }
 
   /** The open interrupts, in the order in which they were asked. No state is read. */

@@ -156,6 +156,8 @@ record GraphCheckpoints(Client client, String runtime) {
                   && client.deleteIf(run.place.threadId(), unchanged.build()));
     } catch (ConflictException | LeaseHeldException inUseAgain) {
       // The thread now belongs to a later run.
+    } catch (HeldException held) {
+      client.warnings.once("clearOnFinish leaves the threads that are on hold.");
     }
   }
 

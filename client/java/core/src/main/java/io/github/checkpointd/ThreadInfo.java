@@ -8,6 +8,16 @@ import java.util.Optional;
 
 /** What is known of a thread without reading its state. */
 public sealed interface ThreadInfo permits ThreadInfoRecord {
+  /** While a thread has one, nothing of it is removed. */
+  sealed interface Hold permits ThreadInfoRecord.Placed {
+    String reason();
+
+    /** The name of the token that gave the reason. */
+    String by();
+
+    Instant createdAt();
+  }
+
   String id();
 
   long revision();
@@ -48,6 +58,8 @@ public sealed interface ThreadInfo permits ThreadInfoRecord {
 
   /** When the latest answer at its head was given. */
   Optional<Instant> answeredAt();
+
+  Optional<Hold> hold();
 
   /** For {@link Options.Threads#after}. Only the rows of a listing have one. */
   String cursor();

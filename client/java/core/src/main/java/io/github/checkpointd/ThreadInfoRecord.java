@@ -26,10 +26,14 @@ record ThreadInfoRecord(
     String preview,
     Map<String, String> tags,
     Optional<Instant> answeredAt,
+    Optional<Hold> hold,
     String cursor)
     implements ThreadInfo {
+  record Placed(String reason, String by, Instant createdAt) implements Hold {}
+
   static ThreadInfo of(io.github.checkpointd.v1.Thread row) {
     var ttl = row.getRetention().getTtl();
+    var hold = row.getHold();
     return new ThreadInfoRecord(
         row.getThreadId(),
         row.getRevision(),
@@ -50,6 +54,10 @@ record ThreadInfoRecord(
         row.getPreview(),
         Map.copyOf(row.getTagsMap()),
         row.hasAnswerTime() ? Optional.of(Times.instant(row.getAnswerTime())) : Optional.empty(),
+        row.hasHold()
+            ? Optional.of(
+                new Placed(hold.getReason(), hold.getBy(), Times.instant(hold.getCreateTime())))
+            : Optional.empty(),
         row.getCursor());
   }
 }

@@ -45,6 +45,18 @@ class SteeringTest {
   }
 
   @Test
+  void aThreadOnHoldOutlastsErasureUntilTheHoldIsLifted() {
+    List.of(id, id + "free").forEach(name -> client.put(name, Map.of(), it -> it.next(id)));
+    assertThat(client.hold(id, "case 77").hold().orElseThrow().reason()).isEqualTo("case 77");
+    assertThatExceptionOfType(HeldException.class).isThrownBy(() -> client.delete(id));
+    assertThatExceptionOfType(HeldException.class)
+        .isThrownBy(() -> client.deleteThreads(it -> it.next(id)))
+        .withMessageMatching("1 of the threads stay.* 1 others were erased.");
+    assertThat(client.liftHold(id).hold()).isEmpty();
+    assertThat(client.deleteThreads(it -> it.next(id))).isEqualTo(1);
+  }
+
+  @Test
   void aCursorGoesOnAfterItsRowAndChoosesNothingToDelete() {
     List.of("a", "b", "c").forEach(name -> client.put(id + name, Map.of(), it -> it.next(id)));
     String cursor = client.listThreads(it -> it.next(id)).findFirst().orElseThrow().cursor();

@@ -129,6 +129,15 @@ public abstract class HistoryContract<C> extends SaverTestBase<C> {
   }
 
   @Test
+  void clearOnFinishLeavesAThreadThatIsOnHold() {
+    var graph = graphs.connect(client, saver -> saver.clearOnFinish(true)).approval().compile();
+    graph.start(TICKET, config);
+    client.hold(threadId, "case 77");
+    assertThat(log(graph.resume(config))).containsExactly("prepare", "review", "write");
+    assertThat(client.getThread(threadId)).isPresent();
+  }
+
+  @Test
   void aPageIsStaleOnceItsSubgraphHasMovedToTheNextPause() {
     var graph =
         nested(graphs.chain().then("a", "b", "c").pauseBefore("b").pauseBefore("c")).compile();

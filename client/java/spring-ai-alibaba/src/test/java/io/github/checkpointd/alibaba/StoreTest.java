@@ -181,7 +181,7 @@ class StoreTest {
     calls.put("not JSON.*key", () -> store.putItem(item("k", Map.of(1, 2))));
     calls.put("not JSON.*itself", () -> store.putItem(item("k", cycle)));
     calls.put("surrogate", () -> store.putItem(item("k", "\ud800")));
-    calls.put("embedding.*(NaN|finite)", () -> nan.putItem(item("k", "text")));
+    calls.put("NaN.*embedding function", () -> nan.putItem(item("k", "text")));
     calls.put("NaN|finite", () -> nan.searchByMeaning(search().query("text").build()));
     calls.put("\\$like", () -> keys(search().filter(Map.of("v", Map.of("$like", 1)))));
     calls.put("needs an index", () -> store.searchByMeaning(search().query("text").build()));

@@ -9,7 +9,9 @@ import io.github.checkpointd.AlreadyExistsException;
 import io.github.checkpointd.CheckpointdException;
 import io.github.checkpointd.ConflictException;
 import io.github.checkpointd.DataLossException;
+import io.github.checkpointd.HeldException;
 import io.github.checkpointd.InvalidArgumentException;
+import io.github.checkpointd.KeyMissingException;
 import io.github.checkpointd.LeaseHeldException;
 import io.github.checkpointd.LeaseLostException;
 import io.github.checkpointd.LimitExceededException;
@@ -96,6 +98,8 @@ public final class Statuses {
       case "STORE_FULL" -> new StoreFullException(text);
       case "UNAVAILABLE" -> new UnavailableException(text);
       case "DATA_LOSS" -> new DataLossException(text);
+      case "HELD" -> new HeldException(text);
+      case "KEY_MISSING" -> new KeyMissingException(text);
       case "" -> fromTransport(failure, address);
       default -> new CheckpointdException(text);
     };
