@@ -78,8 +78,11 @@ export const useThread = (id: string) =>
 
 export const useSession = () => useQuery({ ...read<Session>("session"), refetchInterval: 2000 });
 
-export const useCanWrite = (): boolean =>
-  useQuery({ ...read<Session>("session"), enabled: false }).data?.can_write ?? false;
+const useKnownSession = () => useQuery({ ...read<Session>("session"), enabled: false }).data;
+
+export const useCanWrite = (): boolean => useKnownSession()?.can_write ?? false;
+
+export const useCanHold = (): boolean => useKnownSession()?.can_hold ?? false;
 
 export const useInbox = (filter: object = {}) =>
   useQuery({

@@ -7,6 +7,7 @@ export interface Session {
   caller: string;
   tenant: string;
   can_write: boolean;
+  can_hold: boolean;
   needs_upgrade: boolean;
 }
 

@@ -29,6 +29,7 @@ def _session(caller: Caller, _: Json) -> Json:
         "caller": caller.info.caller,
         "tenant": caller.info.tenant,
         "can_write": caller.can_write,
+        "can_hold": caller.can_write and caller.info.access == "admin",
         "needs_upgrade": caller.info.format < 2,
     }
 
@@ -60,6 +61,8 @@ _WRITES: dict[str, Callable[[Caller, Json], Any]] = {
     "tag": steering.tag,
     "untag": steering.untag,
     "settings": steering.settings,
+    "hold": steering.hold,
+    "lift-hold": steering.lift_hold,
     "delete": steering.delete,
     "edit-memory": memories.edit,
     "delete-memory": memories.delete,

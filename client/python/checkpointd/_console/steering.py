@@ -94,6 +94,18 @@ def settings(caller: Caller, body: Json) -> Json:
     return row_json(thread_of(caller.call("UpdateThread", request).thread))
 
 
+def hold(caller: Caller, body: Json) -> Json:
+    return row_json(caller.client.hold(body["thread"], body["reason"].strip()))
+
+
+def lift_hold(caller: Caller, body: Json) -> Json:
+    """Another admin may have put the hold to a new use since the page showed it."""
+    row = caller.client.get_thread(body["thread"])
+    if row and row.hold and row.hold.reason != body["reason"]:
+        raise ConflictError("the hold has another reason now")
+    return row_json(caller.client.lift_hold(body["thread"]))
+
+
 def delete(caller: Caller, body: Json) -> None:
     """A page that showed a damaged thread has no revision, so the condition is that it is still damaged."""
     if body["revision"] is None:

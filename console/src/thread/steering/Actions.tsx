@@ -1,9 +1,9 @@
 /** The buttons that steer a thread. A dialog keeps the thread as it was shown, and its action is conditional on that. */
 
 import { useMutation } from "@tanstack/react-query";
-import { Download, GitCompare, GitFork, RotateCcw, Settings2, Tag, Trash2, Undo2, X } from "lucide-react";
+import { Download, GitCompare, GitFork, RotateCcw, Settings2, ShieldCheck, Tag, Trash2, Undo2, X } from "lucide-react";
 import { type ReactNode, useState } from "react";
-import { send, useAction, useCanWrite } from "../../api";
+import { send, useAction, useCanHold, useCanWrite } from "../../api";
 import { sideOf } from "../../compare/Compare";
 import { counted } from "../../format";
 import { adjust, go } from "../../location";
@@ -12,6 +12,7 @@ import { Dialog } from "../../ui/Dialog";
 import { ErrorLine, IconButton, ToolButton } from "../../ui/parts";
 import { placeOf, type Steps, titleOf } from "../steps";
 import { Fork } from "./Fork";
+import { Hold } from "./Hold";
 import { Settings } from "./Settings";
 
 type Closing = { onClose: () => void };
@@ -23,7 +24,7 @@ function useDialog(): [ReactNode, (dialog: ReactNode) => void, () => void] {
 
 export function ThreadActions({ thread }: { thread: Thread }) {
   const [dialog, show, close] = useDialog();
-  const canWrite = useCanWrite();
+  const [canWrite, canHold] = [useCanWrite(), useCanHold()];
   const exporting = useMutation({
     mutationFn: async () => {
       const href = URL.createObjectURL(await (await send("export", { thread: thread.id })).blob());
@@ -44,6 +45,13 @@ export function ThreadActions({ thread }: { thread: Thread }) {
         />
       )}
       <ToolButton label="Export" Icon={Download} disabled={exporting.isPending} onClick={() => exporting.mutate()} />
+      {canHold && (
+        <ToolButton
+          label={thread.hold ? "Lift hold" : "Hold"}
+          Icon={ShieldCheck}
+          onClick={() => show(<Hold thread={thread} onClose={close} />)}
+        />
+      )}
       {canWrite && !thread.hold && (
         <ToolButton
           label="Delete"
