@@ -65,3 +65,13 @@ def select(page, title, which=-1):
     page.locator(".step").filter(has=page.get_by_text(title, exact=True)).nth(which).click()
     expect(page.locator(".step-bar h2")).to_contain_text(title)
     expect(pane(page, "Checkpoint")).to_have_attribute("aria-busy", "false")
+
+
+def submit(page, name):
+    """Sends the open dialog, and waits until that has gone through."""
+    press(page.get_by_role("dialog"), name)
+    expect(page.get_by_role("dialog")).to_have_count(0)
+
+
+def bubbles(page):
+    return pane(page, "Conversation").locator(".bubble")

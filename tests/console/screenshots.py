@@ -48,7 +48,7 @@ def tour(page, url):
     press(page, "Settings")
     yield "settings"
     press(page, "Cancel")
-    visit("thread", "3 times", id="brief-returns", tab="graph")
+    visit("thread", "3×", id="brief-returns", tab="graph")
     yield "graph"
     node(page, "write").get_by_role("button").click()
     page.get_by_role("button", name="Changes").click()

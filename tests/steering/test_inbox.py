@@ -26,7 +26,8 @@ def answer_at_once(client, row, question):
     """Gives whose answer was stored, and what the other was told."""
 
     def answer(name):
-        decision = {"type": "edit", "edited_action": {"name": "refund", "args": {"amount": AMOUNTS[name]}}}
+        edited = "editedAction" if "actionRequests" in question.value else "edited_action"
+        decision = {"type": "edit", edited: {"name": "refund", "args": {"amount": AMOUNTS[name]}}}
         client.answer(row.id, question.id, {"decisions": [decision]}, by=name)
 
     with ThreadPoolExecutor(2) as pool:

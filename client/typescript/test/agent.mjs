@@ -7,8 +7,11 @@ const [address, threadId, inbox] = process.argv.slice(2);
 const saver = new RemoteSaver(address, { fixedLabels: ["user_id", "inbox"] });
 
 function refund() {
-  const { decisions } = interrupt({ actionRequests: [{ name: "refund", args: { amount: 20 } }] });
-  if (decisions[0].type === "edit") console.log("refunded", decisions[0].edited_action.args.amount);
+  const { decisions } = interrupt({
+    actionRequests: [{ name: "refund", args: { amount: 20 } }],
+    reviewConfigs: [{ actionName: "refund", allowedDecisions: ["approve", "edit"] }],
+  });
+  if (decisions[0].type === "edit") console.log("refunded", decisions[0].editedAction.args.amount);
   return { messages: [new AIMessage("Done")] };
 }
 
