@@ -90,3 +90,9 @@ def counter(saver: BaseCheckpointSaver[Any], steps: int) -> Any:
     builder = StateGraph(_Count).add_node(add_one)
     builder.add_edge(START, "add_one").add_conditional_edges("add_one", again)
     return builder.compile(checkpointer=saver)
+
+
+async def count(saver: BaseCheckpointSaver[Any], thread_id: str, checkpoints: int) -> None:
+    """Makes a long thread out of one run."""
+    config = {"configurable": {"thread_id": thread_id}, "recursion_limit": 2 * checkpoints}
+    await counter(saver, checkpoints - 2).ainvoke({"count": 0}, config)
