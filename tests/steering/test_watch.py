@@ -105,6 +105,15 @@ async def test_watchers_take_no_room_from_other_calls_and_end_with_their_token(t
             assert (await client.interrupts("t"))[0].answer.by == "writer"
 
 
+def test_a_new_watcher_of_a_thread_sends_nothing_to_the_others():
+    watcher = Watcher("tenant", pb.WatchRequest(thread_id="t"), lambda: None)
+    sent = []
+    for row in (b"", b"", b"first", b"first", b"second", b""):
+        watcher.offer("t", row)
+        sent += watcher.take(1000)
+    assert sent == [b"", b"first", b"second", b""]
+
+
 def test_a_watcher_that_does_not_read_holds_a_bounded_amount_and_is_told_to_start_again():
     watcher, most = Watcher("tenant", pb.WatchRequest(), lambda: None), 0
     for number in range(20_000):

@@ -54,9 +54,13 @@ class Watcher:
         """The latest serialized row of each thread that it has yet to send. No bytes mean that the thread is gone."""
         self.woken = asyncio.Event()
         self._waiting_bytes = 0
+        self._last_row: bytes | None = None
         self._error: ServiceError | None = None
 
     def offer(self, thread_id: str, row: bytes) -> None:
+        if self.thread_id and row == self._last_row:
+            return  # A thread is read again for each of its new watchers, which is no news to the others.
+        self._last_row = row
         if self._waiting_bytes > _MAX_WAITING_BYTES:
             self.fail(UnavailableError("the caller has not kept up with the changes: watch again"))
         if not self._error:
