@@ -89,20 +89,15 @@ def delays(address: str, same: Client, other: Client, thread_ids: Sequence[str],
         _row("The same replica, all on one thread", *_spread(seconds))
 
 
-def idle_cost(address: str, client: Client, thread_ids: Sequence[str], samples: int) -> None:
-    def put_and_get() -> None:
+def idle_cost(address: str, watched: Client, unwatched: Client, thread_ids: Sequence[str], samples: int) -> None:
+    def put_and_get(client: Client) -> None:
         values = {"text": random.randbytes(500).hex()}
         client.put("busy", values)
         assert client.get("busy").values == values
 
-    def calls() -> list[float]:
-        return [_timed(put_and_get) for _ in range(samples + samples // 4)][-samples:]
-
-    without, beside = list[float](), list[float]()
-    for _ in range(ROUNDS):
-        without += calls()
-        with watching(address, thread_ids):
-            beside += calls()
+    with watching(address, thread_ids):
+        turns = [[_timed(partial(put_and_get, client)) for client in (unwatched, watched)] for _ in range(10 * samples)]
+    without, beside = zip(*turns, strict=True)
     _table("A put and a get, ms", "Median", "p99")
     _row("No watchers", *_spread(without))
     _row(f"{len(thread_ids):,} idle watchers ({median(beside) / median(without) - 1:+.0%})", *_spread(beside))
@@ -140,7 +135,9 @@ def main() -> None:
             undos(client)
             with ServerProcess(small) as replica, Client(replica.address) as other:
                 delays(server.address, client, other, thread_ids, given.samples)
-            idle_cost(server.address, client, thread_ids, given.samples)
+            fill(twin := f"sqlite:///{folder}/twin.db", FEW)
+            with ServerProcess(twin) as quiet, Client(quiet.address) as unwatched:
+                idle_cost(server.address, client, unwatched, thread_ids, given.samples)
             stalled(server, client, thread_ids)
 
 
