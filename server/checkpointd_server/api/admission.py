@@ -48,12 +48,9 @@ class Admission:
         self.bytes += more
         usage.bytes += more
 
-    def leave(self, usage: Usage, has_entered: bool, held: int) -> None:
-        self.calls -= has_entered
-        self.bytes -= held
-        usage.calls -= has_entered
-        usage.bytes -= held
-        usage.served += 1
+    def leave(self, usage: Usage) -> None:
+        self.calls -= 1
+        usage.calls -= 1
 
 
 def _overloaded(who: str, limit: str) -> OverloadedError:

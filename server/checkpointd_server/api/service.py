@@ -70,7 +70,7 @@ class Call:
             self._grant = service.access.authorize(self.method, self._credentials)
             tenant = self._grant.tenant
             self._usage = service.admission.tenants[tenant]
-            if self.method.streams and not self.method.waits:
+            if not self.method.waits:
                 self._enter()
         except ServiceError as error:
             self._span.end(error.reason, tenant, None, None, 0)
@@ -82,17 +82,23 @@ class Call:
         """Runs a unary method on its serialized request."""
         self.received = len(data)
         self.hold(len(data))
-        if (admission := self._service.admission).is_shared():
-            async with admission.turns.take(self._grant.tenant):
-                return await self._handle(data)
-        return await self._handle(data)
+        if not (admission := self._service.admission).is_shared():
+            return await self._handle(data)
+        self._leave()  # While it waits for its turn, only its bytes count.
+        async with admission.turns.take(self._grant.tenant):
+            self._enter()
+            return await self._handle(data)
 
     def _enter(self) -> None:
         self._service.admission.enter(self._usage)
         self._has_entered = True
 
+    def _leave(self) -> None:
+        if self._has_entered:
+            self._service.admission.leave(self._usage)
+            self._has_entered = False
+
     async def _handle(self, data: bytes) -> bytes:
-        self._enter()
         self.request = self.method.request(data)
         self.response = await self.method.handler(self.context(), self.request)
         return self.serialize(self.response)
@@ -125,7 +131,9 @@ class Call:
         return {"trace_id": self._span.trace_id} if self._span.trace_id else {}
 
     def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
-        self._service.admission.leave(self._usage, self._has_entered, self._held)
+        self._leave()
+        self._service.admission.hold(self._usage, self._held, -self._held)
+        self._usage.served += 1
         self._usage.received += self.received
         outcome = "OK" if error is None else _outcome(error)
         self._span.end(outcome, self._grant.tenant, self.request, self.response, self.received)
