@@ -27,7 +27,6 @@ import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.HashMap;
-import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -211,62 +210,7 @@ public final class Client implements AutoCloseable {
    * threads that are exempt from expiry.
    */
   public long deleteThreads(Consumer<Options.Threads> options) {
-    var query = chosen(new Options.Threads(), options).request.clearPageToken().build();
-    if (query.equals(query.getDefaultInstanceForType())) {
-      throw new InvalidArgumentException(
-          "deleteThreads needs labels, a status, a next node or an idle time.");
-    }
-    // A thread that is chosen by its labels alone still matches after a write.
-    boolean byState =
-        query.hasIdleFor() || query.getStatusValue() != 0 || !query.getNext().isEmpty();
-    Set<String> deleted = new HashSet<>();
-    Set<String> seen = new HashSet<>();
-    Set<String> held = new HashSet<>();
-    DataLossException damage;
-    int known;
-    // A thread that is written during one pass moves ahead of its pages, and the next pass finds
-    // it.
-    do {
-      known = seen.size();
-      damage = null;
-      List<ThreadInfo> threads = new ArrayList<>();
-      try {
-        listThreads(options).forEach(threads::add);
-      } catch (DataLossException e) {
-        damage = e;
-      }
-      for (ThreadInfo thread : threads) {
-        seen.add(thread.id());
-        boolean exempt = query.hasIdleFor() && thread.ttl().filter(Duration::isZero).isPresent();
-        try {
-          if (!exempt && !held.contains(thread.id()) && deleteListed(thread, byState)) {
-            deleted.add(thread.id());
-          }
-        } catch (HeldException e) {
-          held.add(thread.id());
-        }
-      }
-    } while (seen.size() > known);
-    if (damage != null) {
-      throw new DataLossException(
-          "%d threads were deleted. %s".formatted(deleted.size(), damage.getMessage()));
-    }
-    if (!held.isEmpty()) {
-      throw new HeldException(
-          "%d of the threads stay, since they are on hold. %d others were erased."
-              .formatted(held.size(), deleted.size()));
-    }
-    return deleted.size();
-  }
-
-  private boolean deleteListed(ThreadInfo thread, boolean onlyIfUnchanged) {
-    try {
-      return onlyIfUnchanged
-          ? delete(thread.id(), when -> when.expectedRevision(thread.revision()))
-          : delete(thread.id());
-    } catch (ConflictException inUseAgain) {
-      return false;
-    }
+    return new Erasure(this).deleteThreads(options);
   }
 
   /**
@@ -479,7 +423,7 @@ public final class Client implements AutoCloseable {
         List.copyOf(writes));
   }
 
-  private static <T> T chosen(T defaults, Consumer<T> options) {
+  static <T> T chosen(T defaults, Consumer<T> options) {
     options.accept(defaults);
     return defaults;
   }
