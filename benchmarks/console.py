@@ -15,6 +15,7 @@ from playwright.sync_api import Browser, Page
 
 from benchmarks import workloads
 from benchmarks.fill import fill
+from benchmarks.tables import print_header, print_row
 from checkpointd import Client
 from checkpointd.langgraph import RemoteSaver
 from tests.console.browser import DESKTOP, chromium, console_of, link
@@ -49,7 +50,7 @@ async def _store_threads(address: str) -> None:
 
 
 def _row(name: str, milliseconds: list[float]) -> None:
-    print(f"| {name} | {median(milliseconds):,.0f} | {max(milliseconds):,.0f} |", flush=True)
+    print_row(name, f"{median(milliseconds):,.0f}", f"{max(milliseconds):,.0f}")
 
 
 def _open(browser: Browser, address: str, selectors: list[str]) -> tuple[Page, float]:
@@ -119,7 +120,7 @@ def main() -> None:
         with ServerProcess(store, "--console", "127.0.0.1:0") as server:
             asyncio.run(_store_threads(server.address))
             with chromium() as browser:
-                print("| Until it is shown, ms | Median | Slowest |\n|---|--:|--:|")
+                print_header("Until it is shown, ms", "Median", "Slowest")
                 openings(browser, url := console_of(server))
                 page, _ = _open(browser, link(url, "thread", id="chat"), THREAD)
                 stepping(page)

@@ -19,6 +19,7 @@ import psutil
 from langgraph.store.base import BaseStore, GetOp, PutOp
 from langgraph.store.postgres import PostgresStore
 
+from benchmarks.tables import print_header, print_row, timed
 from checkpointd.langgraph import RemoteStore
 from tests.support.databases import Postgres, ask_postgres
 from tests.support.programs import unprivileged_program
@@ -37,28 +38,18 @@ def _vector(text: str) -> Any:
 INDEX: Any = {"dims": DIMENSIONS, "fields": ["text"], "embed": lambda texts: [_vector(one).tolist() for one in texts]}
 
 
-def _table(*header: str) -> None:
-    print(f"\n| {' | '.join(header)} |\n|---|{'--:|' * (len(header) - 1)}")
-
-
-def _timed(work: Callable[[], object]) -> float:
-    started = time.monotonic()
-    work()
-    return 1000 * (time.monotonic() - started)
-
-
 def _by_turns(name: str, stores: Sequence[BaseStore], samples: int, work: Callable[[BaseStore, int], float]) -> None:
     """The first few turns warm both up."""
     turns = [[work(store, number) for store in stores] for number in range(samples + 5)][5:]
     first, second = map(median, zip(*turns, strict=True))
-    print(f"| {name} | {first:.2f} | {second:.2f} | {second / first:.2f} |", flush=True)
+    print_row(name, f"{1000 * first:.2f}", f"{1000 * second:.2f}", f"{second / first:.2f}")
 
 
 def _checked(work: Callable[[], Any], expected: object) -> float:
     found = []
-    milliseconds = _timed(lambda: found.append(work()))
+    seconds = timed(lambda: found.append(work()))
     assert found == [expected]
-    return milliseconds
+    return seconds
 
 
 def _fill(store: BaseStore, puts: Sequence[PutOp]) -> None:
@@ -88,10 +79,10 @@ def calls(database: Postgres, samples: int) -> None:
 
     def put(store: BaseStore, number: int) -> float:
         key = keys[number % BATCH]
-        return _timed(partial(store.put, HOME, key, value(key, number), index=False))
+        return timed(partial(store.put, HOME, key, value(key, number), index=False))
 
     def put_all(store: BaseStore, number: int) -> float:
-        return _timed(partial(store.batch, [PutOp(HOME, key, value(key, number), index=False) for key in keys]))
+        return timed(partial(store.batch, [PutOp(HOME, key, value(key, number), index=False) for key in keys]))
 
     def get(store: BaseStore, number: int) -> float:
         key = keys[number % BATCH]
@@ -101,7 +92,7 @@ def calls(database: Postgres, samples: int) -> None:
         gets = [GetOp(HOME, key, refresh_ttl=False) for key in keys]
         return _checked(lambda: [getattr(item, "value", {})["note"] for item in store.batch(gets)], notes)
 
-    _table("A call, ms", "Stock", "Ours", "Ours / stock")
+    print_header("A call, ms", "Stock", "Ours", "Ours / stock")
     with _both(database) as stores:
         for name, work in (("100 puts", put_all), ("100 gets", get_all), ("Put", put), ("Get", get)):
             _by_turns(name, stores, samples, work)
@@ -132,7 +123,7 @@ def meaning(database: Postgres, count: int, samples: int) -> None:
     with _both(database) as stores:
         search = _fill_vectors(stores, count)
         ask_postgres(database.url, "VACUUM ANALYZE")
-        _table(f"By meaning over {count:,} vectors, ms", "Stock", "Ours", "Ours / stock")
+        print_header(f"By meaning over {count:,} vectors, ms", "Stock", "Ours", "Ours / stock")
         _by_turns("A search", stores, samples, search)
         _by_turns("Right after an item was replaced", stores, samples, after_a_put)
 
@@ -148,7 +139,7 @@ def users(database: Postgres, count: int, samples: int) -> None:
             _fill(store, [PutOp(HOME, key, {"note": "likes tea"}) for key in keys])
             _fill(store, [PutOp(("users", str(number)), "0", {"note": "likes tea"}) for number in range(size - 1)])
         ask_postgres(database.url, "VACUUM ANALYZE")
-        _table("A user's page, ms", f"Among {FEW_USERS:,}", f"Among {count:,}", "Ratio")
+        print_header("A user's page, ms", f"Among {FEW_USERS:,}", f"Among {count:,}", "Ratio")
         _by_turns(f"{PAGE} items", (few, many), samples, page)
 
 
@@ -184,10 +175,12 @@ def large(database: Postgres, count: int, samples: int) -> None:
         def report(name: str, searches: Sequence[float]) -> None:
             pipe.send(True)
             times, size = pipe.recv()
-            took, grown = f"{median(searches):,.0f}" if searches else "", (size - before) / 1e6
-            print(f"| {name} | {took} | {median(times):.1f} | {max(times):.1f} | {grown:.0f} |", flush=True)
+            took, grown = f"{1000 * median(searches):,.0f}" if searches else "", (size - before) / 1e6
+            print_row(name, took, f"{1000 * median(times):.1f}", f"{1000 * max(times):.1f}", f"{grown:.0f}")
 
-        _table(f"Over {count:,} vectors", "A search, ms", "A get beside it, ms", "The slowest, ms", "Memory added, MB")
+        print_header(
+            f"Over {count:,} vectors", "A search, ms", "A get beside it, ms", "The slowest, ms", "Memory added, MB"
+        )
         time.sleep(3)
         report("No search", [])
         report("The first search", [search(store, 0)])

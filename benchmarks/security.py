@@ -15,6 +15,7 @@ from statistics import median, quantiles
 from typing import Any
 
 from benchmarks import savers, served, workloads
+from benchmarks.tables import print_header, print_row
 from checkpointd import AsyncClient, Client, UnavailableError
 from checkpointd.langgraph import RemoteSaver
 from checkpointd_server.api.key_file import new_line
@@ -43,16 +44,14 @@ async def keys(database: Database, folder: Path) -> None:
         ServerProcess(database.new_url()) as plain,
         ServerProcess(database.new_url(), "--keys", folder / "keys") as safe,
     ):
-        print("\n| | Without keys | With keys | |\n|---|--:|--:|--:|")
+        print_header("", "Without keys", "With keys", "")
         small, large = await _stored_bytes(plain), await _stored_bytes(safe)
-        print(f"| The chat's rows, bytes | {small:,} | {large:,} | {large / small - 1:+.0%} |", flush=True)
+        print_row("The chat's rows, bytes", f"{small:,}", f"{large:,}", f"{large / small - 1:+.0%}")
         openers = {"floor": savers.floor(), "plain": savers.ours(plain.address), "safe": savers.ours(safe.address)}
         for figure, (past, cold) in served.FIGURES.items():
             took = await served.turns(openers, past, cold, 40)
             without, added = (1000 * (took[name] - took["floor"]) for name in ("plain", "safe"))
-            print(
-                f"| Added to the {figure}, ms | {without:.1f} | {added:.1f} | {added / without - 1:+.0%} |", flush=True
-            )
+            print_row(f"Added to the {figure}, ms", f"{without:.1f}", f"{added:.1f}", f"{added / without - 1:+.0%}")
 
 
 def _flood(address: str, token: str, done: Any) -> None:
@@ -104,9 +103,9 @@ def flood(database: Database, folder: Path) -> None:
                 process.kill()
                 process.join()
             time.sleep(1)
-    print("\n| A quiet tenant's calls, ms | Median | p99 |\n|---|--:|--:|")
+    print_header("A quiet tenant's calls, ms", "Median", "p99")
     for name, took in (("Alone", alone), (f"Beside {median(rates):,.0f} saves a second", beside)):
-        print(f"| {name} | {1000 * median(took):.1f} | {1000 * quantiles(took, n=100)[-1]:.1f} |")
+        print_row(name, f"{1000 * median(took):.1f}", f"{1000 * quantiles(took, n=100)[-1]:.1f}")
 
 
 def main() -> None:

@@ -7,13 +7,14 @@ import argparse
 import random
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from statistics import median
 
 import psutil
 
 from benchmarks.fill import fill
+from benchmarks.tables import print_header, print_row, timed
 from benchmarks.watchers import watching
 from checkpointd import Client
 from checkpointd._v1 import checkpointd_pb2 as pb
@@ -27,20 +28,6 @@ QUERIES = {
 }
 
 
-def _table(*header: str) -> None:
-    print(f"\n| {' | '.join(header)} |\n|---|{'--:|' * (len(header) - 1)}")
-
-
-def _row(*cells: str) -> None:
-    print(f"| {' | '.join(cells)} |", flush=True)
-
-
-def _timed(work: Callable[[], object]) -> float:
-    started = time.monotonic()
-    work()
-    return time.monotonic() - started
-
-
 def _spread(seconds: Sequence[float]) -> tuple[str, str]:
     return f"{1000 * median(seconds):.1f}", f"{1000 * sorted(seconds)[len(seconds) * 99 // 100]:.1f}"
 
@@ -52,15 +39,15 @@ def _page(client: Client, query: pb.ListThreadsRequest) -> None:
 
 
 def pages(few: Client, many: Client, threads: int, samples: int) -> None:
-    _table(f"A page of {PAGE}, ms", f"Among {FEW:,}", f"Among {threads:,}", "Ratio")
+    print_header(f"A page of {PAGE}, ms", f"Among {FEW:,}", f"Among {threads:,}", "Ratio")
     for name, query in QUERIES.items():
-        turns = [[_timed(partial(_page, client, query)) for client in (few, many)] for _ in range(samples)]
+        turns = [[timed(partial(_page, client, query)) for client in (few, many)] for _ in range(samples)]
         small, large = map(median, zip(*turns, strict=True))
-        _row(name, f"{1000 * small:.2f}", f"{1000 * large:.2f}", f"{large / small:.2f}")
+        print_row(name, f"{1000 * small:.2f}", f"{1000 * large:.2f}", f"{large / small:.2f}")
 
 
 def undos(client: Client) -> None:
-    _table("Undo", "Bytes of the thread", "Bytes added")
+    print_header("Undo", "Bytes of the thread", "Bytes added")
     for count in (2, 2000):
         thread_id, chance = f"undo-{count}", random.Random(count)
         messages = [{"role": "user", "content": chance.randbytes(1000).hex()} for _ in range(count)]
@@ -68,11 +55,11 @@ def undos(client: Client) -> None:
         client.put(thread_id, {"messages": []})
         before, after = client.get_thread(thread_id).size_bytes, client.undo(thread_id).size_bytes
         assert client.get(thread_id).values == {"messages": messages}
-        _row(f"{count:,} messages", f"{before:,}", f"{after - before:,}")
+        print_row(f"{count:,} messages", f"{before:,}", f"{after - before:,}")
 
 
 def delays(address: str, same: Client, other: Client, thread_ids: Sequence[str], samples: int) -> None:
-    _table(f"Until a change is seen, with {len(thread_ids):,} watchers, ms", "Median", "p99")
+    print_header(f"Until a change is seen, with {len(thread_ids):,} watchers, ms", "Median", "p99")
     with watching(address, thread_ids) as seen:
         for name, client in (("The same replica", same), ("Another replica", other)):
             started = {}
@@ -80,13 +67,13 @@ def delays(address: str, same: Client, other: Client, thread_ids: Sequence[str],
                 now = time.monotonic()
                 started[thread_id, client.put(thread_id, {"n": 1}).revision] = now
                 time.sleep(0.02)
-            _row(name, *_spread(seen(started, len(started))))
+            print_row(name, *_spread(seen(started, len(started))))
     with watching(address, [thread_ids[0]] * len(thread_ids)) as seen:
         seconds = []
         for _ in range(ROUNDS):
             now = time.monotonic()
             seconds += seen({(thread_ids[0], same.put(thread_ids[0], {"n": 1}).revision): now}, len(thread_ids))
-        _row("The same replica, all on one thread", *_spread(seconds))
+        print_row("The same replica, all on one thread", *_spread(seconds))
 
 
 def idle_cost(address: str, watched: Client, unwatched: Client, thread_ids: Sequence[str], samples: int) -> None:
@@ -96,20 +83,20 @@ def idle_cost(address: str, watched: Client, unwatched: Client, thread_ids: Sequ
         assert client.get("busy").values == values
 
     with watching(address, thread_ids):
-        turns = [[_timed(partial(put_and_get, client)) for client in (unwatched, watched)] for _ in range(10 * samples)]
+        turns = [[timed(partial(put_and_get, client)) for client in (unwatched, watched)] for _ in range(10 * samples)]
     without, beside = zip(*turns, strict=True)
-    _table("A put and a get, ms", "Median", "p99")
-    _row("No watchers", *_spread(without))
-    _row(f"{len(thread_ids):,} idle watchers ({median(beside) / median(without) - 1:+.0%})", *_spread(beside))
+    print_header("A put and a get, ms", "Median", "p99")
+    print_row("No watchers", *_spread(without))
+    print_row(f"{len(thread_ids):,} idle watchers ({median(beside) / median(without) - 1:+.0%})", *_spread(beside))
 
 
 def stalled(server: ServerProcess, client: Client, thread_ids: Sequence[str]) -> None:
     def write_all(name: str) -> None:
         for thread_id in thread_ids:
             client.put(thread_id, {}, labels={str(label): random.randbytes(500).hex() for label in range(8)})
-        _row(name, f"{psutil.Process(server.process.pid).memory_info().rss / 1e6:.1f}")
+        print_row(name, f"{psutil.Process(server.process.pid).memory_info().rss / 1e6:.1f}")
 
-    _table(f"After each {len(thread_ids):,} changed rows of 8 kB", "The server's memory, MB")
+    print_header(f"After each {len(thread_ids):,} changed rows of 8 kB", "The server's memory, MB")
     write_all("No watcher")
     with watching(server.address, [""], stops=True):
         for number in range(ROUNDS):
@@ -128,7 +115,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         small, large = f"sqlite:///{folder}/few.db", f"sqlite:///{folder}/many.db"
         fill(small, FEW)
-        print(f"Filled {given.threads:,} threads in {_timed(partial(fill, large, given.threads)):.1f} s.")
+        print(f"Filled {given.threads:,} threads in {timed(partial(fill, large, given.threads)):.1f} s.")
         with ServerProcess(small) as server, Client(server.address) as client:
             with ServerProcess(large) as crowded, Client(crowded.address) as many:
                 pages(client, many, given.threads, given.samples)
