@@ -4,7 +4,6 @@ import re
 import signal
 import subprocess
 import sys
-from contextlib import ExitStack
 
 import pytest
 from langgraph.graph import START, MessagesState, StateGraph
@@ -12,7 +11,7 @@ from langgraph.types import interrupt
 
 from tests.console.browser import expect, link, pane, press
 from tests.console.graphs import echo, say
-from tests.java.projects import jvm
+from tests.steering.agents import RUNTIMES, refund_agent
 from tests.support.newer import needs_newer
 from tests.support.pages import ROOT
 
@@ -21,16 +20,8 @@ from tests.support.pages import ROOT
 def test_questions_of_three_runtimes_appear_without_a_reload_and_each_agent_gets_the_edit(page, url, site, thread_id):
     page.goto(link(url, "inbox", labels=[["inbox", thread_id]]))
     expect(page.get_by_text("No question matches")).to_be_visible()
-    commands = {
-        "py": [sys.executable, ROOT / "tests/steering/agent.py"],
-        "js": ["node", ROOT / "client/typescript/test/agent.mjs"],
-        "jvm": jvm("spring-ai-alibaba", "alibaba.RefundAgent"),
-    }
-    with ExitStack() as stack:
-        for amount, (name, command) in enumerate(commands.items(), 5):
-            arguments = [*command, site.address, f"{thread_id}-{name}", thread_id]
-            agent = stack.enter_context(subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True))
-            stack.callback(agent.kill)
+    for amount, name in enumerate(RUNTIMES, 5):
+        with refund_agent(name, site.address, f"{thread_id}-{name}", thread_id) as agent:
             page.locator(".inbox-row", has_text=f"{thread_id}-{name}").click(timeout=120_000)
             expect(pane(page, "The question").locator("h2")).to_have_text(f"{thread_id}-{name}")
             press(page, "Edit")

@@ -1,14 +1,11 @@
 """Agents in Python, JavaScript and Spring AI Alibaba share one inbox. Each is a process of its own."""
 
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 from checkpointd import Client, ConflictError
-from tests.java.projects import jvm
+from tests.steering.agents import RUNTIMES, refund_agent
 from tests.support.newer import needs_newer
-from tests.support.pages import ROOT
 
 AMOUNTS = {"ada": 5, "bea": 7}
 
@@ -40,21 +37,16 @@ def answer_at_once(client, row, question):
 @needs_newer
 def test_staff_answer_the_agents_of_three_runtimes_in_one_inbox_and_each_resumes_once(sqlite_server, thread_id):
     inbox = {"inbox": thread_id}
-    commands = {
-        f"{thread_id}-py": [sys.executable, ROOT / "tests/steering/agent.py"],
-        f"{thread_id}-js": ["node", ROOT / "client/typescript/test/agent.mjs"],
-        f"{thread_id}-jvm": jvm("spring-ai-alibaba", "alibaba.RefundAgent"),
-    }
+    threads = {f"{thread_id}-{runtime}": runtime for runtime in RUNTIMES}
     with ThreadPoolExecutor(1) as pool, Client(sqlite_server.address) as client, ExitStack() as stack:
-        watching = pool.submit(questions, client, inbox, len(commands))
-        agents = {}
-        for name, command in commands.items():
-            arguments = [*command, sqlite_server.address, name, thread_id]
-            agents[name] = stack.enter_context(subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True))
-            stack.callback(agents[name].kill)
+        watching = pool.submit(questions, client, inbox, len(threads))
+        agents = {
+            name: stack.enter_context(refund_agent(runtime, sqlite_server.address, name, thread_id))
+            for name, runtime in threads.items()
+        }
         asked = watching.result(timeout=180)
 
-        python, js, java = (asked[name][1].value for name in commands)
+        python, js, java = (asked[name][1].value for name in threads)
         assert python["action_requests"][0]["args"] == js["actionRequests"][0]["args"] == {"amount": 20}
         [call] = java["tool_feedbacks"]
         assert (call["id"], call["name"], call["arguments"]) == ("call-1", "refund", {"amount": 20})
@@ -70,5 +62,5 @@ def test_staff_answer_the_agents_of_three_runtimes_in_one_inbox_and_each_resumes
 
         rows = client.list_threads(labels=inbox | {"user_id": "u7"})
         assert [(row.id, row.status, row.preview) for row in rows] == [
-            (name, "finished", "Done") for name in reversed(commands)
+            (name, "finished", "Done") for name in reversed(threads)
         ]
