@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.robustness import harness
+from tests.robustness import harness, traffic
 from tests.robustness.deployment import CLUSTERS, faults_of
 from tests.robustness.launcher import BUGS
 from tests.support.databases import kinds_under_test
@@ -42,7 +42,9 @@ async def test_a_failover_tears_no_thread_and_only_redis_may_lose_writes(cluster
 
 
 @pytest.mark.parametrize("bug", BUGS)
-async def test_the_harness_catches_a_planted_bug(bug, tmp_path):
+async def test_the_harness_catches_a_planted_bug(bug, tmp_path, monkeypatch):
+    if bug.startswith("item"):  # In the usual mix, so short a run seldom has two writes that race on one item.
+        monkeypatch.setitem(traffic.MIX, "memory", 1000)
     for seed in range(SEED, SEED + 5):  # on a loaded machine, slow calls can leave an innocent explanation
         seconds = 3 if bug.startswith("sweeper") else 0
         report = await harness.run("sqlite", tmp_path, seed=seed, operations=400, seconds=seconds, bug=bug)
