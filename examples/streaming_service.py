@@ -2,7 +2,7 @@
 
 It has a sidebar, undo, and an inbox in which staff approve refunds, all without a second database.
 
-pip install 'checkpointd[langgraph,server]' fastapi uvicorn
+pip install 'checkpointd[langgraph,server]' fastapi 'uvicorn>=0.32.1'  # some earlier ones do not notice a closed tab
 checkpointd serve &
 uvicorn --app-dir examples streaming_service:app &
 curl -N localhost:8000/threads/T1/messages --json '{"id": "m1", "text": "My parcel never came"}'

@@ -247,7 +247,8 @@ def test_a_mistyped_header_for_the_collector_is_reported_but_not_quoted():
 
 @pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
 @pytest.mark.parametrize(  # One at a time, since the library drops a line that is like the one before.
-    ("silent", "complaint"), [("METRICS", "export.* (spans?|traces) "), ("TRACES", "header value|metadata")]
+    ("silent", "complaint"),  # "exporting Span" is how the library's lowest version puts it.
+    [("METRICS", "export.* (spans?|traces) |exporting Span"), ("TRACES", "header value|metadata")],
 )
 def test_the_key_of_a_collector_that_is_down_is_never_logged(protocol, silent, complaint):
     variables = {
