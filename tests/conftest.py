@@ -1,6 +1,7 @@
 """Fixtures that run a test on each store. `tests/support/databases.py` names the variables that steer them."""
 
 import os
+import signal
 import uuid
 from contextlib import ExitStack
 from functools import cache
@@ -97,3 +98,9 @@ def sqlite_server(server_of):
 @pytest.fixture
 def thread_id():
     return f"thread-{uuid.uuid4().hex}"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def children_hear_ctrl_c():
+    """A background job ignores SIGINT, and the processes that its tests start would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

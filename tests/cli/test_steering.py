@@ -103,7 +103,6 @@ def test_a_delete_by_next_node_leaves_a_thread_that_has_moved_on(address, client
 def test_watch_prints_each_change_at_once_and_ends_quietly(address, client):
     client.put("old", {}, next=["review"])
     command = [CHECKPOINTD, "threads", "--watch", "--json", "--next", "review", "--address", address]
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # In a background job the child would ignore it.
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as watching:
         try:
             assert json.loads(watching.stdout.readline())["thread_id"] == "old"
