@@ -8,6 +8,7 @@ from typing import Any
 import ormsgpack
 
 from checkpointd._encoding import extensions, losses, nesting, portable
+from checkpointd._encoding.cuts import cut_item, cut_run, split_large
 from checkpointd._encoding.dialect import Dialect
 from checkpointd._encoding.exact import notes
 from checkpointd._encoding.exact.describer import Describer, StartOver
@@ -24,8 +25,6 @@ _FEW = 32
 _CUT_FROM = 256
 _CUT_NESTED_FROM = 4 << 10
 _JOIN_UNDER = 128
-_JOIN_UP_TO = 512
-_CHUNK_BYTES = 64 << 10
 _MESSAGE_NESTING = 100
 """A remembered message is not measured again, so only a shallow one is remembered."""
 
@@ -87,7 +86,7 @@ class Encoder:
             before, data = self._messages, self.whole(value)
             cut = len(data) >= _CUT_FROM or self._messages > before
             chunks = self._cut(value, MAX_NESTING) if cut and self._is_container(value) else [data]
-        return split_large(chunks)
+        return split_large(chunks, self._memo.pieces if self._memo else cut_item)
 
     def _leads_to_messages(self, value: Any, levels: int = 5) -> bool:
         """Looks quickly for a list of messages, as in a `Send` of the whole state. What holds one is always cut."""
@@ -143,7 +142,7 @@ class Encoder:
 
     def _entries(self, entries: Collection[Any], keyed: bool, room: int) -> list[bytes]:
         chunks: list[bytes] = []
-        small = key = b""
+        small, key = bytearray(), b""
         memo, message_classes = self._memo, self._dialect.message_classes
         looks_ahead = len(entries) <= _FEW and room > _MESSAGE_NESTING + _FEW
         for item in entries:
@@ -159,18 +158,15 @@ class Encoder:
                 alone = len(data) >= _CUT_NESTED_FROM or self._messages > before
             if not alone and len(data) < _JOIN_UNDER:
                 small += key + data
-                if len(small) >= _JOIN_UP_TO:
-                    chunks.append(small)
-                    small = b""
                 continue
             if lead := small + key if alone else small:
-                chunks.append(lead)
-            small = b""
+                chunks += cut_run(bytes(lead))
+            small = bytearray()
             if not alone:
                 chunks.append(key + data)
             else:
                 chunks += self._cut(item, room) if self._is_container(item) else [data]
-        return [*chunks, small] if small else chunks
+        return chunks + cut_run(bytes(small)) if small else chunks
 
     def _key(self, key: Any) -> bytes:
         return self._pack(key) if type(key) is str else self._pack({key: None})[1:-1]
@@ -259,9 +255,3 @@ def _holds_bytearray(value: Any) -> bool:
         containers = (one.values() if type(one) is dict else one for one in level if type(one) in _CONTAINERS)
         level = list(chain.from_iterable(containers))
     return False
-
-
-def split_large(chunks: list[bytes]) -> list[bytes]:
-    if max(map(len, chunks)) <= _CHUNK_BYTES:
-        return chunks
-    return [chunk[at : at + _CHUNK_BYTES] for chunk in chunks for at in range(0, len(chunk), _CHUNK_BYTES)]

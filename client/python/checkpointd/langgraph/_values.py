@@ -12,9 +12,10 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.types import Interrupt, Send
 
 from checkpointd._encoding import extensions, nesting
+from checkpointd._encoding.cuts import split_large
 from checkpointd._encoding.decoder import Decoder
 from checkpointd._encoding.dialect import Dialect
-from checkpointd._encoding.encoder import Encoder, encode, split_large
+from checkpointd._encoding.encoder import Encoder, encode
 from checkpointd._encoding.exact import arrays
 from checkpointd._encoding.extensions import Extension
 from checkpointd._encoding.forms import Opaque

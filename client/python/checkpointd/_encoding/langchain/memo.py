@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import ormsgpack
 
 from checkpointd._encoding import extensions
+from checkpointd._encoding.cuts import cut_item
 
 _BLOCK = 16
 _fields_of, _extra_of = attrgetter("__dict__"), attrgetter("__pydantic_extra__")
@@ -90,6 +91,16 @@ class MessageMemo:
         self._read_single: dict[bytes, _Known] = {}
         self._read_blocks: dict[bytes, _Known] = {}
         """These two serve decoding, by the first chunk. Only reads fill them: a stored tuple reads as a list."""
+        self._pieces: dict[bytes, list[bytes]] = {}
+
+    def pieces(self, chunk: bytes) -> list[bytes]:
+        """Cuts a large chunk. A message is cut once, and not at each save of its list."""
+        if not (pieces := self._pieces.get(chunk)):
+            pieces = cut_item(chunk)
+            if extensions.extension_at(chunk)[0] == extensions.MESSAGE:
+                self._pieces[chunk] = pieces
+                self.bytes += len(chunk)
+        return pieces
 
     def encoded(self, message: Any) -> bytes | None:
         """Returns the message's bytes, if one with the same content is known."""
