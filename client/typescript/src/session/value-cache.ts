@@ -72,21 +72,40 @@ export interface Piece {
   place?: ChunkLocation;
 }
 
+const digestOf = (bytes: Buffer) => createHash("sha256").update(bytes).digest("binary");
+
+function find(digest: string, caches: ThreadCache[]): ChunkLocation | undefined {
+  let place: ChunkLocation | undefined;
+  for (const cache of caches) place ??= cache.locations.get(digest);
+  return place;
+}
+
+/** The chunks after `place`, if they spell `rest`. So a large message is cut once, and not at each save of its list. */
+function chunksAfter(place: ChunkLocation | undefined, rest: Buffer): Buffer[] | undefined {
+  const chunks: Buffer[] = [];
+  for (let at = 0; at < rest.length; ) {
+    const bytes = place?.value.chunks[place.index + 1 + chunks.length]?.bytes;
+    if (!bytes?.equals(rest.subarray(at, at + bytes.length))) return undefined;
+    chunks.push(bytes);
+    at += bytes.length;
+  }
+  return chunks;
+}
+
 /** Cuts a value into chunks, and looks each one up in the caches. */
 export function locate(data: Buffer, caches: ThreadCache[]): Piece[] {
   // The cache counts a chunk once, so one that repeats must be in memory once.
   const fresh = new Map<string, Chunk>();
   let last: ChunkLocation | undefined;
-  return cut(data).map((bytes) => {
+  return cut(data, (head, rest) => chunksAfter(find(digestOf(head), caches), rest)).map((bytes) => {
     // Most chunks follow the one that they followed before. Comparing is cheaper than hashing.
     const following = last?.value.chunks[last.index + 1];
     if (last && following?.bytes.equals(bytes)) {
       last = { value: last.value, index: last.index + 1 };
       return { chunk: following, place: last };
     }
-    const digest = createHash("sha256").update(bytes).digest("binary");
-    last = undefined;
-    for (const cache of caches) last ??= cache.locations.get(digest);
+    const digest = digestOf(bytes);
+    last = find(digest, caches);
     if (last) return { chunk: last.value.chunks[last.index] as Chunk, place: last };
     // The chunk is copied, because a view would keep the whole value or a slab of Buffer's pool alive.
     const chunk = fresh.get(digest) ?? { digest, bytes: Buffer.from(new Uint8Array(bytes).buffer) };
