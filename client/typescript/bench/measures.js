@@ -1,9 +1,11 @@
 /** What is timed, as in benchmarks/measures.py. Each measure checks what it reads back, and gives seconds by name. */
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
-import { chatAgent, counter, question } from "./workloads.js";
+import { chatAgent, counter, pastTurns, question } from "./workloads.js";
 
 const HISTORY = 50;
+const WARM_UP = 2;
+const SLOW = { modelMs: 50, toolMs: 20 };
 
 async function timed(work) {
   const start = performance.now();
@@ -75,5 +77,37 @@ export function fleet(open, conversations) {
     const agent = chatAgent(saver);
     const all = () => Promise.all(Array.from({ length: conversations }, () => talk(agent, newConfig(), 10)));
     return { fleet: (await timed(all))[0] };
+  });
+}
+
+/** Opens every saver, and gives them to `work` by name. */
+function openAll([first, ...others], work, savers = {}) {
+  if (!first) return work(savers);
+  const [name, open] = first;
+  return open((saver) => openAll(others, work, { ...savers, [name]: saver }));
+}
+
+/** As in benchmarks/served.py. The savers take turns, so a slow second of the machine hits them alike. */
+export function served(openers, past, isCold, count) {
+  return openAll(Object.entries(openers), async (savers) => {
+    const threads = Object.entries(savers).map(([name, saver]) => ({ name, saver, config: newConfig(), took: [] }));
+    for (const { saver, config } of threads) {
+      await chatAgent(saver).updateState(config, pastTurns(config.configurable.thread_id, past), "model");
+    }
+    for (let turn = past; turn < past + WARM_UP + count; turn++) {
+      for (const { name, saver, config, took } of threads) {
+        const serve = async (serving) => {
+          const [agent, input] = [chatAgent(serving, SLOW), question(config.configurable.thread_id, turn)];
+          // Several at once, or the stock saver's pool would open its other connections during the turn.
+          await Promise.all(Array.from({ length: 4 }, () => agent.getState(newConfig())));
+          const [seconds, values] = await timed(() => agent.invoke(input, config));
+          assert.equal(values.messages.length, 4 * (turn + 1));
+          took.push(seconds);
+        };
+        // A new floor would not have the thread.
+        await (isCold && name !== "floor" ? openers[name](serve) : serve(saver));
+      }
+    }
+    return Object.fromEntries(threads.map(({ name, took }) => [name, took.slice(WARM_UP)]));
   });
 }

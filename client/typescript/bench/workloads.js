@@ -1,5 +1,6 @@
 /** The graphs of benchmarks/workloads.py, for LangGraph.js. */
-import { createHash } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
+import { setTimeout } from "node:timers/promises";
 import { AIMessage, HumanMessage, ToolMessage } from "@langchain/core/messages";
 import { Annotation, END, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 
@@ -34,20 +35,35 @@ export function question(threadId, turn) {
   return { messages: [new HumanMessage(text(`${threadId} ${turn}`, QUESTION_BYTES))] };
 }
 
+function reply({ type, id, content }) {
+  if (type === "tool") return new AIMessage(text(content.slice(0, 200), ANSWER_BYTES));
+  const search = { id: `call-${id}`, name: "search", args: { query: content.slice(0, 60) }, type: "tool_call" };
+  return new AIMessage({ content: "", tool_calls: [search] });
+}
+
+function result({ tool_calls: [{ id, args }] }) {
+  return new ToolMessage({ content: text(args.query, RESULT_BYTES), tool_call_id: id });
+}
+
+/** The messages that so many turns of `chatAgent` leave. */
+export function pastTurns(threadId, turns) {
+  const messages = Array.from({ length: turns }, (_, turn) => {
+    const asked = Object.assign(question(threadId, turn).messages[0], { id: randomUUID() });
+    const call = reply(asked);
+    const found = result(call);
+    return [asked, call, found, reply(found)];
+  });
+  return { messages: messages.flat() };
+}
+
 /** A turn is a question, a tool call, its result and an answer: 3.2 kB in five checkpoints. */
-export function chatAgent(checkpointer) {
-  const model = ({ messages }) => {
-    const { type, id, content } = messages.at(-1);
-    if (type === "tool") return { messages: [new AIMessage(text(content.slice(0, 200), ANSWER_BYTES))] };
-    const search = { id: `call-${id}`, name: "search", args: { query: content.slice(0, 60) }, type: "tool_call" };
-    return { messages: [new AIMessage({ content: "", tool_calls: [search] })] };
-  };
-  const tool = ({ messages }) => {
-    const [{ id, args }] = messages.at(-1).tool_calls;
-    return { messages: [new ToolMessage({ content: text(args.query, RESULT_BYTES), tool_call_id: id })] };
+export function chatAgent(checkpointer, { modelMs, toolMs } = {}) {
+  const node = (answer, milliseconds) => (state) => {
+    const update = { messages: [answer(state.messages.at(-1))] };
+    return milliseconds ? setTimeout(milliseconds, update) : update;
   };
   return new StateGraph(MessagesAnnotation)
-    .addNode({ model, tool })
+    .addNode({ model: node(reply, modelMs), tool: node(result, toolMs) })
     .addEdge(START, "model")
     .addEdge("tool", "model")
     .addConditionalEdges("model", ({ messages }) => (messages.at(-1).tool_calls.length ? "tool" : END))
