@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable
 
+STORES = {"sqlite": "SQLite", "postgres": "PostgreSQL", "mongo": "MongoDB", "mysql": "MySQL", "redis": "Redis"}
+
 
 def timed(work: Callable[[], object]) -> float:
     """Gives the seconds that it took."""

@@ -1,6 +1,7 @@
 """Puts the layers together, and runs them until told to stop."""
 
 import asyncio
+import gc
 import logging
 import signal
 import sys
@@ -290,6 +291,7 @@ async def _serve_until_signalled(options: Options, on_started: Callable[[], None
             set_on(number, [stop])
         log.info("listening on %s", address)
         on_started()
+        gc.freeze()  # Or each full collection would hold the loop while it looks at all that has been imported.
         await stop.wait()
         log.info("draining")
     log.info("stopped")

@@ -135,7 +135,7 @@ async def test_large_work_that_dies_half_way_is_unseen_and_then_freed(engine, ca
         )
     engine.store.before_commit = None
 
-    assert await stored_bytes(engine) > 7 << 20
+    assert await stored_bytes(engine) > 2 << 20
     assert (await engine.call("Get", thread_id="t")).revision == 0
     assert await engine.thread_ids() == ["source"]
     await engine.wait(HOUR)

@@ -46,14 +46,14 @@ def retry_applied_twice():
 
 
 def sweeper_ignores_fresh_write():
-    free_some = sweeper._free_some
+    free_some = sweeper._Visit.free_some
 
-    async def trusting(txn):
+    async def trusting(self, txn):
         if txn.state and txn.state.expires:  # the index said that it was due
             txn.delete_thread()
-        return await free_some(txn)
+        return await free_some(self, txn)
 
-    sweeper._free_some = trusting
+    sweeper._Visit.free_some = trusting
 
 
 def lost_lease_accepted():
@@ -135,7 +135,7 @@ BUGS = {
 
 if __name__ == "__main__":
     # Small commits, so that small forks and values are staged in several, as large ones are in production.
-    staging.COMMIT_RECORDS, write.COMMIT_BYTES = 12, 64 << 10
+    staging.PIECE_RECORDS, write.COMMIT_BYTES = 12, 64 << 10
     if (name := sys.argv.pop(1)) != "none":
         (BUGS | RUN_BUGS)[name]()
     main()

@@ -44,6 +44,9 @@ MAX_RANKED_VECTORS = 250_000
 
 COMMIT_BYTES = 4 << 20
 COMMIT_RECORDS = 2000
+PIECE_BYTES = 1 << 20
+PIECE_RECORDS = 500
+"""Work that takes many commits makes them this small, since other threads' commits queue up behind each."""
 PAGE_BYTES = 3 << 20
 """A page stays under the 4 MiB that gRPC receives by default."""
 

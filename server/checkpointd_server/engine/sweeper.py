@@ -12,12 +12,13 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
+from checkpointd_server.engine.cleanup.collect import collect
+from checkpointd_server.engine.cleanup.pieces import Cleanup
 from checkpointd_server.engine.format import keys
 from checkpointd_server.engine.format.records import IdempotencyRecord
-from checkpointd_server.engine.history import retention
 from checkpointd_server.engine.memory.items import free_expired
-from checkpointd_server.engine.settings import COMMIT_RECORDS, IDEMPOTENCY_LIFETIME, SECOND
-from checkpointd_server.engine.txn.runner import Runner
+from checkpointd_server.engine.settings import IDEMPOTENCY_LIFETIME, PIECE_RECORDS, SECOND
+from checkpointd_server.engine.txn.runner import ContendedError, Runner
 from checkpointd_server.engine.txn.transaction import Transaction
 from checkpointd_server.errors import DataLossError, KeyMissingError, ServiceError
 from checkpointd_server.stores.base import THREAD_BYTES, Span
@@ -90,10 +91,15 @@ class Sweeper:
         return swept
 
     async def _visit(self, thread: bytes, swept: Swept) -> None:
+        runner, visit = self._runner, _Visit()
         try:
-            while (count := await self._runner.write(thread, _free_some, frees=True)) is not None:
+            while (count := await runner.between_writes(thread, visit.free_some)) is not None:
                 swept.records += count
                 self.freed_records += count
+            if visit.collects:
+                await collect(Cleanup(runner, thread))
+        except ContendedError:
+            pass  # Its writers go first, and it is still due at the next sweep.
         except DataLossError as error:
             log.error("a thread is damaged, and was not swept: %s", error, extra={"thread_key": thread.hex()})
         except KeyMissingError as error:
@@ -102,30 +108,39 @@ class Sweeper:
         self.visited_threads += 1
 
 
-async def _free_some(txn: Transaction) -> int | None:
-    """Does one commit's worth, so that the thread's writers get their turn. None means that nothing more is due."""
-    header = txn.header
-    if garbage := next((one for one in header.garbage if one.free_at <= txn.now), None):
-        (found,) = await txn.ranges([Span(garbage.first, keys.under(garbage.last).end, COMMIT_RECORDS, keys_only=True)])
-        for key, _ in found:
-            txn.delete(key)
-        garbage.staging = False
-        if len(found) < COMMIT_RECORDS:
-            header.garbage.remove(garbage)
-        return len(found)
-    if 0 < header.idempotency_due <= txn.now:
-        return await _free_idempotency_records(txn)
-    if header.memory and 0 < header.memory.expires <= txn.now:
-        return await free_expired(txn, header.memory)
-    if 0 < header.collect_due <= txn.now:
-        await retention.collect(txn)
-    await txn.commit(reschedule=True)
-    return 0 if any(one.free_at <= txn.now for one in header.garbage) else None
+class _Visit:
+    def __init__(self) -> None:
+        self.collects = False
+        self._retries = keys.under(keys.NO_GENERATION)._replace(limit=PIECE_RECORDS)
+        self._retries_due = 0
 
+    async def free_some(self, txn: Transaction) -> int | None:
+        """Does one piece, and counts the records that it frees. None means that no more than `collects` is due."""
+        header = txn.header
+        if garbage := next((one for one in header.garbage if one.free_at <= txn.now), None):
+            span = Span(garbage.first, keys.under(garbage.last).end, PIECE_RECORDS, keys_only=True)
+            (found,) = await txn.ranges([span])
+            for key, _ in found:
+                txn.delete(key)
+            garbage.staging = False
+            if len(found) < PIECE_RECORDS:
+                header.garbage.remove(garbage)
+            return len(found)
+        if 0 < header.idempotency_due <= txn.now:
+            return await self._free_idempotency_records(txn)
+        if header.memory and 0 < header.memory.expires <= txn.now:
+            return await free_expired(txn, header.memory)
+        self.collects = 0 < header.collect_due <= txn.now
+        if self.collects and not txn.state:  # It holds only what a large write has abandoned.
+            txn.delete_thread()
+            header.collect_due = 0
+            return 0
+        if not self.collects:
+            await txn.commit(reschedule=True)
+        return None
 
-async def _free_idempotency_records(txn: Transaction) -> int:
-    due, count = 0, 0
-    async for page in txn.scan(keys.under(keys.NO_GENERATION), COMMIT_RECORDS):
+    async def _free_idempotency_records(self, txn: Transaction) -> int:
+        (page,), due = await txn.ranges([self._retries]), self._retries_due
         for key, sealed in page:
             expires = 0
             with suppress(DataLossError):  # A damaged one serves no retry, and must not keep a deleted thread.
@@ -134,8 +149,14 @@ async def _free_idempotency_records(txn: Transaction) -> int:
                 due = min(due or expires, expires)
             else:
                 txn.delete(key)
-                count += 1
-        if count >= COMMIT_RECORDS:
-            return count
-    txn.header.idempotency_due = max(due, txn.now + _FREE_IDEMPOTENCY_EVERY) if due else 0
-    return count
+
+        def go_on(_: Transaction) -> None:
+            self._retries, self._retries_due = self._retries._replace(start=page[-1][0] + b"\x00"), due
+
+        if len(page) < PIECE_RECORDS:
+            txn.header.idempotency_due = max(due, txn.now + _FREE_IDEMPOTENCY_EVERY) if due else 0
+        elif due and txn.changed_records:  # Without `due`, a new record behind the next page would be forgotten.
+            txn.after_commit.append(go_on)
+        elif due:
+            go_on(txn)
+        return txn.changed_records

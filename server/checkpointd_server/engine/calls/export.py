@@ -1,5 +1,6 @@
 """Export: a whole thread as a stream of parts."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 
 from checkpointd._v1 import checkpointd_pb2 as pb
@@ -16,7 +17,7 @@ from checkpointd_server.engine.history.append import values_of
 from checkpointd_server.engine.history.changes import read_graph
 from checkpointd_server.engine.history.checkpoints import StoredCheckpoint, open_generation, written_values
 from checkpointd_server.engine.history.rows import existing
-from checkpointd_server.engine.history.tree import load_tree
+from checkpointd_server.engine.history.tree import Tree, load_tree
 from checkpointd_server.engine.txn.runner import CallContext
 from checkpointd_server.engine.txn.transaction import Transaction
 from checkpointd_server.engine.values.read import ValueReader
@@ -66,10 +67,7 @@ async def _generations(txn: Transaction, state: ThreadState) -> AsyncIterator[pb
 
 async def _history(txn: Transaction, generation: Generation) -> AsyncIterator[pb.ThreadPart]:
     tree = await load_tree(txn, generation)
-    records: list[CheckpointRecord | WritesRecord] = [*tree.orphans]
-    for checkpoint in tree.checkpoints.values():
-        records += [checkpoint.record, *checkpoint.writes]
-    records.sort(key=lambda record: record.sequence)
+    records = await tree.compute(lambda: _in_commit_order(tree))
     reader, local_ids = ValueReader(txn, generation.prefix, pb.Sharing(), oldest_first=True), dict[bytes, bytes]()
     at = 0
     while ahead := records[at : at + _PARTS_AT_A_TIME]:
@@ -78,6 +76,7 @@ async def _history(txn: Transaction, generation: Generation) -> AsyncIterator[pb
         batch = pb.ExportResponse()
         for record in ahead:
             _fill(batch.parts.add(), record, reader)
+            await asyncio.sleep(0)  # Small values need no read, at which other calls would get their turn.
             if reader.bytes > _MESSAGE_BYTES:
                 break
         defined = pb.ThreadPart()
@@ -89,6 +88,13 @@ async def _history(txn: Transaction, generation: Generation) -> AsyncIterator[pb
             yield part
         reader.next_response()
     txn.reserve(-sum(tree.sizes.values()))
+
+
+def _in_commit_order(tree: Tree) -> list[CheckpointRecord | WritesRecord]:
+    records: list[CheckpointRecord | WritesRecord] = [*tree.orphans]
+    for checkpoint in tree.checkpoints.values():
+        records += [checkpoint.record, *checkpoint.writes]
+    return sorted(records, key=lambda record: record.sequence)
 
 
 def _fill(part: pb.ThreadPart, record: CheckpointRecord | WritesRecord, reader: ValueReader) -> None:

@@ -1,5 +1,8 @@
 """Fork: which part of a history the new thread gets, and copying it."""
 
+from functools import partial
+from itertools import chain
+
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd_server.engine import validation
 from checkpointd_server.engine.format import keys
@@ -13,6 +16,7 @@ from checkpointd_server.engine.history.tree import Tree, is_transient, load_tree
 from checkpointd_server.engine.txn.runner import CallContext, RequestKey
 from checkpointd_server.engine.txn.transaction import Transaction
 from checkpointd_server.engine.values import chunks
+from checkpointd_server.engine.values.layouts import merge
 from checkpointd_server.errors import InvalidArgumentError, NotFoundError, quote
 
 
@@ -43,7 +47,7 @@ async def fork(context: CallContext, request: pb.ForkRequest) -> pb.ForkResponse
             chosen, orphans = list(tree.checkpoints.values()), tree.orphans
         elif point and not point.record.pruned:
             is_head, minimal = point.record.id == generation.head_id, request.scope == pb.FORK_SCOPE_MINIMAL
-            chosen, orphans = _select(txn.codec, tree, point, is_head, minimal), []
+            chosen, orphans = await tree.compute(partial(_select, txn.codec, tree, point, is_head, minimal)), []
         else:
             raise NotFoundError(
                 f"the thread {quote(request.thread_id)} has no checkpoint {quote(request.checkpoint_id)}"
@@ -58,7 +62,7 @@ async def fork(context: CallContext, request: pb.ForkRequest) -> pb.ForkResponse
             apply_changes(txn.codec, state, request.changes)
             if graph := await read_graph(txn, source):
                 await staged.add(replace_graph(txn.codec, state, graph))
-            await _copy(txn, generation, chosen, orphans, staged)
+            await _copy(txn, generation, tree, chosen, orphans, staged)
             return await staged.publish(retention.touch)
 
     return await target.create_once(lambda: context.runner.read(keys.thread(context.tenant, request.thread_id), copy))
@@ -92,6 +96,7 @@ def _live(tree: Tree, point: StoredCheckpoint, nested: list[StoredCheckpoint]) -
 async def _copy(
     txn: Transaction,
     source: Generation,
+    tree: Tree,
     chosen: list[StoredCheckpoint],
     orphans: list[WritesRecord],
     staged: StagedThread[pb.ForkResponse],
@@ -99,20 +104,25 @@ async def _copy(
     """Records keep their places in commit order and in the log, so nothing that names them changes."""
     codec, tenant, generation = txn.codec, staged.state.tenant, staged.state.current
     prefix = generation.prefix
-    for one in chosen:  # Whoever answered a question has not agreed to its being acted on twice.
-        one.writes = [record for record in one.writes if not record.answer]
-    generation.sequence, generation.log_end = source.sequence, source.log_end
-    generation.checkpoints, generation.pruned = len(chosen), sum(one.record.pruned for one in chosen)
-    checkpoints.set_head(generation, checkpoints.latest(one for one in chosen if not one.record.pruned))
 
-    groups, extents = await chunks.reachable(txn, source.prefix, value_ids(chosen, orphans))
+    def summarize() -> tuple[set[bytes], set[str]]:
+        for one in chosen:  # Whoever answered a question has not agreed to its being acted on twice.
+            one.writes = [record for record in one.writes if not record.answer]
+        generation.sequence, generation.log_end = source.sequence, source.log_end
+        generation.checkpoints, generation.pruned = len(chosen), sum(one.record.pruned for one in chosen)
+        checkpoints.set_head(generation, checkpoints.latest(one for one in chosen if not one.record.pruned))
+        return value_ids(chosen, orphans), checkpoints.runs_of(chosen, orphans)
+
+    ids, runs = await tree.compute(summarize)
+    groups = await chunks.load_groups(txn, source.prefix, ids, required=True)
+    extents = await tree.compute(lambda: merge({one for group in groups.values() for one in chunks.extents_in(group)}))
     async for batch in chunks.chunk_records(txn, source.prefix, extents):
         await staged.add((prefix + key[keys.PREFIX_BYTES :], codec.verify(key, sealed)) for key, sealed in batch)
     layouts = ((keys.layout(prefix, group_id), group) for group_id, group in groups.items())
     await staged.add((key, codec.dump(key, group)) for key, group in layouts)
     await staged.add(record for one in chosen for record in checkpoints.seal_checkpoint(codec, prefix, one.record))
-    writes = [*orphans, *(record for one in chosen for record in one.writes)]
+    writes = chain(orphans, (record for one in chosen for record in one.writes))
     await staged.add(checkpoints.seal_writes(codec, prefix, record) for record in writes)
-    await staged.add(checkpoints.seal_run(codec, prefix, tenant, run) for run in checkpoints.runs_of(chosen, orphans))
+    await staged.add(checkpoints.seal_run(codec, prefix, tenant, run) for run in runs)
     async for batch in txn.scan(keys.under(source.prefix + b"e"), 50):
         await staged.add((prefix + key[keys.PREFIX_BYTES :], codec.verify(key, sealed)) for key, sealed in batch)

@@ -1,13 +1,24 @@
 """Prune: by keep-last, by run, or of the released generations."""
 
+from contextlib import suppress
+
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd_server.engine import settings, validation
+from checkpointd_server.engine.cleanup.checkpoints import Remover
+from checkpointd_server.engine.cleanup.collect import collect
+from checkpointd_server.engine.cleanup.pieces import Cleanup
 from checkpointd_server.engine.format import keys
 from checkpointd_server.engine.format.records import Generation, ThreadState
 from checkpointd_server.engine.history import conditions, lineage, retention
 from checkpointd_server.engine.history.checkpoints import StoredCheckpoint, feeds
-from checkpointd_server.engine.history.tree import Tree, is_transient, load_tree
-from checkpointd_server.engine.txn.runner import CallContext, RequestKey
+from checkpointd_server.engine.history.tree import Tree, is_transient
+from checkpointd_server.engine.txn.runner import (
+    CallContext,
+    ContendedError,
+    RequestKey,
+    earlier_response,
+    record_response,
+)
 from checkpointd_server.engine.txn.transaction import Transaction
 from checkpointd_server.errors import InvalidArgumentError, quote
 
@@ -28,41 +39,67 @@ def audit(request: pb.PruneRequest, response: pb.PruneResponse | None) -> dict[s
 
 
 async def prune(context: CallContext, request: pb.PruneRequest) -> pb.PruneResponse:
-    async def operation(txn: Transaction) -> pb.PruneResponse:
+    runner, thread = context.runner, keys.thread(context.tenant, request.thread_id)
+    cleanup, key = Cleanup(runner, thread), RequestKey(request.request_id, pb.PruneResponse)
+
+    def choose(txn: Transaction, state: ThreadState, tree: Tree) -> retention.Removal:
+        if request.run_ids:
+            return _of_runs(tree, state, set(request.run_ids))
+        return retention.all_but_last(txn, state, tree, request.keep_last)
+
+    remover = Remover(cleanup, choose)
+
+    async def check(txn: Transaction) -> None:
         retention.check_not_held(txn)
         if request.run_ids or request.condition.lease_id:
             conditions.check_lease(txn, request.condition.lease_id)
-        await conditions.check_condition(txn, request.condition)
-        if not (state := txn.state):
-            return pb.PruneResponse()
-        if request.released:
-            count = await _drop_released(txn, state, request.validate_only)
-            return pb.PruneResponse(removed_checkpoints=count, revision=state.revision)
-        tree = await load_tree(txn, state.current)
-        if request.run_ids:
-            removal = _of_runs(tree, state, set(request.run_ids))
-        else:
-            removal = retention.all_but_last(txn, state, tree, request.keep_last)
-        count = removal.visible(tree)
-        if not request.validate_only and any(removal):
-            if request.run_ids:
-                conditions.advance(txn, state)
-            await retention.remove(txn, state, tree, removal)
-            if request.run_ids:
-                retention.touch(txn, state)
-        return pb.PruneResponse(removed_checkpoints=count, revision=state.revision)
+        if not remover.has_begun:
+            await conditions.check_condition(txn, request.condition)
 
-    async def free(txn: Transaction) -> None:
-        if txn.state and 0 < txn.header.collect_due <= txn.now:
-            await retention.collect(txn)
+    async def released(txn: Transaction) -> pb.PruneResponse:
+        await check(txn)
+        count = await _drop_released(txn, txn.state, request.validate_only) if txn.state else 0
+        return _response(txn, count)
 
-    runner, thread = context.runner, keys.thread(context.tenant, request.thread_id)
+    async def plan(txn: Transaction) -> pb.PruneResponse | None:
+        if not request.validate_only and (earlier := await earlier_response(txn, key)) is not None:
+            return earlier
+        await check(txn)
+        await remover.plan(txn)
+        return _response(txn, remover.count) if request.validate_only else None
+
+    async def piece(txn: Transaction) -> pb.PruneResponse | None:
+        if not remover.has_begun and (earlier := await earlier_response(txn, key)) is not None:
+            return earlier
+        await check(txn)
+        is_last = await remover.piece(txn)
+        if request.run_ids and txn.changed_records and txn.state:
+            conditions.advance(txn, txn.state)
+            retention.touch(txn, txn.state)
+        if not is_last:
+            return None
+        record_response(txn, key, response := _response(txn, remover.count))
+        return response
+
+    async def attempt() -> pb.PruneResponse:
+        response = await cleanup.read(plan)
+        while response is None:
+            response = await cleanup.piece(piece, [keys.only(key.record_key)])
+        return response
+
     if request.validate_only:
-        return await runner.read(thread, operation)
-    response = await runner.write(thread, operation, RequestKey(request.request_id, pb.PruneResponse), frees=True)
-    await runner.write(thread, free, frees=True)
+        return await (runner.read(thread, released) if request.released else attempt())
+    response = await (
+        runner.write(thread, released, key, frees=True) if request.released else cleanup.until_done(attempt)
+    )
+    with suppress(ContendedError):  # The sweeper will free the values.
+        await collect(cleanup)
     runner.wake_sweeper.set()
     return response
+
+
+def _response(txn: Transaction, count: int) -> pb.PruneResponse:
+    return pb.PruneResponse(removed_checkpoints=count, revision=txn.state.revision if txn.state else 0)
 
 
 def _of_runs(tree: Tree, state: ThreadState, runs: set[str]) -> retention.Removal:

@@ -9,6 +9,8 @@ import msgspec
 
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd_server.engine import settings, validation
+from checkpointd_server.engine.cleanup.collect import trim
+from checkpointd_server.engine.cleanup.pieces import Cleanup, is_small
 from checkpointd_server.engine.format import keys
 from checkpointd_server.engine.format.records import (
     WITHDRAWN,
@@ -108,7 +110,7 @@ class _Write(Generic[Response]):
         self._context, self._request, self._new = context, request, new
         self._response: type[Response] = response
         self._pending: PendingAppend | None = None
-        self._trim_now = False
+        self._trim_now = self._wakes_sweeper = False
 
     async def run(self) -> Response:
         runner, thread = self._context.runner, keys.thread(self._context.tenant, self._request.thread_id)
@@ -116,7 +118,9 @@ class _Write(Generic[Response]):
         runner.offered_bytes += self._pending.size if self._pending else 0
         if self._trim_now:
             with suppress(ServiceError):  # The write stands, and the sweeper will trim.
-                await runner.write(thread, retention.collect, frees=True)
+                await trim(Cleanup(runner, thread))
+        if self._wakes_sweeper:
+            runner.wake_sweeper.set()
         return response
 
     async def _attempt(self, txn: Transaction) -> Response:
@@ -143,7 +147,7 @@ class _Write(Generic[Response]):
             pending.checkpoints[0].parent_id = parent_id
         for record in pending.checkpoints:
             record.had_parent = bool(record.delta_keys and record.parent_id)
-        before = (generation.status, state.writer)
+        before, kept_before = (generation.status, state.writer), retention.keep_last(txn, state)
         for key, sealed in pending.append(txn.codec, state, txn.now):
             txn.put(key, sealed, generation)
         if has_changes:
@@ -157,8 +161,11 @@ class _Write(Generic[Response]):
         retention.touch(txn, state, relist=not state.writer or before != (generation.status, state.writer))
         if new and 0 < retention.keep_last(txn, state) < generation.checkpoints:
             generation.untrimmed += len(new)
-            self._trim_now = generation.untrimmed >= max(_TRIM_EVERY, generation.checkpoints // 4)
-            txn.collect_by(txn.now + settings.SECOND)
+            is_due = generation.untrimmed >= max(_TRIM_EVERY, generation.checkpoints // 4)
+            self._trim_now, self._wakes_sweeper = is_due and is_small(generation), is_due
+            retention.trim_soon(txn, state)
+            if is_due or retention.keep_last(txn, state) != kept_before:
+                txn.collect_by(txn.now + (0 if is_due else settings.SECOND))
 
         response = self._response(revision=state.revision, value_id_prefix=pending.values.id_prefix)
         if isinstance(response, pb.PutResponse):

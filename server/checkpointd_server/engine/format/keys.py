@@ -116,6 +116,11 @@ def newest_first(prefix: bytes, namespace: str | None, below: int, limit: int) -
     return Span(start, start + below.to_bytes(5), limit, reverse=True)
 
 
+def order_after(prefix: bytes, namespace: str | None, sequence: int) -> Span:
+    start = _order(prefix, namespace)
+    return Span(start + (sequence + 1).to_bytes(5), under(start).end)
+
+
 def sequence_of(order_key: bytes) -> int:
     return int.from_bytes(order_key[-5:])
 
@@ -150,6 +155,7 @@ def graph(thread_prefix: bytes) -> bytes:
     return generation_prefix(thread_prefix, 0) + b"g"
 
 
+@lru_cache(_REMEMBERED)
 def idempotency(response_name: str, request_id: str) -> bytes:
     """The name of the response's class is hashed in, so those names must not change."""
     return NO_GENERATION + b"q" + digest(16, response_name, request_id)

@@ -1,22 +1,19 @@
-"""How long a thread and its checkpoints stay: expiry, keep-last, and removing what has to go."""
+"""How long a thread and its checkpoints stay: expiry, and what keep-last keeps."""
 
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from checkpointd._v1 import checkpointd_pb2 as pb
-from checkpointd_server.engine.format import keys
 from checkpointd_server.engine.format.records import ThreadState, WritesRecord
-from checkpointd_server.engine.history.checkpoints import StoredCheckpoint, latest, runs_of, set_head
+from checkpointd_server.engine.history.checkpoints import StoredCheckpoint
 from checkpointd_server.engine.history.lineage import tagged
-from checkpointd_server.engine.history.tree import Tree, is_transient, load_tree, value_ids
-from checkpointd_server.engine.settings import ABANDONED_AFTER, COMMIT_BYTES, COMMIT_RECORDS, SECOND
+from checkpointd_server.engine.history.tree import Tree, is_transient
+from checkpointd_server.engine.settings import ABANDONED_AFTER, SECOND
 from checkpointd_server.engine.txn.transaction import Transaction
-from checkpointd_server.engine.values.collect import collect_values
 from checkpointd_server.errors import HeldError, quote
 
-_ORDER_RECORD_BYTES = 21
-_RUN_RECORD_BYTES = 5
+_TRIM_DELAY_FOR_A_CHECKPOINT = SECOND // 200
 
 
 class Removal(NamedTuple):
@@ -63,17 +60,9 @@ def check_not_held(txn: Transaction) -> None:
         raise HeldError(f"the thread {quote(state.thread_id)} is on hold, and keeps all until an admin lifts that")
 
 
-async def collect(txn: Transaction) -> None:
-    """Applies keep-last, and frees what removed checkpoints and abandoned writes have left behind."""
-    if not (state := txn.state):
-        txn.delete_thread()
-    else:
-        tree = await load_tree(txn, state.current)
-        if keep := keep_last(txn, state):
-            await remove(txn, state, tree, all_but_last(txn, state, tree, keep))
-        await collect_values(txn, state.current, value_ids(tree.checkpoints.values(), tree.orphans))
-        state.current.untrimmed = 0
-    txn.header.collect_due = 0
+def trim_soon(txn: Transaction, state: ThreadState) -> None:
+    """A trim reads all of the thread's checkpoints. So the more it has, the longer its writes are gathered for one."""
+    txn.collect_by(txn.now + max(SECOND, _TRIM_DELAY_FOR_A_CHECKPOINT * state.current.checkpoints))
 
 
 def all_but_last(txn: Transaction, state: ThreadState, tree: Tree, keep: int) -> Removal:
@@ -101,58 +90,3 @@ def all_but_last(txn: Transaction, state: ThreadState, tree: Tree, keep: int) ->
         [record for record in tree.orphans if record.time <= long_ago],
         [new for one in tree.checkpoints.values() if (new := needed.get(one.record.sequence, one)) is not one],
     )
-
-
-async def remove(txn: Transaction, state: ThreadState, tree: Tree, removal: Removal) -> None:
-    """Changes the tree too. A large removal takes several commits, and the last stays in the transaction.
-
-    Marks go first, and then the newest checkpoints. So none that can be read ever lacks an ancestor that it needs.
-    """
-    if not any(removal):
-        return
-    generation, runs = state.current, runs_of(tree.checkpoints.values(), tree.orphans)
-    prefix = generation.prefix
-
-    def delete_writes(records: Sequence[WritesRecord]) -> None:
-        for record in records:
-            key = keys.writes(prefix, record.namespace, record.checkpoint_id, record.sequence)
-            txn.delete(key, tree.sizes[key], generation)
-
-    def refresh_head() -> None:
-        set_head(generation, latest(one for one in tree.checkpoints.values() if not one.record.pruned))
-        txn.new_epoch()
-        txn.collect_by(txn.now)
-
-    async def commit_if_full() -> None:
-        if txn.changed_records >= COMMIT_RECORDS or txn.changed_bytes >= COMMIT_BYTES:
-            refresh_head()
-            await txn.commit()
-
-    for one in removal.marked:
-        place = one.record.namespace, one.record.id
-        generation.pruned += not tree.checkpoints[place].record.pruned
-        tree.checkpoints[place], key = one, keys.checkpoint(prefix, *place)
-        txn.put(key, sealed := txn.codec.dump(key, one.record))
-        generation.size += len(sealed) - tree.sizes[key]
-        await commit_if_full()
-    for one in reversed(removal.checkpoints):
-        place = one.record.namespace, one.record.id
-        key = keys.checkpoint(prefix, *place)
-        txn.delete(key, tree.sizes[key], generation)
-        for key in keys.order(prefix, one.record.namespace, one.record.sequence):
-            txn.delete(key, _ORDER_RECORD_BYTES, generation)
-        delete_writes(one.writes)
-        del tree.checkpoints[place]
-        generation.checkpoints -= 1
-        generation.pruned -= one.record.pruned
-        await commit_if_full()
-    delete_writes(removal.writes)
-    gone = {record.sequence for record in removal.writes}
-    for some in (tree.orphans, *(one.writes for one in tree.checkpoints.values())):
-        some[:] = [record for record in some if record.sequence not in gone]
-    runs -= runs_of(tree.checkpoints.values(), tree.orphans)
-    for run_id in runs:
-        txn.delete(keys.run(prefix, state.tenant, run_id), _RUN_RECORD_BYTES, generation)
-    if generation.last_run in runs:
-        generation.last_run = ""
-    refresh_head()

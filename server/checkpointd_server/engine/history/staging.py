@@ -10,7 +10,7 @@ from checkpointd_server.engine.format import keys
 from checkpointd_server.engine.format.records import GarbageRange, Header, ThreadState
 from checkpointd_server.engine.history import conditions, retention
 from checkpointd_server.engine.history.rows import identify, write_thread
-from checkpointd_server.engine.settings import ABANDONED_AFTER, COMMIT_BYTES, COMMIT_RECORDS
+from checkpointd_server.engine.settings import ABANDONED_AFTER, PIECE_BYTES, PIECE_RECORDS
 from checkpointd_server.engine.txn.runner import CallContext, RequestKey, earlier_response
 from checkpointd_server.engine.txn.transaction import Transaction, new_thread_state
 from checkpointd_server.errors import (
@@ -103,7 +103,7 @@ class StagedThread(Generic[Response]):
             self._records[key] = sealed
             self._bytes += len(sealed)
             self.state.current.size += len(key) + len(sealed)
-            if self._bytes >= COMMIT_BYTES or len(self._records) >= COMMIT_RECORDS:
+            if self._bytes >= PIECE_BYTES or len(self._records) >= PIECE_RECORDS:
                 await self.flush()
 
     async def flush(self) -> None:

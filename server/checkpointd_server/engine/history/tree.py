@@ -1,7 +1,10 @@
 """A whole generation in memory, for the calls that copy or remove parts of it."""
 
-from collections.abc import Iterable
+import asyncio
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import groupby
+from typing import TypeVar
 
 import msgspec
 
@@ -13,6 +16,10 @@ from checkpointd_server.engine.txn.transaction import Transaction
 from checkpointd_server.engine.values.chunks import ids_of
 from checkpointd_server.stores.base import Record
 
+T = TypeVar("T")
+
+SMALL_TREE = 500
+"""A pass over so many checkpoints takes no longer than a few calls do."""
 PRUNED_MARK_FORMAT = 2
 """Release 0.1.0 would read a checkpoint that is marked as pruned, and rebuild less than its state."""
 
@@ -21,12 +28,19 @@ PRUNED_MARK_FORMAT = 2
 class Tree:
     """All of a generation but its values."""
 
+    prefix: bytes = b""
+    sequence: int = 0
+    """It has the records up to here."""
     checkpoints: dict[tuple[str, str], StoredCheckpoint] = field(default_factory=dict)
     """By namespace and id, in commit order."""
     orphans: list[WritesRecord] = field(default_factory=list)
     """Writes whose checkpoint is not there."""
     sizes: dict[bytes, int] = field(default_factory=dict)
     """The size of each record, by key."""
+
+    async def compute(self, work: Callable[[], T]) -> T:
+        """Does a pass over a large tree in a thread, so that other calls go on."""
+        return work() if len(self.checkpoints) <= SMALL_TREE else await asyncio.to_thread(work)
 
     def parent(self, one: StoredCheckpoint) -> StoredCheckpoint | None:
         return self.checkpoints.get((one.record.namespace, one.record.parent_id))
@@ -74,21 +88,25 @@ def value_ids(checkpoints: Iterable[StoredCheckpoint], orphans: Iterable[WritesR
 
 
 async def load_tree(txn: Transaction, generation: Generation) -> Tree:
-    tree, grouped = Tree(), dict[bytes, list[Record]]()
-    async for page in txn.scan(keys.under(generation.prefix + b"c")):
-        txn.reserve(sum(len(sealed) for _, sealed in page))
-        for key, sealed in page:
-            grouped.setdefault(keys.split_checkpoint(key)[0], []).append((key, sealed))
-            tree.sizes[key] = len(sealed)
-    checkpoints = []
-    for found in grouped.values():
+    tree, last = Tree(generation.prefix, generation.sequence), list[Record]()
+
+    def add(found: list[Record]) -> None:
         if one := parse(txn.codec, generation, found):
-            checkpoints.append(one)
+            tree.checkpoints[one.record.namespace, one.record.id] = one
         else:
             early = (txn.codec.load(*record, WritesRecord) for record in found if keys.split_checkpoint(record[0])[1])
             tree.orphans += [record for record in early if record.sequence <= generation.sequence]
-    if len(checkpoints) < generation.checkpoints:
+
+    async for page in txn.scan(keys.under(generation.prefix + b"c")):
+        txn.reserve(sum(len(sealed) for _, sealed in page))
+        tree.sizes.update((key, len(sealed)) for key, sealed in page)
+        by_checkpoint = groupby([*last, *page], lambda record: keys.split_checkpoint(record[0])[0])
+        *whole, last = (list(found) for _, found in by_checkpoint)
+        for found in whole:
+            add(found)
+    add(last)
+    if len(tree.checkpoints) < generation.checkpoints:
         raise missing("a checkpoint")
-    checkpoints.sort(key=lambda one: one.record.sequence)
-    tree.checkpoints = {(one.record.namespace, one.record.id): one for one in checkpoints}
+    in_order = await tree.compute(lambda: sorted(tree.checkpoints.items(), key=lambda item: item[1].record.sequence))
+    tree.checkpoints = dict(in_order)
     return tree

@@ -14,7 +14,7 @@ from google.protobuf.message import Message
 from checkpointd_server.engine.format import keys
 from checkpointd_server.engine.format.envelope import Codec
 from checkpointd_server.engine.format.records import WITHDRAWN, Header, IdempotencyRecord
-from checkpointd_server.engine.settings import SECOND, Settings
+from checkpointd_server.engine.settings import PIECE_RECORDS, SECOND, Settings
 from checkpointd_server.engine.txn.cache import LayoutCache, ThreadCache, VectorCache
 from checkpointd_server.engine.txn.transaction import (
     Replica,
@@ -40,9 +40,15 @@ M = TypeVar("M", bound=Message)
 
 _AT_ONCE = 64
 _GIVE_UP_SECONDS = 30.0
+_GIVE_WAY_SECONDS = 10.0
 _CLOCK_TRUSTED_SECONDS = 5.0
 _CLOCK_LAG_SECONDS = 0.5
 """A slower read, such as across a pause, tells too little about the time to judge leases and expiry by."""
+
+
+class ContendedError(UnavailableError):
+    def __init__(self) -> None:
+        super().__init__("the thread keeps changing under this call: try again")
 
 
 class RequestKey(NamedTuple, Generic[M]):
@@ -50,6 +56,10 @@ class RequestKey(NamedTuple, Generic[M]):
 
     request_id: str
     response: type[M]
+
+    @property
+    def record_key(self) -> bytes:
+        return keys.idempotency(self.response.__name__, self.request_id)
 
 
 class Runner:
@@ -120,7 +130,6 @@ class Runner:
 
         With `request`, the response is committed too and outlives a delete, so it must hold no content.
         """
-        key = keys.idempotency(request.response.__name__, request.request_id) if request and request.request_id else b""
         async with self._locks.setdefault(thread, asyncio.Lock()):
             attempts, began = 0, time.monotonic()
             while True:
@@ -130,13 +139,13 @@ class Runner:
                     if txn.apply_expiry() and not txn.optimistic:
                         # The expiry is committed before it can refuse a write whose earlier attempt is in flight.
                         await txn.commit()
-                    if request and key and (sealed := await txn.probe(key)):
-                        return cast(T, _recorded_response(txn, request, key, sealed))
-                    result: Any = await operation(txn)
-                    if key:
-                        txn.put_expiring(key, IdempotencyRecord(txn.now, result.SerializeToString()))
+                    if request and (earlier := await earlier_response(txn, request)) is not None:
+                        return cast(T, earlier)
+                    result = await operation(txn)
+                    if request:
+                        record_response(txn, request, result)
                     await txn.commit()
-                    return cast(T, result)
+                    return result
                 except StaleError:
                     pass
                 except ServiceError as error:
@@ -144,6 +153,31 @@ class Runner:
                     if not txn.optimistic or isinstance(error, UnavailableError):
                         raise
                 await _back_off(attempts := attempts + 1, began)
+
+    async def between_writes(
+        self, thread: bytes, operation: Callable[[Transaction], Awaitable[T]], spans: Sequence[Span] = ()
+    ) -> T:
+        """Runs one piece of long work that frees records, and lets the thread's writers go first.
+
+        Those of this replica wait for one attempt at most. For those of others, a large piece is followed by a pause.
+        """
+        attempts, began = 0, time.monotonic()
+        while True:
+            async with self._locks.setdefault(thread, asyncio.Lock()):
+                started = time.monotonic()
+                txn = await self._begin(thread, spans, writing=False)
+                txn.frees = True
+                with suppress(StaleError):
+                    if txn.apply_expiry():
+                        await txn.commit()
+                    result = await operation(txn)
+                    is_large = txn.changed_records > PIECE_RECORDS // 4
+                    await txn.commit()
+                    break
+            await _back_off(attempts := attempts + 1, began, _GIVE_WAY_SECONDS)
+        if is_large:
+            await asyncio.sleep(time.monotonic() - started)
+        return result
 
     async def _read_store(self, thread: bytes, spans: Sequence[Span] = ()) -> Snapshot:
         if self.codec.format > FORMAT:
@@ -221,25 +255,26 @@ async def concurrently(jobs: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:
 
 async def earlier_response(txn: Transaction, request: RequestKey[M]) -> M | None:
     """What this request was answered with, if it has come before."""
-    key = keys.idempotency(request.response.__name__, request.request_id)
-    sealed = await txn.probe(key) if request.request_id else None
-    return _recorded_response(txn, request, key, sealed) if sealed else None
-
-
-def _recorded_response(txn: Transaction, request: RequestKey[M], key: bytes, sealed: bytes) -> M:
+    if not request.request_id or not (sealed := await txn.probe(key := request.record_key)):
+        return None
     response = txn.codec.load(key, sealed, IdempotencyRecord).response
     if response == WITHDRAWN:
         raise InvalidArgumentError("this request was withdrawn and changed nothing: to repeat it, use a new request id")
     return request.response.FromString(response)
 
 
+def record_response(txn: Transaction, request: RequestKey[M], response: M) -> None:
+    if request.request_id:
+        txn.put_expiring(request.record_key, IdempotencyRecord(txn.now, response.SerializeToString()))
+
+
 async def _do_nothing(_: Transaction) -> None:
     pass
 
 
-async def _back_off(attempts: int, began: float) -> None:
+async def _back_off(attempts: int, began: float, patience: float = _GIVE_UP_SECONDS) -> None:
     """The first two retries start at once. After that, replicas are racing for this thread."""
     if attempts > 2:
-        if time.monotonic() - began > _GIVE_UP_SECONDS:
-            raise UnavailableError("the thread keeps changing under this call: try again")
+        if time.monotonic() - began > patience:
+            raise ContendedError
         await asyncio.sleep(random.uniform(0, min(0.05, 0.001 * 2 ** min(attempts, 8))))

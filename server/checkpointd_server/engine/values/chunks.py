@@ -9,7 +9,7 @@ from typing import cast
 from checkpointd_server.engine.format import keys
 from checkpointd_server.engine.format.envelope import Codec, missing
 from checkpointd_server.engine.format.records import StoredValue
-from checkpointd_server.engine.settings import COMMIT_BYTES, COMMIT_RECORDS
+from checkpointd_server.engine.settings import COMMIT_BYTES, PIECE_RECORDS
 from checkpointd_server.engine.txn.transaction import Transaction
 from checkpointd_server.engine.values import layouts
 from checkpointd_server.engine.values.layouts import Extent, Group, Layout
@@ -23,14 +23,20 @@ def ids_of(values: Iterable[StoredValue | None]) -> set[bytes]:
     return {value[0] for value in values if isinstance(value, tuple)}
 
 
-async def load_groups(txn: Transaction, prefix: bytes, ids: Collection[bytes]) -> dict[bytes, Group]:
+async def load_groups(
+    txn: Transaction, prefix: bytes, ids: Collection[bytes], *, required: bool = False
+) -> dict[bytes, Group]:
     """Loads those of the layouts that exist, and the groups below them. Each level takes a round trip."""
     groups: dict[bytes, Group] = {}
-    while ids:
-        found = await txn.get(keys.layout(prefix, one) for one in ids)
-        level = {key[keys.PREFIX_BYTES + 1 :]: layouts.parse(txn.codec.unseal(key, found[key])) for key in found}
-        groups |= level
-        ids = {group_id for group in level.values() for group_id in _groups_in(group)} - groups.keys()
+    pending, asked = list(ids), set(ids)
+    while some := pending[-PIECE_RECORDS:]:
+        del pending[-PIECE_RECORDS:]
+        for key, sealed in (await txn.get(keys.layout(prefix, one) for one in some)).items():
+            group = groups[key[keys.PREFIX_BYTES + 1 :]] = layouts.parse(txn.codec.unseal(key, sealed))
+            pending += (below := set(_groups_in(group)) - asked)
+            asked |= below
+    if required and len(groups) < len(asked):
+        raise missing("a value")
     return groups
 
 
@@ -57,13 +63,8 @@ async def load_layouts(txn: Transaction, prefix: bytes, ids: Iterable[bytes]) ->
     return found
 
 
-async def reachable(txn: Transaction, prefix: bytes, ids: set[bytes]) -> tuple[dict[bytes, Group], list[Extent]]:
-    """The layouts, groups and extents that these values need."""
-    groups = await load_groups(txn, prefix, ids)
-    if not groups.keys() >= ids.union(*map(_groups_in, groups.values())):
-        raise missing("a value")
-    extents = {one for group in groups.values() for one in group if not isinstance(one, bytes) and len(one) == 2}
-    return groups, layouts.merge(extents)
+def extents_in(group: Group) -> Iterator[Extent]:
+    return (element for element in group if not isinstance(element, bytes) and len(element) == 2)
 
 
 async def chunk_records(txn: Transaction, prefix: bytes, extents: list[Extent]) -> AsyncIterator[list[Record]]:
@@ -97,7 +98,7 @@ def _batches(extents: list[Extent]) -> Iterator[list[Extent]]:
         for start in range(offset, offset + length, COMMIT_BYTES):
             batch.append((start, min(COMMIT_BYTES, offset + length - start)))
             size += batch[-1][1]
-            if size >= COMMIT_BYTES or len(batch) >= COMMIT_RECORDS:
+            if size >= COMMIT_BYTES or len(batch) >= PIECE_RECORDS:
                 yield batch
                 batch, size = [], 0
     if batch:

@@ -6,10 +6,11 @@ storing them all at each step would be quadratic. So long layouts are folded int
 that depend on the pieces alone: successive versions share all groups but those around a change.
 """
 
+import asyncio
 import hashlib
 import zlib
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import accumulate
 
 import msgspec
@@ -26,6 +27,7 @@ _UNFOLDED = 4
 """The first pieces hold lengths, which change with every append."""
 _MEAN_GROUP = 8
 _MAX_GROUP = 32
+_MANY_EXTENTS = 5000
 
 
 class Layout:
@@ -79,6 +81,10 @@ def merge(extents: Iterable[Extent]) -> list[Extent]:
         else:
             merged.append((offset, length))
     return merged
+
+
+async def merge_off_loop(extents: Collection[Extent]) -> list[Extent]:
+    return merge(extents) if len(extents) < _MANY_EXTENTS else await asyncio.to_thread(merge, extents)
 
 
 def fold(layout: Layout, stored: Mapping[Group, bytes]) -> list[Element]:

@@ -159,7 +159,7 @@ def _finish(
     conditions.advance(txn, state)
     retention.touch(txn, state)
     if retention.keep_last(txn, state):
-        txn.collect_by(txn.now + settings.SECOND)
+        retention.trim_soon(txn, state)
     return state
 
 

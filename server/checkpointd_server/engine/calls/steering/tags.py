@@ -63,4 +63,4 @@ def _check_expected(txn: Transaction, state: ThreadState, request: pb.TagRequest
 
 def _let_go(txn: Transaction, state: ThreadState) -> None:
     if retention.keep_last(txn, state):
-        txn.collect_by(txn.now + settings.SECOND)
+        retention.trim_soon(txn, state)

@@ -1,0 +1,116 @@
+"""How long other calls wait while a long thread is forked, exported, pruned and deleted.
+
+python -m benchmarks.stalls [--stores sqlite] [--checkpoints 20000]
+"""
+
+import argparse
+import os
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from benchmarks import workloads
+from benchmarks.tables import STORES, print_header, print_row, timed
+from checkpointd import Client
+from checkpointd._transport.streams import export_thread
+from checkpointd._v1 import checkpointd_pb2 as pb
+from tests.support.databases import KINDS
+from tests.support.servers import ServerProcess
+
+PAUSE_SECONDS = 0.02
+_IN_A_REQUEST = 100
+
+
+def _requests(thread_id: str, count: int) -> Iterator[pb.PutRequest]:
+    """Each checkpoint has the sizes of LangGraph's, a value of its own and its task's writes. A run has five."""
+    for first in range(0, count, _IN_A_REQUEST):
+        request = pb.PutRequest(thread_id=thread_id)
+        for number in range(first, min(count, first + _IN_A_REQUEST)):
+            value, run = pb.Value(id=(1 + number - first).to_bytes(1)), f"run {number // 5}"
+            request.definitions.add(id=value.id, parts=[pb.Part(chunks=[workloads.text(number, 600).encode()])])
+            one = request.earlier.add(id=str(number), parent_id=str(number - 1) if number else "", run_id=run)
+            one.values["messages"].CopyFrom(value)
+            one.runtime_values["checkpoint"].data = os.urandom(300).hex().encode()
+            request.writes.add(checkpoint_id=one.id, task_id="task", run_id=run, writes=[{"key": "k", "value": value}])
+        request.checkpoint.CopyFrom(request.earlier.pop())
+        yield request
+
+
+def _slowest(client: Client, thread_id: str, ended: threading.Event) -> float:
+    took = []
+    while not ended.wait(PAUSE_SECONDS):
+        took.append(timed(partial(client.put, thread_id, {"text": uuid.uuid4().hex * 32})))
+        if thread_id.startswith("other"):
+            took.append(timed(partial(client.get, thread_id)))
+    return max(took)
+
+
+def _row(name: str, same: Client, another: Client, thread_id: str, work: Callable[[], object]) -> None:
+    """Only one replica writes the thread at a time, so that what its Puts wait for is the work and not each other."""
+    ended = threading.Event()
+    with ThreadPoolExecutor() as pool:
+        places = [(same, "other 1"), (another, "other 2"), (another if "another" in name else same, thread_id)]
+        waits = [pool.submit(_slowest, client, one, ended) for client, one in places]
+        try:
+            seconds = timed(work)
+        finally:
+            ended.set()
+    here, there, put = (1000 * one.result() for one in waits)
+    print_row(name, f"{seconds:.1f}", f"{max(here, there):.0f}", f"{put:.0f}")
+
+
+def measure(kind: str, count: int) -> None:
+    with (
+        KINDS[kind](durable=True) as database,
+        ServerProcess(url := database.new_url()) as first,
+        ServerProcess(url) as second,
+        Client(first.address, timeout=300) as same,
+        Client(second.address) as another,
+    ):
+        _measure(STORES[kind], same, another, count)
+
+
+def _measure(store: str, same: Client, another: Client, count: int) -> None:
+    connection = same._session.connection
+    for request in _requests("long", count):
+        connection.call("Put", request).result()
+
+    def fork(target: str) -> None:
+        assert same.fork("long", target, scope="thread").checkpoint_count >= count
+
+    def export() -> None:
+        assert (
+            export_thread(connection, "long", lambda parts: sum(one.HasField("checkpoint") for one in parts)) >= count
+        )
+
+    def prune(thread_id: str) -> None:
+        assert same.prune(thread_id, keep_last=1) >= count
+
+    def delete(thread_id: str) -> None:
+        assert same.delete(thread_id)
+        time.sleep(count / 1000)  # The sweeper frees it meanwhile.
+
+    print_header(store, "Its time, s", "A call on another thread, ms", "A Put on that thread, ms")
+    _row("Nothing", same, another, "long", partial(time.sleep, 10))
+    for writer in ("the same", "another"):
+        jobs = [
+            ("Fork", "long", partial(fork, writer)),
+            ("Export", "long", export),
+            ("Prune", writer, partial(prune, writer)),
+        ]
+        for name, thread_id, work in jobs:
+            _row(f"{name}, Puts on {writer} replica", same, another, thread_id, work)
+        fork(doomed := f"doomed {writer}")
+        _row(f"Delete, Puts on {writer} replica", same, another, doomed, partial(delete, doomed))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--stores", nargs="+", choices=list(KINDS), default=list(KINDS))
+    parser.add_argument("--checkpoints", type=int, default=20_000)
+    given = parser.parse_args()
+    for one in given.stores:
+        measure(one, given.checkpoints)
