@@ -10,13 +10,23 @@ import org.msgpack.core.MessagePack;
 import org.msgpack.core.MessageUnpacker;
 import org.msgpack.value.ValueType;
 
-/** Cuts an encoded value at the borders of its items, as "Stored once" in docs/encoding.md says. */
+/**
+ * Cuts an encoded value at the borders of its items and by its content, as "Stored once" in
+ * docs/encoding.md says.
+ */
 public final class Chunks {
   static final int SMALL = 128;
   private static final int CUT_FROM = 256;
   private static final int CUT_NESTED_FROM = 4096;
-  private static final int JOINED = 512;
-  private static final int LARGEST = 64 * 1024;
+  private static final int LARGE = 16 << 10;
+  // Most such items are files, written once, and small chunks are slower to store.
+  private static final int HUGE = 8 << 20;
+  // The start of a large item holds its length, which changes whenever it grows.
+  private static final int HEAD = 128;
+  private static final int LEAST_OF_RUN = 256;
+  private static final int LEAST_OF_LARGE = 1024;
+  private static final int LEAST_OF_HUGE = 8192;
+  private static final long FACTOR = 0x13C6EF372FE9L;
   private static final int SET = 5;
   private static final int MESSAGE = 6;
   private static final int RECORD = 7;
@@ -98,22 +108,24 @@ public final class Chunks {
         in.skipValue();
         item(key, from, start + (int) in.getTotalReadBytes());
       }
+      emitRun(end);
     }
   }
 
-  /** The bytes from {@code key} to {@code start} are its key, if it is an entry of a map. */
+  /**
+   * The bytes from {@code key} to {@code start} are its key, if it is an entry of a map. A small
+   * item is left for the run that it is part of.
+   */
   private void item(int key, int start, int end) throws IOException {
     if (messageOffsets.get(start)) {
-      emit(start);
+      emitRun(start);
       emit(end);
     } else if (end - start >= CUT_NESTED_FROM || holdsMessage(start, end)) {
-      emit(start);
+      emitRun(start);
       container(start, end);
       emit(end);
     } else if (end - start >= SMALL) {
-      emit(key);
-      emit(end);
-    } else if (end - done >= JOINED) {
+      emitRun(key);
       emit(end);
     }
   }
@@ -122,11 +134,43 @@ public final class Chunks {
     return !messageOffsets.get(start, end).isEmpty();
   }
 
+  private void emitRun(int end) {
+    cutByContent(end, LEAST_OF_RUN);
+  }
+
   private void emit(int end) {
-    while (done < end) {
-      int stop = Math.min(end, done + LARGEST);
-      chunks.add(new Chunk(bytes, done, stop));
-      done = stop;
+    int size = end - done;
+    if (size > LARGE) {
+      cutAt(done + HEAD);
+      cutByContent(end, size > HUGE ? LEAST_OF_HUGE : LEAST_OF_LARGE);
+    } else {
+      cutAt(end);
+    }
+  }
+
+  /** The hash runs on across cuts, so the marks do not depend on where a chunk began. */
+  private void cutByContent(int end, int least) {
+    int highestMark = 32768 / least;
+    long product = 0;
+    int previous = 0;
+    for (int at = done; at < end && end - done > least; at++) {
+      product += (bytes[at] & 0xFF) * FACTOR;
+      int hash = (int) product & 0xFF;
+      product >>>= 8;
+      int size = at + 1 - done;
+      boolean isMark = previous == 0 && hash >= 1 && hash <= highestMark;
+      if ((isMark && size >= least) || size == 8 * least) {
+        cutAt(at + 1);
+      }
+      previous = hash;
+    }
+    cutAt(end);
+  }
+
+  private void cutAt(int end) {
+    if (done < end) {
+      chunks.add(new Chunk(bytes, done, end));
+      done = end;
     }
   }
 }
