@@ -16,6 +16,8 @@ import com.alibaba.cloud.ai.graph.state.strategy.AppendStrategy;
 import com.alibaba.cloud.ai.graph.state.strategy.ReplaceStrategy;
 import io.github.checkpointd.alibaba.RemoteSaver;
 import java.net.URI;
+import java.sql.DriverManager;
+import java.sql.SQLException;
 import java.util.Collection;
 import java.util.List;
 import java.util.Map;
@@ -43,8 +45,32 @@ record AlibabaWorkloads(BaseCheckpointSaver saver, StateSerializer serializer, R
     return new AlibabaWorkloads(new KeepsTheLast(), unused.serializer(), unused::close);
   }
 
-  static Workloads stock(URI database, boolean createTables) {
-    String[] login = (database.getUserInfo() + ":").split(":", -1);
+  /** PostgresSaver fails to create its tables a second time. */
+  static void createStockTables(URI database) throws SQLException {
+    String url =
+        "jdbc:postgresql://%s:%d%s"
+            .formatted(database.getHost(), database.getPort(), database.getPath());
+    try (var connection = DriverManager.getConnection(url, login(database)[0], login(database)[1]);
+        var tables =
+            connection
+                .getMetaData()
+                .getTables(null, connection.getSchema(), "graphcheckpoint", null)) {
+      if (!tables.next()) {
+        stock(database, true).close();
+      }
+    }
+  }
+
+  private static String[] login(URI database) {
+    return (database.getUserInfo() + ":").split(":", -1);
+  }
+
+  static Workloads stock(URI database) {
+    return stock(database, false);
+  }
+
+  private static Workloads stock(URI database, boolean createTables) {
+    String[] login = login(database);
     var saver =
         PostgresSaver.builder()
             .host(database.getHost())
@@ -59,14 +85,14 @@ record AlibabaWorkloads(BaseCheckpointSaver saver, StateSerializer serializer, R
   }
 
   @Override
-  public Graph chatAgent() throws Exception {
+  public Graph chatAgent(int modelMillis, int toolMillis) throws Exception {
     return compile(
         new StateGraph(() -> Map.of(MESSAGES, new AppendStrategy()), serializer)
             .addNode(
                 "model",
-                node_async(state -> Workloads.adding(model(Workloads.latest(state.data())))))
+                node_async(state -> Workloads.reply(state.data(), this::model, modelMillis)))
             .addNode(
-                "tool", node_async(state -> Workloads.adding(tool(Workloads.latest(state.data())))))
+                "tool", node_async(state -> Workloads.reply(state.data(), this::tool, toolMillis)))
             .addEdge(StateGraph.START, "model")
             .addEdge("tool", "model")
             .addConditionalEdges(
@@ -79,7 +105,8 @@ record AlibabaWorkloads(BaseCheckpointSaver saver, StateSerializer serializer, R
                 Map.of("call", "tool", "end", StateGraph.END)));
   }
 
-  private static Message model(Object latest) {
+  @Override
+  public Message model(Object latest) {
     if (latest instanceof ToolResponseMessage result) {
       return new AssistantMessage(Texts.answer(result.getResponses().get(0).responseData()));
     }
@@ -88,7 +115,8 @@ record AlibabaWorkloads(BaseCheckpointSaver saver, StateSerializer serializer, R
     return AssistantMessage.builder().content("").toolCalls(List.of(search)).build();
   }
 
-  private static Message tool(Object latest) {
+  @Override
+  public Message tool(Object latest) {
     ToolCall search = ((AssistantMessage) latest).getToolCalls().get(0);
     var response = new ToolResponse(search.id(), search.name(), Texts.result(search.arguments()));
     return ToolResponseMessage.builder().responses(List.of(response)).build();

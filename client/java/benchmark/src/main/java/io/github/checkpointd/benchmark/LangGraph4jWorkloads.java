@@ -54,15 +54,15 @@ record LangGraph4jWorkloads(
   }
 
   @Override
-  public Graph chatAgent() throws Exception {
+  public Graph chatAgent(int modelMillis, int toolMillis) throws Exception {
     return compile(
         new StateGraph<>(
                 Map.of(MESSAGES, Channels.appenderWithDuplicate(ArrayList::new)), serializer)
             .addNode(
                 "model",
-                node_async(state -> Workloads.adding(model(Workloads.latest(state.data())))))
+                node_async(state -> Workloads.reply(state.data(), this::model, modelMillis)))
             .addNode(
-                "tool", node_async(state -> Workloads.adding(tool(Workloads.latest(state.data())))))
+                "tool", node_async(state -> Workloads.reply(state.data(), this::tool, toolMillis)))
             .addEdge(StateGraph.START, "model")
             .addEdge("tool", "model")
             .addConditionalEdges(
@@ -75,7 +75,8 @@ record LangGraph4jWorkloads(
                 Map.of("call", "tool", "end", StateGraph.END)));
   }
 
-  private static AiMessage model(Object latest) {
+  @Override
+  public AiMessage model(Object latest) {
     if (latest instanceof ToolExecutionResultMessage result) {
       return AiMessage.from(Texts.answer(result.text()));
     }
@@ -84,7 +85,8 @@ record LangGraph4jWorkloads(
         search.arguments(Texts.arguments(((UserMessage) latest).singleText())).build());
   }
 
-  private static ToolExecutionResultMessage tool(Object latest) {
+  @Override
+  public ToolExecutionResultMessage tool(Object latest) {
     ToolExecutionRequest search = ((AiMessage) latest).toolExecutionRequests().get(0);
     return ToolExecutionResultMessage.from(search, Texts.result(search.arguments()));
   }

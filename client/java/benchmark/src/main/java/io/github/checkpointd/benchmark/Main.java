@@ -13,7 +13,7 @@ import java.util.function.Supplier;
 /**
  * Runs savers by turns in one JVM, and writes their seconds as JSON, by title, figure and saver.
  *
- * <p>Arguments: ADDRESS POSTGRES_URL DIRECTORY ROUNDS TURNS. The result is DIRECTORY/seconds.json.
+ * <p>Arguments: DIRECTORY POSTGRES_URL ADDRESS ROUNDS TURNS. The result is DIRECTORY/seconds.json.
  */
 public final class Main {
   private static final int FULL_TURNS = 200;
@@ -34,16 +34,16 @@ public final class Main {
   }
 
   public static void main(String[] arguments) throws Exception {
-    String address = arguments[0];
+    Path directory = Path.of(arguments[0]);
     URI database = URI.create(arguments[1]);
-    Path directory = Path.of(arguments[2]);
+    String address = arguments[2];
     var main = new Main(Integer.parseInt(arguments[3]), Integer.parseInt(arguments[4]));
-    AlibabaWorkloads.stock(database, true).close();
+    AlibabaWorkloads.createStockTables(database);
     main.compare(
         "Spring AI Alibaba",
         "PostgresSaver",
         () -> AlibabaWorkloads.floor(address),
-        () -> AlibabaWorkloads.stock(database, false),
+        () -> AlibabaWorkloads.stock(database),
         () -> AlibabaWorkloads.ours(address),
         POSTGRES_SAVER_TURNS);
     main.compare(

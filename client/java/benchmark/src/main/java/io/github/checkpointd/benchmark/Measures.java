@@ -17,7 +17,7 @@ final class Measures {
   private static final int HISTORY = 50;
   private static final int FLEET_TURNS = 5;
 
-  private record Timed<T>(double seconds, T result) {}
+  record Timed<T>(double seconds, T result) {}
 
   private Measures() {}
 
@@ -86,13 +86,19 @@ final class Measures {
       Workloads workloads, Graph agent, String threadId, double[] took) throws Exception {
     Map<String, Object> state = null;
     for (int turn = 0; turn < took.length; turn++) {
-      var input = Workloads.adding(workloads.userMessage(Texts.question(threadId, turn)));
-      var answered = timed(() -> agent.invoke(threadId, input));
+      var answered = turn(workloads, agent, threadId, turn);
       took[turn] = answered.seconds();
       state = answered.result();
-      check(Workloads.messages(state).size(), 4 * (turn + 1), "the number of messages");
     }
     return state;
+  }
+
+  static Timed<Map<String, Object>> turn(
+      Workloads workloads, Graph agent, String threadId, int turn) throws Exception {
+    var input = Workloads.adding(workloads.userMessage(Texts.question(threadId, turn)));
+    var answered = timed(() -> agent.invoke(threadId, input));
+    check(Workloads.messages(answered.result()).size(), 4 * (turn + 1), "the number of messages");
+    return answered;
   }
 
   private static <T> Timed<T> cold(Supplier<Workloads> opener, Function<Graph, T> read)
@@ -126,7 +132,7 @@ final class Measures {
     }
   }
 
-  private static String newThreadId() {
+  static String newThreadId() {
     return UUID.randomUUID().toString();
   }
 }

@@ -2,6 +2,8 @@ package io.github.checkpointd.benchmark;
 
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.TimeUnit;
+import java.util.function.UnaryOperator;
 
 /** The graphs of benchmarks/workloads.py in one runtime, on a saver that has read nothing yet. */
 interface Workloads extends AutoCloseable {
@@ -19,12 +21,21 @@ interface Workloads extends AutoCloseable {
   }
 
   /** A turn is a question, a tool call, its result and an answer: 3.2 kB in four checkpoints. */
-  Graph chatAgent() throws Exception;
+  Graph chatAgent(int modelMillis, int toolMillis) throws Exception;
+
+  default Graph chatAgent() throws Exception {
+    return chatAgent(0, 0);
+  }
 
   /** A state of one number, which each step raises by one. */
   Graph counter(int steps) throws Exception;
 
   Object userMessage(String text);
+
+  /** A tool call for a question, and an answer for a tool's result. */
+  Object model(Object latest);
+
+  Object tool(Object latest);
 
   /** What must be equal for a message to have come back. */
   Object describe(Object message);
@@ -42,6 +53,13 @@ interface Workloads extends AutoCloseable {
 
   static Map<String, Object> adding(Object message) {
     return Map.of(MESSAGES, List.of(message));
+  }
+
+  static Map<String, Object> reply(
+      Map<String, Object> state, UnaryOperator<Object> script, int millis)
+      throws InterruptedException {
+    TimeUnit.MILLISECONDS.sleep(millis);
+    return adding(script.apply(latest(state)));
   }
 
   static int count(Map<String, Object> state) {
