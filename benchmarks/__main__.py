@@ -4,13 +4,13 @@ import argparse
 import asyncio
 import gc
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
 from langgraph.graph import MessagesState
 
-from benchmarks import java, measures, report, savers, typescript, workloads
+from benchmarks import java, measures, report, savers, scale, served, stalls, typescript, workloads
 from benchmarks.measures import Seconds
 from benchmarks.report import DELTA, Medians, Samples
 from benchmarks.savers import Opener
@@ -18,7 +18,7 @@ from tests.support.databases import KINDS
 from tests.support.servers import ServerProcess
 
 RUNTIMES = {"typescript": typescript, "java": java}
-PARTS = ["chat", "steps", "fleet", "delta", "fork", "load", *RUNTIMES]
+PARTS = ["served", "chat", "steps", "fleet", "delta", "fork", *RUNTIMES, "scale", "stalls"]
 
 Job = tuple[str, Callable[[], Awaitable[Seconds]]]
 
@@ -49,18 +49,41 @@ async def in_python(openers: dict[str, Opener], parts: list[str], rounds: int) -
     return samples
 
 
-def compare(kind: str, parts: list[str], rounds: int) -> Medians:
-    """Gives the figures of LangGraph for Python."""
+@contextmanager
+def databases(kind: str) -> Iterator[tuple[str, str]]:
+    """Gives the address of a server on such a store, and the URL for the stock saver."""
     with ExitStack() as stack:
         database = stack.enter_context(KINDS[kind](durable=True))
         # The stock Redis saver needs modules, so the stock PostgreSQL saver stands in for it.
         rival = stack.enter_context(KINDS["postgres"](durable=True)) if kind == "redis" else database
-        server = stack.enter_context(ServerProcess(database.new_url()))
-        openers = {"floor": savers.floor(), "stock": savers.stock(rival.url), "ours": savers.ours(server.address)}
+        yield stack.enter_context(ServerProcess(database.new_url())).address, rival.url
+
+
+def serve_turns(kinds: list[str], rounds: int) -> None:
+    tables: dict[str, dict[str, Samples]] = {"ainvoke": {}, "invoke": {}}
+    for kind in kinds:
+        with databases(kind) as (address, url):
+            for call, stock in (("ainvoke", savers.stock), ("invoke", savers.blocking_stock)):
+                openers = {"floor": savers.floor(), "stock": stock(url), "ours": savers.ours(address)}
+                tables[call][kind] = asyncio.run(served.measure(openers, rounds, blocking=call == "invoke"))
+    for call, by_store in tables.items():
+        served.print_table(f"Python, `{call}`", by_store)
+    with ExitStack() as stack:  # The other languages have one stock saver each, beside ours on all the stores.
+        url = stack.enter_context(KINDS["postgres"](durable=True)).url
+        stores = {kind: stack.enter_context(KINDS[kind](durable=True)).new_url() for kind in kinds}
+        addresses = {kind: stack.enter_context(ServerProcess(store)).address for kind, store in stores.items()}
+        for runtime in RUNTIMES.values():
+            for title, samples in runtime.served(addresses, url, served.TURNS).items():
+                by_store = {kind: {name: row | {"ours": row[kind]} for name, row in samples.items()} for kind in kinds}
+                served.print_table(title, by_store)
+
+
+def compare(kind: str, parts: list[str], rounds: int) -> Medians:
+    """Gives the figures of LangGraph for Python."""
+    with databases(kind) as (address, url):
+        openers = {"floor": savers.floor(), "stock": savers.stock(url), "ours": savers.ours(address)}
         medians = report.medians(asyncio.run(in_python(openers, parts, rounds)))
         report.print_table(kind, medians)
-        if "load" in parts:
-            report.print_load(kind, {many: asyncio.run(measures.load(server.address, many)) for many in (1, 16, 256)})
     for part, runtime in RUNTIMES.items():
         if part in parts and kind in runtime.STORES:
             with KINDS[kind](durable=True) as database, ServerProcess(database.new_url()) as server:
@@ -80,9 +103,17 @@ def main() -> None:
         parser.error("--rounds must be 1 or more")
     if arguments.plot and "chat" not in arguments.parts:
         parser.error("--plot needs the part chat")
+    if "served" in arguments.parts:
+        serve_turns(arguments.stores, arguments.rounds)
     by_store = {kind: compare(kind, arguments.parts, arguments.rounds) for kind in arguments.stores}
     if arguments.plot:
         report.plot(by_store, arguments.plot)
+    if "scale" in arguments.parts:
+        scale.measure(arguments.stores)
+    if "stalls" in arguments.parts:
+        for kind in arguments.stores:
+            stalls.measure(kind)
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 from benchmarks import workloads
 from benchmarks.savers import Opener
-from checkpointd import AsyncClient
 from checkpointd.langgraph import RemoteSaver
 
 T = TypeVar("T")
@@ -94,24 +93,3 @@ async def fleet(opener: Opener) -> Seconds:
         agent = workloads.chat_agent(saver)
         seconds, _ = await _timed(asyncio.gather(*(_talk(agent, _new_config(), 10) for _ in range(CONVERSATIONS))))
     return {"fleet": seconds}
-
-
-async def load(address: str, clients: int, seconds: float = 3.0) -> tuple[float, float]:
-    """Calls a second, and their 99th percentile. Each client has a thread, and reads and writes 1 kB by turns."""
-    took: list[float] = []
-    async with AsyncClient(address) as client:
-        await client.get("connects")
-        start = time.perf_counter()
-
-        async def work(thread_id: str) -> None:
-            revision = 0
-            while time.perf_counter() - start < seconds:
-                values = {"text": uuid.uuid4().hex * 32}
-                put, saved = await _timed(client.put(thread_id, values, expected_revision=revision))
-                get, found = await _timed(client.get(thread_id))
-                assert found == saved
-                revision = saved.revision
-                took.extend((put, get))
-
-        await asyncio.gather(*(work(str(uuid.uuid4())) for _ in range(clients)))
-        return len(took) / (time.perf_counter() - start), statistics.quantiles(took, n=100)[-1]

@@ -4,6 +4,7 @@ import statistics
 from pathlib import Path
 
 from benchmarks.measures import TURNS
+from benchmarks.tables import STORES
 
 Samples = dict[str, dict[str, list[float]]]
 """Seconds in each round, by figure and saver."""
@@ -12,13 +13,7 @@ Medians = dict[str, dict[str, float]]
 DELTA = "stock with DeltaChannel"
 _COLOURS = {"floor": "#999999", "stock": "#d55e00", DELTA: "#e69f00", "ours": "#0072b2"}
 _FIGURES = ["late turn", "whole chat", "fleet", "history of 50", "early turn", "cold resume", "durable step"]
-_STORES = {
-    "sqlite": "SQLite",
-    "redis": "Redis (stock: PostgreSQL)",
-    "postgres": "PostgreSQL",
-    "mongo": "MongoDB",
-    "mysql": "MySQL",
-}
+_STORES = STORES | {"redis": "Redis (stock: PostgreSQL)"}
 _SMOOTHING = 5
 
 
@@ -40,12 +35,6 @@ def print_table(title: str, figures: Medians) -> None:
             cells = [_milliseconds(row[name]) if name in row else "" for name in names]
             ratio = f"{row['stock'] / row['ours']:.2f}x" if {"stock", "ours"} <= row.keys() else ""
             print(f"| {figure} | {' | '.join(cells)} | {ratio} |", flush=True)
-
-
-def print_load(kind: str, by_clients: dict[int, tuple[float, float]]) -> None:
-    print(f"\n| Clients, {kind} | Calls a second | p99, ms |\n|--:|--:|--:|")
-    for clients, (rate, p99) in by_clients.items():
-        print(f"| {clients} | {rate:,.0f} | {_milliseconds(p99)} |", flush=True)
 
 
 def plot(by_store: dict[str, Medians], path: Path) -> None:

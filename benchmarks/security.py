@@ -50,7 +50,7 @@ async def keys(database: Database, folder: Path) -> None:
         openers = {"floor": savers.floor(), "plain": savers.ours(plain.address), "safe": savers.ours(safe.address)}
         for figure, (past, cold) in served.FIGURES.items():
             took = await served.turns(openers, past, cold, 40)
-            without, added = (1000 * (took[name] - took["floor"]) for name in ("plain", "safe"))
+            without, added = (served.added(took, name)[0] for name in ("plain", "safe"))
             print_row(f"Added to the {figure}, ms", f"{without:.1f}", f"{added:.1f}", f"{added / without - 1:+.0%}")
 
 

@@ -1,9 +1,5 @@
-"""How long other calls wait while a long thread is forked, exported, pruned and deleted.
+"""How long other calls wait while a long thread is forked, exported, pruned and deleted."""
 
-python -m benchmarks.stalls [--stores sqlite] [--checkpoints 20000]
-"""
-
-import argparse
 import os
 import threading
 import time
@@ -62,7 +58,7 @@ def _row(name: str, same: Client, another: Client, thread_id: str, work: Callabl
     print_row(name, f"{seconds:.1f}", f"{max(here, there):.0f}", f"{put:.0f}")
 
 
-def measure(kind: str, count: int) -> None:
+def measure(kind: str, count: int = 20_000) -> None:
     with (
         KINDS[kind](durable=True) as database,
         ServerProcess(url := database.new_url()) as first,
@@ -105,12 +101,3 @@ def _measure(store: str, same: Client, another: Client, count: int) -> None:
             _row(f"{name}, Puts on {writer} replica", same, another, thread_id, work)
         fork(doomed := f"doomed {writer}")
         _row(f"Delete, Puts on {writer} replica", same, another, doomed, partial(delete, doomed))
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--stores", nargs="+", choices=list(KINDS), default=list(KINDS))
-    parser.add_argument("--checkpoints", type=int, default=20_000)
-    given = parser.parse_args()
-    for one in given.stores:
-        measure(one, given.checkpoints)
