@@ -1,5 +1,7 @@
 """A step costs what it changed: in bytes on disk, in bytes sent and in round trips."""
 
+import asyncio
+import gc
 import random
 import warnings
 from typing import Annotated, TypedDict
@@ -201,3 +203,29 @@ async def test_with_a_warm_cache_a_call_of_the_saver_is_at_most_one_round_trip(s
     assert [one for one in methods if not one.startswith("Put")] in (["Get"], ["Get", "ListDeltas"])
     assert 1 <= methods.count("Put") <= 5
     assert methods.count("PutWrites") <= len(asked)
+
+
+async def test_among_many_runs_a_task_s_writes_still_share_the_commit_of_a_checkpoint(saver, calls):
+    agent = workloads.chat_agent(saver)
+    await asyncio.gather(*(agent.ainvoke(workloads.question("many", 0), thread(f"many {n}")) for n in range(40)))
+
+    assert [method for method, _, _ in calls].count("PutWrites") <= 8
+
+
+def test_so_do_those_of_a_blocking_run(saver, config, calls, monkeypatch):
+    monkeypatch.setattr("checkpointd.langgraph._save._PAUSE_SECONDS", 0.3)  # enough for the slowest machine
+    chain(saver, MessagesState, one=lambda _: {"messages": "a"}).invoke({"messages": "hi"}, config, durability="sync")
+
+    assert [method for method, _, _ in calls] == ["Get", "Put", "Put", "Put"]
+
+
+@pytest.mark.parametrize("collects", [True, False])
+def test_reading_messages_leaves_the_garbage_collector_as_it_was(saver, config, collects):
+    graph = chain(saver, MessagesState, one=lambda _: {"messages": "a"})
+    graph.invoke({"messages": "hi"}, config)
+    gc.enable() if collects else gc.disable()
+    try:
+        assert len(graph.get_state(config).values["messages"]) == 2
+        assert gc.isenabled() == collects
+    finally:
+        gc.enable()

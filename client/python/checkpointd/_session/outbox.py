@@ -51,6 +51,7 @@ class Save:
     written: list[Blob] = field(default_factory=list)
     follow_head: bool = False
     size: int = 0
+    is_waiting: bool = True
     goes_alone: bool = False
     done: Future[Any] = field(default_factory=Future)
     span: Any = field(default_factory=current_span)
@@ -85,30 +86,37 @@ class Outbox:
             self.send(thread_id)
         return save.done
 
-    def send(self, thread_id: str) -> None:
+    def send(self, thread_id: str, only_for: Save | None = None) -> None:
+        """With `only_for`, nothing is hurried if that save is already on its way."""
         with self._lock:
-            if not (queue := self._queues.get(thread_id)):
+            if not (queue := self._queues.get(thread_id)) or (only_for and not only_for.is_waiting):
                 return
+            for save in queue.saves[queue.due :]:
+                save.is_waiting = False
             queue.due = len(queue.saves)
             if queue.is_draining:
                 return
             queue.is_draining = True
         spawn(self._drain(thread_id, queue))
 
-    def send_soon(self, thread_id: str) -> Operation[None]:
-        """Sends a task's writes, but first lets parallel tasks and the next checkpoint join them in one commit."""
+    def send_soon(self, thread_id: str, save: Save, pause: float = 0) -> Operation[None]:
+        """Sends a task's writes, but first lets parallel tasks and the next checkpoint join them in one commit.
+
+        A blocking run has no event loop whose turns could be waited for, so there each is a `pause` in seconds.
+        """
         try:
             yield 0
             with self._lock:
                 queue = self._queues.get(thread_id)
                 ahead = queue.saves[queue.due - 1] if queue and 0 < queue.due < len(queue.saves) else None
-            if ahead and isinstance(ahead.message, pb.Checkpoint):
+            if ahead and save.is_waiting and isinstance(ahead.message, pb.Checkpoint):
                 with suppress(Exception):
                     yield ahead.done
-                for _ in range(_LOOP_TURNS):
-                    yield 0
+            for _ in range(_LOOP_TURNS):
+                if save.is_waiting:
+                    yield pause
         finally:
-            self.send(thread_id)
+            self.send(thread_id, only_for=save)
 
     def flush(self, thread_id: str) -> Operation[None]:
         """Waits for the writes that are under way now, whatever becomes of them."""

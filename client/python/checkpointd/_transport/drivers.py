@@ -54,9 +54,9 @@ async def run_async(operation: Operation[T]) -> T:
             resume, outcome = operation.send, None
             if isinstance(wait, Future):
                 if not wait.done():
-                    done = asyncio.Event()
+                    done = loop.create_future()
                     wait.add_done_callback(partial(_wake, loop, done))
-                    await done.wait()
+                    await done
                 outcome = wait.result()
             else:
                 await asyncio.sleep(wait)
@@ -64,9 +64,9 @@ async def run_async(operation: Operation[T]) -> T:
             resume, outcome = operation.throw, error
 
 
-def _wake(loop: asyncio.AbstractEventLoop, done: asyncio.Event, _: object) -> None:
+def _wake(loop: asyncio.AbstractEventLoop, done: asyncio.Future[None], _: object) -> None:
     with suppress(RuntimeError):  # The loop has closed, so nobody waits.
-        loop.call_soon_threadsafe(done.set)
+        loop.call_soon_threadsafe(lambda: None if done.done() else done.set_result(None))
 
 
 def spawn(operation: Operation[T], result: Future[T] | None = None, awaited: Future[Any] | None = None) -> Future[T]:

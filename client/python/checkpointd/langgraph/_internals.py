@@ -6,7 +6,7 @@ looks up the stack for the loop that calls it. The tests drive real graphs throu
 
 import asyncio
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AsyncExitStack
 from functools import partial
 from itertools import islice
@@ -156,6 +156,11 @@ class Loop:
 
     def is_saving(self) -> bool:
         return bool((save := self.last_save()) and not save.done() and self.can_progress(blocking=False))
+
+    def can_pause_for(self, channels: Iterable[str]) -> bool:
+        """Tells whether it saves on other threads, and hands over its next checkpoint without waiting for these."""
+        specs = self._loop.specs
+        return not (self._event_loop or any(type(specs.get(one)).__name__ == "DeltaChannel" for one in channels))
 
     def after_saves(self, callback: Callable[[], None]) -> None:
         if self.is_saving():

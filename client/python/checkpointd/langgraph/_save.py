@@ -20,6 +20,8 @@ from checkpointd.langgraph._context import Context
 from checkpointd.langgraph._runs import Run
 from checkpointd.langgraph._values import Values
 
+_PAUSE_SECONDS = 0.001
+
 
 def put(
     context: Context,
@@ -109,7 +111,8 @@ def put_writes(
             run.hand_over([(task_id, channel, value) for channel, value in writes])
     if run and not namespace and internals.INTERRUPT in dict(writes):
         run.interrupts.add((checkpoint_id, task_id))
-    yield from outbox.send_soon(thread_id)
+    can_pause = run and not task.status and all(loop.can_pause_for(dict(writes)) for loop in run.loops[:])
+    yield from outbox.send_soon(thread_id, save, _PAUSE_SECONDS if can_pause else 0)
     yield save.done
 
 

@@ -1,12 +1,14 @@
 """Remembers the messages of a thread, so that the unchanged ones cost a comparison or a copy.
 
 It never trusts identity. Users change old messages in place, and change the ones that they read. So a
-message is known by the bytes of its fields, which tell True from 1 and never leave the process. One call
-into native code packs or unpacks those of a whole block of messages.
+message is known by its text, and by the bytes of its other fields, which tell True from 1 and never leave the process.
+One call into native code packs or unpacks those of a whole block of messages.
 """
 
+import gc
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from itertools import repeat
 from operator import attrgetter
@@ -22,12 +24,18 @@ _fields_of, _extra_of = attrgetter("__dict__"), attrgetter("__pydantic_extra__")
 _exhaust = deque[Any](maxlen=0).extend
 
 
+class _Fields(NamedTuple):
+    packed: bytes
+    """This is a MessagePack array that holds the fields of each message, with nil for a content that is in `texts`."""
+    texts: list[str | None]
+    """A text cannot be changed in place, so all copies of a message share it."""
+
+
 class _Known(NamedTuple):
     """One message, or a block of them that follow each other in a list."""
 
     classes: list[type]
-    fields: bytes
-    """This is a MessagePack array that holds the fields of each message."""
+    fields: _Fields
     chunks: list[bytes]
     """Each chunk is one message in the portable encoding."""
 
@@ -66,20 +74,40 @@ def _names(cls: Any) -> set[str]:
     return set(cls.model_fields)
 
 
-def fields_of(messages: Sequence[Any]) -> bytes:
-    """Packs the messages' fields, or returns no bytes if one of them holds more than plain data."""
+def fields_of(messages: Sequence[Any]) -> _Fields | None:
+    """Gives None if one of the messages holds more than plain data."""
     try:
         if any(map(_extra_of, messages)):
-            return b""
-        return ormsgpack.packb(list(map(_fields_of, messages)), option=extensions.PACK_OPTIONS)
-    except (AttributeError, TypeError):
-        return b""
+            return None
+        copies = list(map(dict.copy, map(_fields_of, messages)))
+        texts: list[str | None] = []
+        for fields in copies:
+            if type(text := fields["content"]) is str:
+                fields["content"] = None
+                texts.append(text)
+            else:
+                texts.append(None)
+        return _Fields(ormsgpack.packb(copies, option=extensions.PACK_OPTIONS), texts)
+    except (AttributeError, TypeError, KeyError):
+        return None
 
 
 def _name(message: Any) -> object:
     """Returns the key under which the message is remembered."""
     fields = getattr(message, "__dict__", None) or {}
     return name if type(name := fields.get("id") or fields.get("content")) is str else None
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """New messages are no garbage. Looking through them again and again would take longer than making them."""
+    if was_enabled := gc.isenabled():
+        gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class MessageMemo:
@@ -107,7 +135,7 @@ class MessageMemo:
         known = self._single.get(_name(message))
         return known.chunks[0] if known and _matches(known, [message]) else None
 
-    def note_encoded(self, message: Any, fields: bytes, chunk: bytes) -> None:
+    def note_encoded(self, message: Any, fields: _Fields | None, chunk: bytes) -> None:
         """Remembers a message, unless another thread changed it after `fields` were packed."""
         if fields and fields == fields_of([message]):
             self._add(self._single, message, _Known([type(message)], fields, [chunk]))
@@ -146,6 +174,7 @@ class MessageMemo:
             by_chunk[chunks[0]] = known = _Known(list(map(type, messages)), fields, chunks)
             self._add(by_name, messages[0], known)
 
+    @_collector_paused()
     def decode_list(
         self,
         chunks: list[bytes],
@@ -182,7 +211,7 @@ class MessageMemo:
 
     def _add(self, by_name: dict[object, _Known], first: Any, known: _Known) -> None:
         by_name[_name(first)] = known
-        self.bytes += 2 * len(known.fields) + 400
+        self.bytes += len(known.fields.packed) + 2 * sum(map(len, known.chunks)) + 400
 
 
 def _matches(known: _Known, messages: Sequence[Any]) -> bool:
@@ -190,10 +219,14 @@ def _matches(known: _Known, messages: Sequence[Any]) -> bool:
 
 
 def _copies(known: _Known) -> list[Any]:
-    fields = ormsgpack.unpackb(known.fields, option=ormsgpack.OPT_NON_STR_KEYS)
+    fields = ormsgpack.unpackb(known.fields.packed, option=ormsgpack.OPT_NON_STR_KEYS)
+    for one, text in zip(fields, known.fields.texts, strict=True):
+        if text is not None:
+            one["content"] = text
     return [instantiate(known.classes[0], fields[0])] if len(fields) == 1 else _instantiate_all(known.classes, fields)
 
 
 def _joined(run: list[_Known]) -> _Known:
-    fields = b"".join([extensions.container_header(len(run), is_map=False), *(known.fields[1:] for known in run)])
+    packed = b"".join([extensions.container_header(len(run), is_map=False), *(one.fields.packed[1:] for one in run)])
+    fields = _Fields(packed, [known.fields.texts[0] for known in run])
     return _Known([known.classes[0] for known in run], fields, [known.chunks[0] for known in run])
