@@ -6,6 +6,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 
 from benchmarks import workloads
@@ -44,32 +45,29 @@ def _slowest(client: Client, thread_id: str, ended: threading.Event) -> float:
     return max(took)
 
 
-def _row(name: str, same: Client, another: Client, thread_id: str, work: Callable[[], object]) -> None:
+def _row(name: str, replicas: list[Client], writer: Client, thread_id: str, work: Callable[[], object]) -> None:
     """Only one replica writes the thread at a time, so that what its Puts wait for is the work and not each other."""
     ended = threading.Event()
     with ThreadPoolExecutor() as pool:
-        places = [(same, "other 1"), (another, "other 2"), (another if "another" in name else same, thread_id)]
+        places = [(writer, thread_id), *((client, f"other {number}") for number, client in enumerate(replicas))]
         waits = [pool.submit(_slowest, client, one, ended) for client, one in places]
         try:
             seconds = timed(work)
         finally:
             ended.set()
-    here, there, put = (1000 * one.result() for one in waits)
-    print_row(name, f"{seconds:.1f}", f"{max(here, there):.0f}", f"{put:.0f}")
+    put, *others = (1000 * one.result() for one in waits)
+    print_row(name, f"{seconds:.1f}", f"{max(others):.0f}", f"{put:.0f}")
 
 
 def measure(kind: str, count: int = 20_000) -> None:
-    with (
-        KINDS[kind](durable=True) as database,
-        ServerProcess(url := database.new_url()) as first,
-        ServerProcess(url) as second,
-        Client(first.address, timeout=300) as same,
-        Client(second.address) as another,
-    ):
-        _measure(STORES[kind], same, another, count)
+    with ExitStack() as stack:
+        url = stack.enter_context(KINDS[kind](durable=True)).new_url()
+        servers = [stack.enter_context(ServerProcess(url)) for _ in range(1 if kind == "sqlite" else 2)]
+        _measure(STORES[kind], [stack.enter_context(Client(one.address, timeout=300)) for one in servers], count)
 
 
-def _measure(store: str, same: Client, another: Client, count: int) -> None:
+def _measure(store: str, replicas: list[Client], count: int) -> None:
+    same = replicas[0]
     connection = same._session.connection
     for request in _requests("long", count):
         connection.call("Put", request).result()
@@ -90,14 +88,11 @@ def _measure(store: str, same: Client, another: Client, count: int) -> None:
         time.sleep(count / 1000)  # The sweeper frees it meanwhile.
 
     print_header(store, "Its time, s", "A call on another thread, ms", "A Put on that thread, ms")
-    _row("Nothing", same, another, "long", partial(time.sleep, 10))
-    for writer in ("the same", "another"):
-        jobs = [
-            ("Fork", "long", partial(fork, writer)),
-            ("Export", "long", export),
-            ("Prune", writer, partial(prune, writer)),
-        ]
-        for name, thread_id, work in jobs:
-            _row(f"{name}, Puts on {writer} replica", same, another, thread_id, work)
-        fork(doomed := f"doomed {writer}")
-        _row(f"Delete, Puts on {writer} replica", same, another, doomed, partial(delete, doomed))
+    _row("Nothing", replicas, same, "long", partial(time.sleep, 10))
+    for writer, name in zip(replicas, ("the same", "another"), strict=False):
+        _row(f"Fork, Puts on {name} replica", replicas, writer, "long", partial(fork, name))
+        _row(f"Export, Puts on {name} replica", replicas, writer, "long", export)
+        _row(f"Prune, Puts on {name} replica", replicas, writer, name, partial(prune, name))
+        fork("doomed")
+        _row(f"Delete, Puts on {name} replica", replicas, writer, "doomed", partial(delete, "doomed"))
+        same.delete("doomed")

@@ -292,6 +292,7 @@ async def _serve_until_signalled(options: Options, on_started: Callable[[], None
         log.info("listening on %s", address)
         on_started()
         gc.freeze()  # Or each full collection would hold the loop while it looks at all that has been imported.
+        sys.setswitchinterval(0.0005)  # A call takes the interpreter back many times from a thread that computes.
         await stop.wait()
         log.info("draining")
     log.info("stopped")

@@ -1,6 +1,7 @@
 """A prune goes in pieces, and another replica writes between any two of its calls to the database."""
 
 import asyncio
+import gc
 import itertools
 import random
 
@@ -219,3 +220,19 @@ async def test_the_answers_kept_for_retries_are_freed_in_pieces_each_in_its_time
     assert (await memory_engine.sweep()).records == 80
     await memory_engine.wait(HOUR / 6)
     assert (await memory_engine.sweep()).records == 80
+
+
+async def test_the_collector_is_as_before_once_a_large_tree_has_been_freed(memory_engine, monkeypatch):
+    monkeypatch.setattr("checkpointd_server.engine.history.tree.SMALL_TREE", 3)
+    for number in range(5):
+        await memory_engine.put("t", str(number))
+    usual, seen = gc.get_threshold(), set()
+
+    async def look():
+        seen.add(gc.get_threshold())
+
+    await Engine(Interrupted(memory_engine.store, look)).call("Fork", thread_id="t", target_thread_id="fork")
+    assert seen > {usual}
+    async with asyncio.timeout(60):
+        while gc.get_threshold() != usual:
+            await asyncio.sleep(0.01)

@@ -1,5 +1,6 @@
 """Prune: by keep-last, by run, or of the released generations."""
 
+import asyncio
 from contextlib import suppress
 
 from checkpointd._v1 import checkpointd_pb2 as pb
@@ -21,6 +22,8 @@ from checkpointd_server.engine.txn.runner import (
 )
 from checkpointd_server.engine.txn.transaction import Transaction
 from checkpointd_server.errors import InvalidArgumentError, quote
+
+_FREEING_SECONDS = 5
 
 
 def validate(request: pb.PruneRequest) -> None:
@@ -92,8 +95,9 @@ async def prune(context: CallContext, request: pb.PruneRequest) -> pb.PruneRespo
     response = await (
         runner.write(thread, released, key, frees=True) if request.released else cleanup.until_done(attempt)
     )
-    with suppress(ContendedError):  # The sweeper will free the values.
-        await collect(cleanup)
+    with suppress(ContendedError, TimeoutError):  # The sweeper will free the rest of the values.
+        async with asyncio.timeout(_FREEING_SECONDS):
+            await collect(cleanup)
     runner.wake_sweeper.set()
     return response
 

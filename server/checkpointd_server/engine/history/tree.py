@@ -11,6 +11,7 @@ import msgspec
 from checkpointd_server.engine.format import keys
 from checkpointd_server.engine.format.envelope import Codec, missing
 from checkpointd_server.engine.format.records import Generation, WritesRecord
+from checkpointd_server.engine.history import heap
 from checkpointd_server.engine.history.checkpoints import StoredCheckpoint, parse, written_values
 from checkpointd_server.engine.txn.transaction import Transaction
 from checkpointd_server.engine.values.chunks import ids_of
@@ -24,7 +25,7 @@ PRUNED_MARK_FORMAT = 2
 """Release 0.1.0 would read a checkpoint that is marked as pruned, and rebuild less than its state."""
 
 
-@dataclass(slots=True)
+@dataclass
 class Tree:
     """All of a generation but its values."""
 
@@ -89,10 +90,12 @@ def value_ids(checkpoints: Iterable[StoredCheckpoint], orphans: Iterable[WritesR
 
 async def load_tree(txn: Transaction, generation: Generation) -> Tree:
     tree, last = Tree(generation.prefix, generation.sequence), list[Record]()
+    kept = heap.keep_for(tree) if generation.checkpoints > SMALL_TREE else []
 
     def add(found: list[Record]) -> None:
         if one := parse(txn.codec, generation, found):
             tree.checkpoints[one.record.namespace, one.record.id] = one
+            kept.append(one)
         else:
             early = (txn.codec.load(*record, WritesRecord) for record in found if keys.split_checkpoint(record[0])[1])
             tree.orphans += [record for record in early if record.sequence <= generation.sequence]

@@ -9,7 +9,7 @@ from typing import cast
 from checkpointd_server.engine.format import keys
 from checkpointd_server.engine.format.envelope import Codec, missing
 from checkpointd_server.engine.format.records import StoredValue
-from checkpointd_server.engine.settings import COMMIT_BYTES, PIECE_RECORDS
+from checkpointd_server.engine.settings import COMMIT_RECORDS, PIECE_BYTES, PIECE_RECORDS
 from checkpointd_server.engine.txn.transaction import Transaction
 from checkpointd_server.engine.values import layouts
 from checkpointd_server.engine.values.layouts import Extent, Group, Layout
@@ -95,10 +95,10 @@ def _batches(extents: list[Extent]) -> Iterator[list[Extent]]:
     batch: list[Extent] = []
     size = 0
     for offset, length in extents:
-        for start in range(offset, offset + length, COMMIT_BYTES):
-            batch.append((start, min(COMMIT_BYTES, offset + length - start)))
+        for start in range(offset, offset + length, PIECE_BYTES):
+            batch.append((start, min(PIECE_BYTES, offset + length - start)))
             size += batch[-1][1]
-            if size >= COMMIT_BYTES or len(batch) >= PIECE_RECORDS:
+            if size >= PIECE_BYTES or len(batch) >= COMMIT_RECORDS:
                 yield batch
                 batch, size = [], 0
     if batch:
