@@ -8,10 +8,12 @@ import random
 import pytest
 
 from checkpointd._v1 import checkpointd_pb2 as pb
+from checkpointd_server.engine import settings
 from checkpointd_server.engine.cleanup import checkpoints, pieces, values
 from checkpointd_server.engine.format import keys
 from checkpointd_server.engine.values import write
 from checkpointd_server.errors import NotFoundError, UnavailableError, ValueNotHeldError
+from checkpointd_server.stores.base import Commit
 from tests.engine.harness import HOUR, Engine, WatchedStore
 
 
@@ -19,6 +21,7 @@ from tests.engine.harness import HOUR, Engine, WatchedStore
 def small_pieces(monkeypatch):
     for module in (checkpoints, values):
         monkeypatch.setattr(module, "PIECE_RECORDS", 6)
+    monkeypatch.setattr(settings, "COMMIT_RECORDS", 6)
     monkeypatch.setattr(pieces, "SMALL_TREE", 3)
     monkeypatch.setattr(values, "_WAIT_SECONDS", 0)
     monkeypatch.setattr(write, "COMMIT_RECORDS", 2)
@@ -183,6 +186,26 @@ async def test_a_hold_or_a_tag_that_comes_during_a_prune_keeps_what_is_left(memo
     await Engine(Interrupted(memory_engine.store, meanwhile)).sweep()
     left = await memory_engine.ids("t")
     assert left == ["19", "0"] if call[0] == "Tag" else 10 < len(left) < 15
+
+
+@pytest.mark.parametrize("calls_before", range(1, 8))
+async def test_a_failover_that_loses_writes_during_a_sweep_costs_none_that_come_after_it(memory_engine, calls_before):
+    thread, calls = keys.thread(memory_engine.tenant, "t"), itertools.count()
+    for name in "abcde":
+        await memory_engine.put("t", name, {"x": name * 9000})
+    await memory_engine.call("UpdateThread", thread_id="t", changes={"retention": {"keep_last": 100}})
+    earlier = await memory_engine.raw("t")
+    await memory_engine.put("t", "lost", {"x": "l" * 9000})
+
+    async def meanwhile():
+        if next(calls) == calls_before:
+            now = await memory_engine.raw("t")
+            lost = list(dict(now.spans[0]).keys() - dict(earlier.spans[0]).keys())
+            assert await memory_engine.store.commit(Commit(thread, now.version, 1, earlier.header, deletes=lost))
+            await memory_engine.put("t", "new", {"x": "n" * 9000})
+
+    await Engine(Interrupted(memory_engine.store, meanwhile)).sweep()
+    assert await memory_engine.values("t") == {"x": "n" * 9000}
 
 
 async def test_many_runs_are_removed_in_pieces_and_the_thread_is_as_before_them(memory_engine):

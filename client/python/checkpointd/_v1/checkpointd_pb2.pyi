@@ -768,7 +768,7 @@ class AnswerResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class WatchRequest(_message.Message):
-    __slots__ = ("thread_id", "labels", "status", "next", "only_changes")
+    __slots__ = ("thread_id", "labels", "status", "next")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -780,13 +780,11 @@ class WatchRequest(_message.Message):
     LABELS_FIELD_NUMBER: _ClassVar[int]
     STATUS_FIELD_NUMBER: _ClassVar[int]
     NEXT_FIELD_NUMBER: _ClassVar[int]
-    ONLY_CHANGES_FIELD_NUMBER: _ClassVar[int]
     thread_id: str
     labels: _containers.ScalarMap[str, str]
     status: Status
     next: str
-    only_changes: bool
-    def __init__(self, thread_id: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., status: _Optional[_Union[Status, str]] = ..., next: _Optional[str] = ..., only_changes: bool = ...) -> None: ...
+    def __init__(self, thread_id: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., status: _Optional[_Union[Status, str]] = ..., next: _Optional[str] = ...) -> None: ...
 
 class WatchResponse(_message.Message):
     __slots__ = ("threads", "gone")

@@ -50,7 +50,8 @@ async def prune(context: CallContext, request: pb.PruneRequest) -> pb.PruneRespo
             return _of_runs(tree, state, set(request.run_ids))
         return retention.all_but_last(txn, state, tree, request.keep_last)
 
-    remover = Remover(cleanup, choose)
+    # Half of a run is a state that its user never meant, so runs go in one commit if they can.
+    remover = Remover(cleanup, choose, settings.COMMIT_RECORDS if request.run_ids else 0)
 
     async def check(txn: Transaction) -> None:
         retention.check_not_held(txn)

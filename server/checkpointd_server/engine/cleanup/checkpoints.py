@@ -25,9 +25,9 @@ _RUN_RECORD_BYTES = 5
 class Remover:
     """Call `plan` in a read, and then `piece` in each of the cleanup's pieces until it gives True."""
 
-    def __init__(self, cleanup: Cleanup, choose: Choose) -> None:
+    def __init__(self, cleanup: Cleanup, choose: Choose, piece_records: int = 0) -> None:
         self.has_begun = False
-        self._cleanup, self._choose = cleanup, choose
+        self._cleanup, self._choose, self._piece_records = cleanup, choose, piece_records or PIECE_RECORDS
         self._removed = 0
         self._plan = _Plan(Tree(), Removal((), ()))
 
@@ -48,7 +48,7 @@ class Remover:
         await self._follow(txn, state)
         plan, taken = self._plan, list[_Step]()
         for step in reversed(plan.steps):
-            if txn.changed_records >= PIECE_RECORDS or txn.changed_bytes >= PIECE_BYTES:
+            if txn.changed_records >= self._piece_records or txn.changed_bytes >= PIECE_BYTES:
                 break
             self._apply(txn, state, step)
             taken.append(step)
@@ -93,6 +93,8 @@ class Remover:
             txn.delete(key, tree.sizes[key], generation)
         for run_id in _runs_of(step):
             if self._plan.last_of_run.get(run_id) is step:
+                if self._cleanup.unseen and generation.last_run == run_id:  # It may have written again.
+                    raise OutdatedError
                 txn.delete(keys.run(tree.prefix, state.tenant, run_id), _RUN_RECORD_BYTES, generation)
                 generation.last_run = "" if generation.last_run == run_id else generation.last_run
 

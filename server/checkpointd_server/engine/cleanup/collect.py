@@ -46,7 +46,7 @@ async def collect(cleanup: Cleanup) -> None:
         txn.header.collect_due = 0
         if (state := txn.state) and state.current.sequence > sequence and retention.keep_last(txn, state):
             retention.trim_soon(txn, state)
-        if state and state.current.log_end > log_end:
+        if state and state.current.log_end > min(log_end, cleanup.settled_log or log_end):
             txn.collect_by(txn.now + ABANDONED_AFTER)
         await txn.commit(reschedule=True)
 

@@ -51,7 +51,7 @@ class Cleanup:
 
     async def load(self, txn: Transaction) -> Tree:
         """Begins a plan. It holds until another caller removes something, or changes what must be kept."""
-        state, holds = txn.state, self._basis == _basis(txn)
+        state, holds = txn.state, await self._holds(txn)
         if state and holds and not is_small(state.current):
             await self.catch_up(txn, state.current)
         if not (state and holds and self.is_current(state.current)):
@@ -64,18 +64,26 @@ class Cleanup:
     def is_current(self, generation: Generation) -> bool:
         return generation.sequence == self.tree.sequence and not self.unseen
 
-    def check(self, txn: Transaction) -> None:
-        if self._basis != _basis(txn):
+    async def check(self, txn: Transaction) -> None:
+        if not await self._holds(txn):
             raise OutdatedError
+
+    async def _holds(self, txn: Transaction) -> bool:
+        """After a failover that has lost writes, new records can have the sequence numbers of those in the tree."""
+        if self._basis != _basis(txn):
+            return False
+        newest = dict([self.tree.newest[1]] if self.tree.newest else [])
+        return await txn.get(newest) == newest
 
     async def piece(self, operation: Callable[[Transaction], Awaitable[T]], spans: Sequence[Span] = ()) -> T:
         """The spans come with the header. The fewer reads follow it, the less often another replica gets between."""
 
         async def checked(txn: Transaction) -> tuple[T, object]:
-            self.check(txn)
+            await self.check(txn)
             return await operation(txn), _basis(txn)
 
-        result, self._basis = await self._runner.between_writes(self._thread, checked, [*spans, *self._new_order()])
+        spans = [*spans, *self._new_order(), *([keys.only(self.tree.newest[1][0])] if self.tree.newest else [])]
+        result, self._basis = await self._runner.between_writes(self._thread, checked, spans)
         return result
 
     def note_removal(self, txn: Transaction) -> None:
@@ -85,6 +93,7 @@ class Cleanup:
 
     def _settle(self, txn: Transaction) -> None:
         self.settled_log = txn.state.current.log_end if txn.state else 0
+        self.tree.newest = None  # The new epoch vouches for all that came before it.
 
     async def catch_up(self, txn: Transaction, generation: Generation) -> None:
         """Adds what was written since to the tree, at a cost that follows how much that is."""
@@ -98,12 +107,13 @@ class Cleanup:
         places = [place for place, _ in zip(reversed(tree.checkpoints), range(_OPEN_CHECKPOINTS), strict=False)]
         hashes.update(keys.checkpoint_hash(*place) for place in (*places, ("", generation.head_id)))
         found = await txn.ranges([keys.checkpoint_with_writes(tree.prefix, hashed) for hashed in hashes])
-        read = [one for records in found if (one := checkpoints.parse(txn.codec, generation, records))]
+        read = [(one, records) for records in found if (one := checkpoints.parse(txn.codec, generation, records))]
         tree.sizes.update((key, len(sealed)) for records in found for key, sealed in records)
         self.unseen.update(range(tree.sequence + 1, generation.sequence + 1))
-        for one in sorted(read, key=lambda one: one.record.sequence):
-            if not self.unseen.isdisjoint(numbers := [one.record.sequence, *(w.sequence for w in one.writes)]):
+        for one, records in sorted(read, key=lambda pair: pair[0].record.sequence):
+            if not self.unseen.isdisjoint(numbers := one.sequences()):
                 self.unseen.difference_update(numbers)
+                tree.note_read(records, numbers)
                 self.news.append(one)
                 tree.checkpoints[one.record.namespace, one.record.id] = one
         tree.orphans = [one for one in tree.orphans if (one.namespace, one.checkpoint_id) not in tree.checkpoints]

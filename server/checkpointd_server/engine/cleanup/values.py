@@ -26,7 +26,7 @@ async def free_layouts(cleanup: Cleanup) -> None:
     prefix, live = cleanup.tree.prefix, set[bytes]()
 
     async def mark_all(txn: Transaction) -> None:
-        cleanup.check(txn)
+        await cleanup.check(txn)
         tree = await cleanup.load(txn)
         ids = await tree.compute(lambda: value_ids(tree.checkpoints.values(), tree.orphans))
         live.update(await load_groups(txn, prefix, ids - live, required=True))
@@ -64,7 +64,7 @@ async def free_chunks(cleanup: Cleanup) -> None:
     """A large write stores its chunks before its layouts, so only the settled part of the log is swept."""
 
     async def find(txn: Transaction) -> list[bytes]:
-        cleanup.check(txn)
+        await cleanup.check(txn)
         return await _unnamed_chunks(txn, _generation(txn))
 
     async def settle(txn: Transaction) -> None:

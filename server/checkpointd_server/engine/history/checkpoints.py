@@ -28,6 +28,9 @@ class StoredCheckpoint:
     record: CheckpointRecord
     writes: list[WritesRecord] = field(default_factory=list)
 
+    def sequences(self) -> list[int]:
+        return [self.record.sequence, *(one.sequence for one in self.writes)]
+
     def values(self) -> list[StoredValue | None]:
         record = self.record
         return [record.metadata, *record.values.values(), *record.runtime_values.values(), *written_values(self.writes)]

@@ -1,7 +1,7 @@
 """A whole generation in memory, for the calls that copy or remove parts of it."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import TypeVar
@@ -38,6 +38,13 @@ class Tree:
     """Writes whose checkpoint is not there."""
     sizes: dict[bytes, int] = field(default_factory=dict)
     """The size of each record, by key."""
+    newest: tuple[int, Record] | None = None
+    """The last in commit order of the records that were read, with its sequence number."""
+
+    def note_read(self, found: Sequence[Record], sequences: Iterable[int]) -> None:
+        for sequence, record in zip(sequences, found, strict=False):
+            if not self.newest or sequence > self.newest[0]:
+                self.newest = sequence, record
 
     async def compute(self, work: Callable[[], T]) -> T:
         """Does a pass over a large tree in a thread, so that other calls go on."""
@@ -95,10 +102,14 @@ async def load_tree(txn: Transaction, generation: Generation) -> Tree:
     def add(found: list[Record]) -> None:
         if one := parse(txn.codec, generation, found):
             tree.checkpoints[one.record.namespace, one.record.id] = one
+            tree.note_read(found, one.sequences())
             kept.append(one)
         else:
-            early = (txn.codec.load(*record, WritesRecord) for record in found if keys.split_checkpoint(record[0])[1])
-            tree.orphans += [record for record in early if record.sequence <= generation.sequence]
+            written = [record for record in found if keys.split_checkpoint(record[0])[1]]
+            early = (txn.codec.load(*record, WritesRecord) for record in written)
+            orphans = [record for record in early if record.sequence <= generation.sequence]
+            tree.orphans += orphans
+            tree.note_read(written, (record.sequence for record in orphans))
 
     async for page in txn.scan(keys.under(generation.prefix + b"c")):
         txn.reserve(sum(len(sealed) for _, sealed in page))

@@ -34,9 +34,7 @@ async def watch(
     context.runner.codec.require(CHANGES_FORMAT, "a watch")
     watcher = Watcher(context.tenant, request, check_access)
     with watchers.registered(watcher, await context.runner.now()):
-        if request.only_changes:
-            await send(pb.WatchResponse())
-        elif not request.thread_id:
+        if not request.thread_id:
             await _send_existing(context, request, watcher, send)
         while True:
             with suppress(TimeoutError):
