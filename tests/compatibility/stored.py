@@ -14,21 +14,21 @@ def skip_unless_it_has_the_store(database, release):
         pytest.skip("release 0.1.0 has no store on MySQL")
 
 
-def restore(database, release):
+def restore(database, release, name=None):
     """Gives the store's URL."""
     skip_unless_it_has_the_store(database, release)
     dump = dump_of(database, release)
-    dump.restore(_fixture(database, release)["store"])
+    dump.restore(fixture(release, name or database.kind)["store"])
     return dump.url
 
 
-def check_answers(address, database, release):
-    for method, fields, old in _fixture(database, release)["answers"]:
+def check_answers(address, database, release, name=None):
+    for method, fields, old in fixture(release, name or database.kind)["answers"]:
         assert _without_new_fields(call(address, method, fields), old) == old, (method, fields)
 
 
-def _fixture(database, release):
-    return json.loads(gzip.decompress((RELEASES / release / f"{database.kind}.json.gz").read_bytes()))
+def fixture(release, name):
+    return json.loads(gzip.decompress((RELEASES / release / f"{name}.json.gz").read_bytes()))
 
 
 def _without_new_fields(answer, old):
