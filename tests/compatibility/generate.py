@@ -27,7 +27,7 @@ PAUSED = {"configurable": {"thread_id": "paused"}}
 THREADS = ["plain", "fork", "paused", "released", "deleted", "steered", "marked", "held"]
 STEERED = {"configurable": {"thread_id": "steered", "user": "bea"}}
 INDEX = {"dims": 2, "embed": lambda texts: [[text.count("tea"), 1.0] for text in texts], "fields": ["text"]}
-EXACT = {"pair": (1, Path("a")), "keys": {(1, 2): 3}}
+EXACT = {"path": Path("a"), "keys": {(1, 2): 3}}
 QUESTIONS = [
     ("ListThreads", {}),
     ("ListThreads", {"labels": {"user": "ada"}}),

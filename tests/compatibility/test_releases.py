@@ -56,7 +56,7 @@ def go_on_with_format_2(address):
         assert [message.text for message in messages] == ["Second", "Approved"]
         client.restore("steered", client.get_thread("steered").tags["first"])
         assert [message.text for message in graph.get_state(STEERED).values["messages"]] == ["First"]
-        assert client.get("held").values == EXACT
+        assert saver.get({"configurable": {"thread_id": "held"}})["channel_values"] == EXACT
         with pytest.raises(HeldError):
             client.delete("held")
         assert [item.key for item in store.search(("users",), query="tea")] == ["drink", "seat"]
