@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import TypeVar
 
 from checkpointd_server.engine.format import keys
@@ -104,7 +105,7 @@ class Cleanup:
             return
         order = [record for found in await txn.ranges(self._new_order()) for record in found]
         hashes = {txn.codec.unseal(*record) for record in order if keys.sequence_of(record[0]) <= generation.sequence}
-        places = [place for place, _ in zip(reversed(tree.checkpoints), range(_OPEN_CHECKPOINTS), strict=False)]
+        places = islice(reversed(tree.checkpoints), _OPEN_CHECKPOINTS)
         hashes.update(keys.checkpoint_hash(*place) for place in (*places, ("", generation.head_id)))
         found = await txn.ranges([keys.checkpoint_with_writes(tree.prefix, hashed) for hashed in hashes])
         read = [(one, records) for records in found if (one := checkpoints.parse(txn.codec, generation, records))]
