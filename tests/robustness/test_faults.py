@@ -43,8 +43,11 @@ async def test_a_failover_tears_no_thread_and_only_redis_may_lose_writes(cluster
 
 @pytest.mark.parametrize("bug", BUGS)
 async def test_the_harness_catches_a_planted_bug(bug, tmp_path, monkeypatch):
-    if bug.startswith("item"):  # In the usual mix, so short a run seldom has two writes that race on one item.
+    # In the usual mix, so short a run seldom has two writes that race on one item, or a fork of several commits.
+    if bug.startswith("item"):
         monkeypatch.setitem(traffic.MIX, "memory", 1000)
+    if bug == "half_fork":
+        monkeypatch.setattr(traffic, "MIX", {"put": 6, "list": 3, "fork": 1})
     for seed in range(SEED, SEED + 5):  # on a loaded machine, slow calls can leave an innocent explanation
         seconds = 3 if bug.startswith("sweeper") else 0
         report = await harness.run("sqlite", tmp_path, seed=seed, operations=400, seconds=seconds, bug=bug)

@@ -110,7 +110,7 @@ class Traffic:
         self.copies = 0
         self.receipts, self.memories = set(), set()
         self._channels = [grpc.aio.insecure_channel(address, CHANNEL) for address in addresses]
-        self._seed, self._ids = seed, itertools.count(1)
+        self._seed, self._ids, self._began = seed, itertools.count(1), time.monotonic()
 
     async def run(self):
         await asyncio.gather(*(_Client(self, number, self._seed).run() for number in range(CLIENTS)))
@@ -133,9 +133,13 @@ class Traffic:
         return f"{prefix}{next(self._ids)}"
 
     def threads(self):
-        """Those to fork between, one that expires, and one with receipts, which is never deleted or leased."""
-        current = self.outcomes.total() // ROUND
-        return [f"t{current}-{number}" for number in range(THREADS)], f"expiring{current // 2}", f"paying{current}"
+        """Those to fork between, two that expire, and one with receipts, which is never deleted or leased.
+
+        The clock replaces those that expire, so that each is still written at its first due time, on any machine.
+        """
+        current, period = self.outcomes.total() // ROUND, int((time.monotonic() - self._began) * 1000 // (3 * TTL_MS))
+        expiring = [f"expiring{period}-{number}" for number in range(2)]
+        return [f"t{current}-{number}" for number in range(THREADS)], expiring, f"paying{current}"
 
     def hold(self, thread, value_id, data):
         self.held[thread] = dict([*self.held[thread].items()][-3:]) | {value_id: data}
@@ -204,8 +208,10 @@ class _Client:
                 self.traffic.memories.add(root := f"memory{self.traffic.outcomes.total() // ROUND}")
                 await Memories(self).any_call(root)
             else:
-                threads = {"delete": plain, "lease": [*plain, expiring], "receipt": [paying]}
-                await getattr(self, kind)(self.chance.choice(threads.get(kind, [*plain, expiring, paying])))
+                # A prune puts the sweeper's next visit off, so one that expires is spared those, and leases with them.
+                busy = [*plain, expiring[0]]
+                threads = {"delete": plain, "lease": busy, "prune": [*busy, paying], "receipt": [paying]}
+                await getattr(self, kind)(self.chance.choice(threads.get(kind, [*plain, *expiring, paying])))
 
     async def call(self, method, request, op):
         """Records the operation, and gives the response if it succeeded."""
