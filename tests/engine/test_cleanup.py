@@ -8,7 +8,6 @@ import random
 import pytest
 
 from checkpointd._v1 import checkpointd_pb2 as pb
-from checkpointd_server.engine import settings
 from checkpointd_server.engine.cleanup import checkpoints, pieces, values
 from checkpointd_server.engine.format import keys
 from checkpointd_server.engine.values import write
@@ -21,7 +20,7 @@ from tests.engine.harness import HOUR, Engine, WatchedStore
 def small_pieces(monkeypatch):
     for module in (checkpoints, values):
         monkeypatch.setattr(module, "PIECE_RECORDS", 6)
-    monkeypatch.setattr(settings, "COMMIT_RECORDS", 6)
+    monkeypatch.setattr(checkpoints, "COMMIT_RECORDS", 6)
     monkeypatch.setattr(pieces, "SMALL_TREE", 3)
     monkeypatch.setattr(values, "_WAIT_SECONDS", 0)
     monkeypatch.setattr(write, "COMMIT_RECORDS", 2)

@@ -51,7 +51,7 @@ async def prune(context: CallContext, request: pb.PruneRequest) -> pb.PruneRespo
         return retention.all_but_last(txn, state, tree, request.keep_last)
 
     # Half of a run is a state that its user never meant, so runs go in one commit if they can.
-    remover = Remover(cleanup, choose, settings.COMMIT_RECORDS if request.run_ids else 0)
+    remover = Remover(cleanup, choose, large_pieces=bool(request.run_ids))
 
     async def check(txn: Transaction) -> None:
         retention.check_not_held(txn)

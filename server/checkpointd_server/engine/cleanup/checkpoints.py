@@ -12,7 +12,7 @@ from checkpointd_server.engine.format.records import ThreadState, WritesRecord
 from checkpointd_server.engine.history.checkpoints import StoredCheckpoint, runs_of, set_head
 from checkpointd_server.engine.history.retention import Removal
 from checkpointd_server.engine.history.tree import Tree
-from checkpointd_server.engine.settings import PIECE_BYTES, PIECE_RECORDS
+from checkpointd_server.engine.settings import COMMIT_RECORDS, PIECE_BYTES, PIECE_RECORDS
 from checkpointd_server.engine.txn.transaction import Transaction
 
 Choose = Callable[[Transaction, ThreadState, Tree], Removal]
@@ -25,9 +25,10 @@ _RUN_RECORD_BYTES = 5
 class Remover:
     """Call `plan` in a read, and then `piece` in each of the cleanup's pieces until it gives True."""
 
-    def __init__(self, cleanup: Cleanup, choose: Choose, piece_records: int = 0) -> None:
+    def __init__(self, cleanup: Cleanup, choose: Choose, *, large_pieces: bool = False) -> None:
         self.has_begun = False
-        self._cleanup, self._choose, self._piece_records = cleanup, choose, piece_records or PIECE_RECORDS
+        self._cleanup, self._choose = cleanup, choose
+        self._piece_records = COMMIT_RECORDS if large_pieces else PIECE_RECORDS
         self._removed = 0
         self._plan = _Plan(Tree(), Removal((), ()))
 

@@ -155,7 +155,6 @@ def graph(thread_prefix: bytes) -> bytes:
     return generation_prefix(thread_prefix, 0) + b"g"
 
 
-@lru_cache(_REMEMBERED)
 def idempotency(response_name: str, request_id: str) -> bytes:
     """The name of the response's class is hashed in, so those names must not change."""
     return NO_GENERATION + b"q" + digest(16, response_name, request_id)
