@@ -1,14 +1,15 @@
 """Long-term memory inside the engine: time, what is left in the database, retries and the cache of vectors."""
 
+import itertools
 import random
 
 import pytest
 
 from checkpointd_server.engine.format import keys
 from checkpointd_server.engine.txn.cache import VectorCache
-from checkpointd_server.errors import DataLossError
+from checkpointd_server.errors import DataLossError, InvalidArgumentError
 from checkpointd_server.stores.base import Commit, Span
-from tests.engine.harness import HOUR, MINUTE
+from tests.engine.harness import HOUR, MINUTE, Engine
 from tests.memory.model import cosine
 
 
@@ -114,3 +115,45 @@ async def test_a_damaged_namespace_is_loud_stays_local_and_can_be_erased(memory_
     assert await found(engine, prefix=["users", "u8"]) == ["good"]
     await engine.call("DeleteNamespace", prefix=["users", "u7"])
     assert await found(engine) == ["good"] and (await records(engine)).spans == [[]]
+
+
+@pytest.mark.parametrize(
+    "search", [{"query": {"values": [1, 0]}}, {"filter": '{"hot": true}'}], ids=["meaning", "filter"]
+)
+async def test_a_search_finds_an_item_that_is_written_again_at_any_moment(memory_engine, monkeypatch, search):
+    engine, other = memory_engine, Engine(memory_engine.store._store)
+    monkeypatch.setattr("checkpointd_server.engine.memory.ranking._PAGE_BYTES", 400)
+    hot, calls = put("hot", vector=[1, 0], value='{"hot": true}'), 0
+
+    def interrupted(call):
+        async def wrapper(*arguments, **options):
+            nonlocal calls
+            if first <= (calls := calls + 1) < first + times:
+                await other.call("WriteItems", writes=[hot])
+            return await call(*arguments, **options)
+
+        return wrapper
+
+    for name in ("read", "find"):
+        monkeypatch.setattr(engine.store, name, interrupted(getattr(engine.store, name)), raising=False)
+    for first, times in itertools.product(range(1, 14), (1, 3, 100)):
+        await other.call("WriteItems", writes=[hot, *(put(str(n), vector=[n, 99]) for n in range(30))])
+        calls = 0
+        assert (await engine.call("SearchItems", page_size=3, **search)).items[0].key == "hot", (first, times)
+
+
+async def test_the_dimensions_of_an_expired_item_refuse_no_query(memory_engine):
+    engine = memory_engine
+    await engine.call("WriteItems", writes=[put("old", vector=[1], ttl={"seconds": 60}), put("new", vector=[1, 2])])
+    with pytest.raises(InvalidArgumentError, match="dimensions"):
+        await found(engine, query={"values": [1, 2]})
+    await engine.wait(2 * MINUTE)
+    assert await found(engine, query={"values": [1, 2]}) == ["new"]
+
+
+@pytest.mark.parametrize(("options", "expected"), [("[1.0]", "a"), ("[true]", "b"), ('[[1], {"x": 1}, null]', "cef")])
+async def test_in_and_nin_tell_values_apart_as_equality_does(memory_engine, options, expected):
+    values = dict(zip("abcdef", ["1", "true", "[1]", "[true]", '{"x": 1}', "null"], strict=True))
+    await memory_engine.call("WriteItems", writes=[put(key, value=f'{{"v": {one}}}') for key, one in values.items()])
+    assert set(await found(memory_engine, filter=f'{{"v": {{"$in": {options}}}}}')) == set(expected)
+    assert set(await found(memory_engine, filter=f'{{"v": {{"$nin": {options}}}}}')) == values.keys() - set(expected)

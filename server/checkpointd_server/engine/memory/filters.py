@@ -75,10 +75,22 @@ def _operator(name: str, operand: Any) -> Test:
     if name in ("$in", "$nin"):
         if type(operand) is not list:
             raise InvalidArgumentError(f"the filter's {name} takes a list")
-        return lambda value: any(equal(value, one) for one in operand) == (name == "$in")
+        is_among = _membership(operand)
+        return lambda value: is_among(value) == (name == "$in")
     if not (compare := _ORDERS.get(name)):
         raise InvalidArgumentError(
             f"the filter has the unknown operator {quote(name)}: use $eq, $ne, $gt, $gte, $lt, $lte, $in or $nin"
         )
     kinds = next((kinds for kinds in ((int, float), (str,)) if type(operand) in kinds), ())
     return lambda value: type(value) in kinds and compare(value, operand)
+
+
+def _membership(options: list[Any]) -> Test:
+    """A list of ids can be long, so scalars are looked up. To Python, True would equal 1."""
+    nested = [one for one in options if type(one) in (dict, list)]
+    scalars = {(type(one) is bool, one) for one in options if type(one) not in (dict, list)}
+    return lambda value: (
+        any(equal(value, one) for one in nested)
+        if type(value) in (dict, list)
+        else (type(value) is bool, value) in scalars
+    )

@@ -18,7 +18,7 @@ from checkpointd_server.engine.format.envelope import Codec
 from checkpointd_server.engine.format.records import NamespaceState
 from checkpointd_server.engine.txn.runner import CallContext
 from checkpointd_server.engine.txn.transaction import Transaction
-from checkpointd_server.stores.base import Record
+from checkpointd_server.stores.base import Record, Span
 
 Floats = NDArray[numpy.float32]
 
@@ -103,10 +103,10 @@ async def _blocks(
 ) -> AsyncIterator[_Block]:
     cache, name = context.runner.vectors, namespace + dimensions.to_bytes(2)
     if state.vectors[dimensions] * (4 * dimensions + _KEY_BYTES) > cache.maxsize * 0.9:
-        start = b""
-        while page := await context.runner.read(namespace, partial(_page_after, start, dimensions)):
-            start = page[0][-1]
-            yield page[1]
+        start, is_full = b"", True
+        while is_full and (page := await context.runner.read(namespace, partial(_page_after, start, dimensions))):
+            start, is_full = page[-1][0], len(page) == _page_size(dimensions)
+            yield _block(context.runner.codec, page, dimensions)
         return
     if not (copy := cast(_Copy | None, cache.get(name))) or copy.digest != state.vectors_digest:
         async with cache.loading:
@@ -118,14 +118,19 @@ async def _blocks(
         yield block
 
 
-async def _page_after(start: bytes, dimensions: int, txn: Transaction) -> tuple[list[bytes], _Block] | None:
-    """Gives the keys of the next records, and a block of those that have these dimensions."""
+def _page_size(dimensions: int) -> int:
+    return max(1, _PAGE_BYTES // (4 * dimensions))
+
+
+def _after(state: NamespaceState, key: bytes) -> Span:
+    span = keys.under(state.prefix + b"j")
+    return span._replace(start=key + b"\x00") if key.startswith(span.start) else span
+
+
+async def _page_after(start: bytes, dimensions: int, txn: Transaction) -> list[Record]:
     if not (state := txn.header.memory):
-        return None
-    span, limit = keys.under(state.prefix + b"j"), max(1, _PAGE_BYTES // (4 * dimensions))
-    start = start + b"\x00" if start.startswith(span.start) else span.start
-    (records,) = await txn.ranges([span._replace(start=start, limit=limit)])
-    return ([key for key, _ in records], _block(txn.codec, records, dimensions)) if records else None
+        return []
+    return (await txn.ranges([_after(state, start)._replace(limit=_page_size(dimensions))]))[0]
 
 
 async def _caught_up(copy: _Copy | None, dimensions: int, txn: Transaction) -> _Copy:
@@ -133,20 +138,31 @@ async def _caught_up(copy: _Copy | None, dimensions: int, txn: Transaction) -> _
         return _Copy(0, b"", [], 0)
     if not copy or not copy.last_key.startswith(state.prefix):
         copy = _Copy(0, b"", [], 0)
-    digest, last_key, blocks = copy.digest, copy.last_key, copy.blocks[:]
-    while digest != state.vectors_digest and (page := await _page_after(last_key, dimensions, txn)):
-        digest, last_key = keys.vectors_digest(page[0], digest), page[0][-1]
-        _append(blocks, page[1])
+    digest, last_key, blocks, step = copy.digest, copy.last_key, copy.blocks[:], _page_size(dimensions)
+
+    async def add_newer(state: NamespaceState) -> None:
+        nonlocal digest, last_key
+        async for records in txn.scan(_after(state, last_key), step):
+            digest, last_key = keys.vectors_digest((key for key, _ in records), digest), records[-1][0]
+            _append(blocks, _block(txn.codec, records, dimensions))
+
+    if digest != state.vectors_digest:
+        await add_newer(state)
     if digest != state.vectors_digest:  # Some have been replaced or deleted.
         stored: set[bytes] = set()
         digest = 0
-        async for records in txn.scan(keys.under(state.prefix + b"j")._replace(keys_only=True), _KEYS_AT_A_TIME):
+        async for records in txn.scan(_after(state, b"")._replace(keys_only=True), _KEYS_AT_A_TIME):
             stored.update(found := [key for key, _ in records])
             digest, last_key = keys.vectors_digest(found, digest), found[-1]
         blocks, lacking = await asyncio.to_thread(_only, blocks, stored)
-        for first in range(0, len(lacking), step := max(1, _PAGE_BYTES // (4 * dimensions))):
-            records = list((await txn.get(lacking[first : first + step])).items())
-            _append(blocks, _block(txn.codec, records, dimensions))
+        gone = set(lacking)
+        for first in range(0, len(lacking), step):
+            fetched = await txn.get(lacking[first : first + step])
+            _append(blocks, _block(txn.codec, list(fetched.items()), dimensions))
+            gone.difference_update(fetched)
+        if gone:  # Their items may have been written again since the scan.
+            digest = keys.vectors_digest(gone, digest, -1)
+            await add_newer(state)
     weight = 500 + sum(block.rows.nbytes + _KEY_BYTES * len(block.keys) for block in blocks)
     return _Copy(digest, last_key, blocks, weight)
 

@@ -18,8 +18,9 @@ from checkpointd_server.engine.format.records import ItemRecord, NamespaceState
 from checkpointd_server.engine.history import paging
 from checkpointd_server.engine.memory import filters, items, namespaces
 from checkpointd_server.engine.txn.runner import CallContext, concurrently
+from checkpointd_server.engine.txn.transaction import Transaction
 from checkpointd_server.errors import InvalidArgumentError, LimitExceededError
-from checkpointd_server.stores.base import MAX_KEY_BYTES, THREAD_BYTES
+from checkpointd_server.stores.base import MAX_KEY_BYTES, THREAD_BYTES, Hit
 
 _RANKING = "checkpointd_server.engine.memory.ranking"
 _EXAMINED_FOR_A_PAGE = 5000
@@ -32,6 +33,7 @@ class _Candidate(NamedTuple):
     state: NamespaceState
     item_hash: bytes
     entry: bytes = b""
+    """Its place in the walk of the index. It has none by meaning, or if it has moved during the walk."""
     score: float | None = None
 
 
@@ -63,9 +65,9 @@ async def _page(context: CallContext, request: pb.SearchItemsRequest, now: int) 
     size = paging.page_size(request.page_size)
     first_batch = min(_LARGEST_BATCH, skip + size + 1)
     if by_meaning:
-        batches = _nearest_first(context, prefix, request.query.values, first_batch)
+        batches = _nearest_first(context, prefix, request.query.values, first_batch, now)
     else:
-        batches = _newest_first(context, prefix, after, first_batch)
+        batches = _newest_first(context, prefix, after, first_batch, looks_back=not (after or skip))
     response, skipped, examined, used = pb.SearchItemsResponse(), 0, 0, 0
     given: set[tuple[tuple[str, ...], bytes]] = set()
     async for batch in batches:
@@ -74,12 +76,13 @@ async def _page(context: CallContext, request: pb.SearchItemsRequest, now: int) 
         while not matches and skipped < skip and unread < len(batch) and not 0 < batch[unread].state.expires <= now:
             after, skipped, unread = batch[unread].entry, skipped + 1, unread + 1
         async for one, item in _read(context, batch[unread:]):
-            is_long = not by_meaning and examined >= _EXAMINED_FOR_A_PAGE
+            has_moved = not (by_meaning or one.entry)
+            is_long = bool(one.entry) and examined >= _EXAMINED_FOR_A_PAGE
             is_match = item and _is_match(one, item, now, matches) and (one.state.labels, one.item_hash) not in given
             is_full = item and is_match and used and used + len(item.value) > settings.PAGE_BYTES
             if len(response.items) == size or is_long or is_full:
                 left = skip + len(response.items) if by_meaning else skip - skipped
-                response.next_page_token = paging.token(query, (after, left))
+                response.next_page_token = "" if has_moved else paging.token(query, (after, left))
                 return response
             after, examined = one.entry, examined + 1
             if item and is_match:
@@ -87,7 +90,8 @@ async def _page(context: CallContext, request: pb.SearchItemsRequest, now: int) 
                 if skipped < skip:
                     skipped += 1
                 else:
-                    response.items.append(view := items.view(one.state.labels, item))
+                    view = items.view(one.state.labels, item)
+                    response.items.insert(0 if has_moved else len(response.items), view)
                     used += view.ByteSize()
                     if one.score is not None:
                         response.items[-1].score = one.score
@@ -118,31 +122,43 @@ async def _read(
 
 
 async def _newest_first(
-    context: CallContext, prefix: tuple[str, ...], after: bytes, count: int
+    context: CallContext, prefix: tuple[str, ...], after: bytes, count: int, *, looks_back: bool
 ) -> AsyncIterator[list[_Candidate]]:
-    term = keys.item_term(context.tenant, prefix)
-    start, end = (term + after + b"\x00")[:MAX_KEY_BYTES], keys.under(term).end
-    while True:
-        hits, states = await context.runner.store.find(start, end, count), dict[bytes, NamespaceState | None]()
-        batch = []
-        for hit in hits:
+    """A write moves an item to the part that the walk has passed. With `looks_back` those come last, oldest first."""
+    term, seen = keys.item_term(context.tenant, prefix), set[bytes]()
+    front, end = (term + after + b"\x00")[:MAX_KEY_BYTES], keys.under(term).end
+
+    def unseen(hits: list[Hit]) -> list[_Candidate]:
+        batch, states = [], dict[bytes, NamespaceState | None]()
+        for hit in (hit for hit in hits if hit.entry not in seen):
+            seen.add(hit.entry)
             if (namespace := hit.entry[-THREAD_BYTES:]) not in states:
                 states[namespace] = namespaces.state_of(context, hit)
             if state := states[namespace]:
                 batch.append(_Candidate(state, keys.item_of_entry(hit.entry), hit.entry[len(term) :]))
-        yield batch
+        return batch
+
+    start = front
+    while True:
+        yield unseen(hits := await context.runner.store.find(start, end, count))
         if len(hits) < count:
-            return
+            break
         start, count = hits[-1].entry + b"\x00", min(_LARGEST_BATCH, 4 * count)
+    if looks_back and start != front:
+        moved = unseen(await context.runner.store.find(front, end, count))
+        yield [one._replace(entry=b"") for one in reversed(moved)]
 
 
 async def _nearest_first(
-    context: CallContext, prefix: tuple[str, ...], query: Sequence[float], count: int
+    context: CallContext, prefix: tuple[str, ...], query: Sequence[float], count: int, now: int
 ) -> AsyncIterator[list[_Candidate]]:
     states, counts = dict[bytes, NamespaceState](), Counter[int]()
     async for hit in namespaces.hits_under(context, prefix):
-        if (state := namespaces.state_of(context, hit)) and state.vectors:
-            states[hit.entry[-THREAD_BYTES:]] = state
+        namespace, state = hit.entry[-THREAD_BYTES:], namespaces.state_of(context, hit)
+        while state and 0 < state.expires <= now and state.vectors.keys() - {len(query)}:
+            state = await context.runner.between_writes(namespace, _without_expired)
+        if state and state.vectors:
+            states[namespace] = state
             counts.update(state.vectors)
             if counts.total() > settings.MAX_RANKED_VECTORS:
                 raise LimitExceededError(
@@ -161,3 +177,10 @@ async def _nearest_first(
     while some := list(islice(ranked, count)):
         yield [_Candidate(states[one.namespace], one.item_hash, b"", one.score) for one in some]
         count = min(_LARGEST_BATCH, 4 * count)
+
+
+async def _without_expired(txn: Transaction) -> NamespaceState | None:
+    """An item that has expired must not get a query refused for its dimensions."""
+    if state := txn.header.memory:
+        await items.free_expired(txn, state)
+    return txn.header.memory
