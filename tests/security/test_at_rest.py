@@ -94,7 +94,7 @@ def test_a_key_is_rotated_on_two_replicas_under_load_and_kills(store_url, key_fi
                     second.start()
                     stop.wait(1)
                 assert f"Nothing in the store needs {old_line.split()[0]}" in rekey.result()
-                assert "neither can any earlier backup" in rekey.result()
+                assert "no earlier backup can be restored" in rekey.result()
                 reloads = first.log.count("reloaded the key file")
                 key_file.write_text(key_file.read_text().removeprefix(old_line))
                 until(lambda: first.log.count("reloaded the key file") > reloads)

@@ -4,6 +4,7 @@ import asyncio
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -73,12 +74,18 @@ def rekey(store: str, path: Path, accept_plain: bool) -> None:
         _show(policy, census)
         if not census.is_done(policy.key_id):
             raise click.ClickException(
-                "not all is under the newest key, so keep the old ones."
-                " Put missing keys back in the file, delete or restore what is damaged, and run this again"
+                "all is under the newest key but what is damaged, which no key opens. Keep the old keys only to"
+                " restore that from a backup, and run this again once it is restored or deleted"
+                if replace(census, damaged=0).is_done(policy.key_id)
+                else "not all is under the newest key, so keep the old ones."
+                " Put missing keys back in the file, and run this again"
             )
         if old := [one.hex() for one in policy.known_keys() if one != policy.key_id]:
             terminal.say(f"Nothing in the store needs {', '.join(old)}. To destroy a key, erase each copy of it.")
-            terminal.say("Then nothing that was deleted under it can be read, and neither can any earlier backup.")
+            terminal.say(
+                "Then no thread or namespace that was deleted whole under it can be read, and no earlier backup"
+                " can be restored."
+            )
 
     with as_message():
         asyncio.run(run())
