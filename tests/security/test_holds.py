@@ -2,14 +2,17 @@
 
 import json
 
+import click
 import grpc
 import pytest
 
 from checkpointd import AccessDeniedError, Client, HeldError, InvalidArgumentError, NotFoundError, testing
 from checkpointd._v1 import checkpointd_pb2 as pb
+from checkpointd.langgraph import RemoteSaver
 from checkpointd_server import errors
 from checkpointd_server.stores import open_store
 from tests.engine.harness import DAY, Engine
+from tests.migration.application import echo, say
 from tests.support.access import add_token
 from tests.support.servers import ServerProcess
 
@@ -65,6 +68,17 @@ def test_bulk_erasure_removes_the_rest_and_then_says_what_is_held(sqlite_server,
             client.hold(thread_id, reason="")
 
 
+@pytest.mark.parametrize(("way", "left"), [("delete", 0), ("keep_latest", 1), ("runs", 0)])
+def test_a_saver_removes_from_the_other_threads_and_then_names_the_held_one(way, left):
+    with testing.serve() as address, Client(address) as client, RemoteSaver(address) as saver:
+        for name in "abc":
+            say(echo(saver), name, "1", run_id=name)
+        client.hold("b", reason="case 77")
+        with pytest.raises(HeldError, match="'b'"):
+            saver.delete_for_runs(list("abc")) if way == "runs" else saver.prune(list("abc"), strategy=way)
+        assert [len(list(client.list(name))) for name in "abc"] == [left, 3, left]
+
+
 def test_an_import_brings_a_hold_along_for_an_admin_and_replaces_no_held_thread(tmp_path):
     tokens = {level: add_token(tmp_path / "tokens", level, access=level) for level in ("write", "admin")}
     with (
@@ -113,3 +127,12 @@ def test_the_commands_hold_a_thread_and_remove_the_rest(command):
         run("lift-hold", "b")
         run("delete", "b")
         assert not client.get_thread("b")
+
+
+def test_prune_does_the_rest_when_a_hold_is_placed_while_it_asks(command, monkeypatch):
+    with testing.serve() as address, Client(address) as client:
+        for name in "abcdefgh" * 2:
+            client.put(name, {"n": 1})
+        monkeypatch.setattr(click, "confirm", lambda *_, **__: client.hold("h", reason="case 77"))
+        said = command("prune", "--all", "--keep-last", "1", "--address", address, fails=True)
+        assert "Removed 7 checkpoints from 7 threads" in said and "'h' is on hold" in said

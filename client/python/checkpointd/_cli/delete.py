@@ -20,6 +20,7 @@ from checkpointd._errors import (
     CheckpointdError,
     ConflictError,
     DataLossError,
+    HeldError,
     InvalidArgumentError,
     UnavailableError,
 )
@@ -205,7 +206,14 @@ def prune(
 
     def removed(only_count: bool) -> dict[str, int]:
         label = "Counting" if only_count else "Pruning"
-        prune_one = partial(client.prune, dry_run=only_count, **what)
+
+        def prune_one(thread_id: str) -> int | None:
+            try:
+                return client.prune(thread_id, dry_run=only_count, **what)
+            except HeldError as error:  # The hold is newer than the listing.
+                errors.append(str(error))
+                return None
+
         counts = each(rows, lambda row: (row.id, selection.unless_damaged(row.id, prune_one)), label)
         return {one: count for one, count in sorted(counts) if count is not None and (count or one in of_runs)}
 

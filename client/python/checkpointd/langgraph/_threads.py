@@ -1,13 +1,13 @@
 """The saver's operations on whole threads: fork, undo, restore, copy, prune, and deleting runs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import cast
 
 from langchain_core.runnables import RunnableConfig
 
 from checkpointd import _arguments as arguments
 from checkpointd._arguments import Id
-from checkpointd._errors import InvalidArgumentError
+from checkpointd._errors import HeldError, InvalidArgumentError
 from checkpointd._model import Thread
 from checkpointd._session import plain, steering
 from checkpointd._session.session import ForkScope, Session
@@ -79,12 +79,15 @@ def copy(context: Context, source: Id, target: Id) -> Operation[None]:
 def prune(context: Context, thread_ids: Sequence[Id], strategy: str) -> Operation[None]:
     if strategy not in ("keep_latest", "delete"):
         raise InvalidArgumentError(f'strategy must be "keep_latest" or "delete", not {strategy!r}')
-    for thread_id in arguments.texts("thread id", thread_ids):
+
+    def remove(thread_id: str) -> Operation[None]:
         if strategy == "delete":
             yield from context.session.delete(thread_id)
         else:
             yield from context.migrate_from_fallback(thread_id)
             yield from context.session.prune(thread_id, keep_last=1)
+
+    yield from _remove_unless_held(arguments.texts("thread id", thread_ids), remove)
 
 
 def delete_for_runs(session: Session, run_ids: Sequence[Id]) -> Operation[None]:
@@ -99,9 +102,24 @@ def delete_for_runs(session: Session, run_ids: Sequence[Id]) -> Operation[None]:
             )
         for row in rows:
             by_thread.setdefault(row.id, set()).add(run_id)
-    for thread_id, some in by_thread.items():
-        yield from session.prune(thread_id, run_ids=sorted(some))
+
+    def remove(thread_id: str) -> Operation[None]:
+        yield from session.prune(thread_id, run_ids=sorted(by_thread[thread_id]))
         session.cache.forget(thread_id)
+
+    yield from _remove_unless_held(by_thread, remove)
+
+
+def _remove_unless_held(thread_ids: Iterable[str], remove: Callable[[str], Operation[None]]) -> Operation[None]:
+    held = set[str]()
+    for thread_id in thread_ids:
+        try:
+            yield from remove(thread_id)
+        except HeldError:
+            held.add(thread_id)
+    if held:
+        names = ", ".join(sorted(repr(thread_id[:200]) for thread_id in held)[:10])
+        raise HeldError(f"{len(held)} of the threads lost nothing, since they are on hold: {names}. The rest is done")
 
 
 def _is_shared_by_a_fork(session: Session, run_id: str, rows: list[Thread]) -> Operation[bool]:
