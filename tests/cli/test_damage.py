@@ -4,8 +4,10 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from langgraph.checkpoint.memory import InMemorySaver
 
 from checkpointd import Client, testing
+from checkpointd.langgraph import RemoteSaver
 from tests.cli.command import ask, run
 from tests.cli.test_backups import threads_in
 
@@ -56,6 +58,12 @@ def test_a_damaged_thread_that_is_named_is_deleted_and_can_be_restored(address, 
     assert ask(address, "delete", "damaged")["deleted"] == ["damaged"]
     assert sorted(row["thread_id"] for row in ask(address, "threads")) == HEALTHY
     assert ask(address, "import", tmp_path / "backup")["copied"] == 1
+
+
+def test_a_saver_with_a_fallback_deletes_a_damaged_thread(address):
+    with RemoteSaver(address, fallback=InMemorySaver()) as saver:
+        saver.delete_thread("damaged")
+    assert sorted(row["thread_id"] for row in ask(address, "threads")) == HEALTHY
 
 
 @pytest.mark.parametrize("chosen", [[], ["damaged", *HEALTHY]])

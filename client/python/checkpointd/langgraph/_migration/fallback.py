@@ -14,8 +14,9 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from checkpointd import _arguments as arguments
 from checkpointd._archive import verify
 from checkpointd._arguments import Id
-from checkpointd._errors import InvalidArgumentError, LeaseHeldError
+from checkpointd._errors import DataLossError, HeldError, InvalidArgumentError, LeaseHeldError
 from checkpointd._session.session import Session
+from checkpointd._session.writer import random_id
 from checkpointd._transport import streams
 from checkpointd._transport.drivers import Operation, iterate, run
 from checkpointd._transport.endpoint import ConnectionOptions
@@ -62,9 +63,23 @@ class FallbackSession(Session):
         return FallbackSession, (*self._arguments, self._old)
 
     def delete(self, thread: Id, expected_revision: int | None = None) -> Operation[bool]:
+        thread_id = arguments.thread(thread)
+        yield from self._check_delete(thread_id, self.condition(thread_id, expected_revision))
         # The old copy goes first: while it is there, any reader would bring it back.
-        yield _Blocking(partial(self._old.delete_thread, arguments.thread(thread)))
+        yield _Blocking(partial(self._old.delete_thread, thread_id))
         return (yield from super().delete(thread, expected_revision))
+
+    def _check_delete(self, thread_id: str, condition: pb.Condition) -> Operation[None]:
+        """A dry run of Prune is refused as Delete is: for the token, a hold, the lease or the revision."""
+        request = pb.PruneRequest(
+            thread_id=thread_id, request_id=random_id(), condition=condition, released=True, validate_only=True
+        )
+        yield from self.outbox.flush(thread_id)
+        try:
+            yield self.connection.call("Prune", request)
+        except DataLossError:
+            if condition.ListFields():  # Without a condition, Delete erases a damaged thread.
+                raise
 
     def migrate(self, thread_id: str, serde: SerializerProtocol, rules: migration.Rules) -> Operation[None]:
         """It looks at the old saver each time, since a process that has not moved yet may have written there."""
@@ -82,6 +97,9 @@ class FallbackSession(Session):
             if verify.find_thread(self.connection, thread_id):
                 return  # Its holder has copied it, or will bring it up to date.
             raise
+        except HeldError:
+            log.warning("the thread %r is on hold; what the old saver added stays only there", thread_id)
+            return
         if moved.outcome == "conflict":
             log.warning("the thread %r went on in both savers; what the old one added stays only there", thread_id)
         if moved.thread and not self._old.get_tuple(root):  # A delete has overtaken the copy.
