@@ -36,6 +36,7 @@ from checkpointd._errors import (
 )
 from checkpointd._transport import streams
 from checkpointd._transport.connection import Connection
+from checkpointd._transport.drivers import run
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd._v1.memory_pb2 import Item
 
@@ -116,7 +117,7 @@ def import_(
         elif any(options.values()):
             raise click.UsageError("--label-from and --exclude-metadata are for a stock saver, not for an archive")
         else:
-            work, source_bytes, namespaces, items = _from_archive(stack, connection, source)
+            work, source_bytes, namespaces, items = _from_archive(stack, client, source)
         work = work if takes_threads else {}
         if unknown := [thread_id for thread_id in thread_ids if thread_id not in work]:
             raise NotFoundError(f"the source has no thread {unknown[0]!r}")
@@ -124,9 +125,9 @@ def import_(
         def move(thread_id: str) -> tuple[str, int, int]:
             try:
                 outcome, row = work[thread_id]()
-            except (UnavailableError, AccessDeniedError, StoreFullError):
-                raise  # The other threads would fail in the same way.
             except Exception as error:
+                if _fails_every_thread(connection, error):
+                    raise
                 failed[thread_id] = urls.described(error, source)
                 return "failed", 0, 0
             if outcome == "conflict":
@@ -164,13 +165,25 @@ def import_(
         raise click.ClickException(f"{terminal.counted(len(failed), 'thread')} could not be copied")
 
 
-def _from_archive(stack: ExitStack, connection: Connection, name: str) -> _Source:
+def _fails_every_thread(connection: Connection, error: Exception) -> bool:
+    if isinstance(error, AccessDeniedError) and run(connection.stored_format()):
+        # A token that can write is refused only the threads that have a hold.
+        return bool(connection.call("GetServerInfo", pb.GetServerInfoRequest()).result().access == "read")
+    return isinstance(error, UnavailableError | AccessDeniedError | StoreFullError)
+
+
+def _from_archive(stack: ExitStack, client: Client, name: str) -> _Source:
     file = stack.enter_context(click.open_file(name, "rb"))
     if name == "-" or not file.seekable():
         spool = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         shutil.copyfileobj(file, spool)
         file = spool
-    archive = Archive(file)
+    archive, connection = Archive(file), client._session.connection
+
+    def present(ours: pb.Thread, theirs: pb.Thread) -> Moved:
+        if theirs.HasField("hold") and not ours.HasField("hold"):
+            client.hold(ours.thread_id, theirs.hold.reason)
+        return Moved("present")
 
     def restore(entry: Entry) -> Moved:
         parts = partial(archive.parts, entry)
@@ -181,11 +194,11 @@ def _from_archive(stack: ExitStack, connection: Connection, name: str) -> _Sourc
                     return Moved("copied", verify.import_verified(connection, parts))
                 ours, theirs = streams.export_thread(connection, entry.thread_id, Contents.of), Contents.of(parts())
                 if set(theirs.digests) <= set(ours.digests):
-                    return Moved("present")
+                    return present(ours.thread, theirs.thread)
                 if not set(ours.digests) <= set(theirs.digests) or ours.thread.create_time != theirs.thread.create_time:
                     return Moved("conflict")
                 if ours.thread.update_time.ToMicroseconds() >= theirs.thread.update_time.ToMicroseconds():
-                    return Moved("present")  # The server's thread has been pruned since the export.
+                    return present(ours.thread, theirs.thread)  # The server's thread has been pruned since the export.
                 condition = pb.Condition(expected_revision=ours.thread.revision)
                 return Moved("updated", verify.import_verified(connection, parts, condition))
 
