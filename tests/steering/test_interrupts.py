@@ -94,14 +94,23 @@ def test_of_people_who_answer_at_once_one_is_first_and_the_others_are_told(saver
     assert len(refusals) == 3 and all(f"'{first.by}' was first" in text for text in refusals)
 
 
+@pytest.mark.parametrize("by_id", [False, True])
 @pytest.mark.parametrize("nested", [False, True])
-def test_a_static_breakpoint_is_one_interrupt_without_a_value(saver, client, config, thread_id, nested):
+def test_a_static_breakpoint_is_one_interrupt_without_a_value(saver, client, config, thread_id, nested, by_id):
     paying = {"interrupt_before": ["pay"], "look": says("looked"), "pay": asks}
     app = chain(saver, pay=chain(None, **paying)) if nested else chain(saver, **paying)
     app.invoke({"log": []}, config)
     client.answer(thread_id, ids(client, thread_id)[None], True)
     assert open_ones(client, thread_id) == [("pay", None, True)]
-    app.invoke(None, config)
+    app.invoke(Command(resume={ids(client, thread_id)[None]: True}) if by_id else None, config)
+    assert open_ones(client, thread_id) == [("pay", "well?", None)]
+
+
+def test_the_answer_to_the_pause_after_an_update_answers_no_question(saver, client, config, thread_id):
+    app = chain(saver, look=says("looked"), pay=asks)
+    app.invoke({"log": []}, config)
+    app.update_state(config, {"log": ["edited"]})
+    assert app.invoke(Command(resume={ids(client, thread_id)[None]: False}), config)["log"] == ["looked", "edited"]
     assert open_ones(client, thread_id) == [("pay", "well?", None)]
 
 

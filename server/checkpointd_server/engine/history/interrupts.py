@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from checkpointd._v1 import checkpointd_pb2 as pb
+from checkpointd_server.engine.format import keys
 from checkpointd_server.engine.format.records import Answer, Generation, Interrupt, WritesRecord
 from checkpointd_server.engine.history import checkpoints
 from checkpointd_server.engine.txn.transaction import Transaction
@@ -32,7 +33,8 @@ async def open_interrupts(txn: Transaction, generation: Generation) -> dict[str,
     if not generation.head_id or not (head := await checkpoints.find(txn, generation, "", "")):
         return {}
     next_nodes, found = head.record.next, dict[str, OpenInterrupt]()
-    pause = Interrupt(head.record.id, next_nodes[0] if next_nodes else "", None)
+    # LangGraph takes a map for answers by id only if the ids look like its own. Any other would answer every question.
+    pause = Interrupt(keys.digest(16, head.record.id).hex(), next_nodes[0] if next_nodes else "", None)
     if head.record.status == pb.STATUS_INTERRUPTED:
         found[pause.id] = OpenInterrupt(pause, run_id=head.record.run_id)
     for record in head.writes:

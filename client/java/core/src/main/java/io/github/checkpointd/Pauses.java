@@ -62,7 +62,9 @@ record Pauses(Client client, String runtime) {
 
   private TaskWrites.Builder asking(String node, Object value) {
     TaskWrites.Builder task = task(Status.INTERRUPTED);
-    var interrupt = task.addInterruptsBuilder().setId(Connection.randomId()).setNode(node);
+    // LangGraph takes a map for answers by id only if the ids look like its own.
+    String id = Connection.randomId().replace("-", "");
+    var interrupt = task.addInterruptsBuilder().setId(id).setNode(node);
     if (value != null) {
       interrupt.setValue(Session.whole(client.codec.toTree(value)));
     }

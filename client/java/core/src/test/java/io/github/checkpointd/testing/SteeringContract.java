@@ -91,6 +91,7 @@ abstract class SteeringContract<C> extends SaverTestBase<C> {
     graph.start(TICKET, config);
     assertThat(row().status()).isEqualTo(Status.INTERRUPTED);
     assertThat(client.interrupts(threadId)).map(Interrupt::node).containsExactly("pay");
+    assertThat(client.interrupts(threadId).get(0).id()).matches("[0-9a-f]{32}");
     assertThat(graphs.saver().answered(config)).isEmpty();
 
     answer("yes");
