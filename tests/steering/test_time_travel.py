@@ -6,7 +6,7 @@ import pickle
 from typing import Annotated, TypedDict
 
 import pytest
-from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.types import Command, Send
 
 from checkpointd import Client, ConflictError, InvalidArgumentError, LeaseHeldError, NotFoundError
@@ -102,6 +102,29 @@ def test_a_restore_can_replace_values_and_pick_the_next_nodes(saver, client, con
     assert client.restore(thread_id, point.id, next=[]).status == "finished"
     assert app.invoke(None, config) == {"log": ["hi", "looked"]}
     assert client.undo(thread_id).next == ("worker",)  # An edit is a run of its own.
+    client.restore(thread_id, point.id, next=["worker"])
+    assert app.invoke(None, config) == {"log": ["hi", "looked", "worked"]}
+    with pytest.raises(InvalidArgumentError, match="pick no node"):
+        client.restore(thread_id, point.id, next=[END])
+
+
+@pytest.mark.parametrize("way_back", ["undo", "restore", "export"])
+@pytest.mark.parametrize("picked", [None, [], ["reject"]])
+def test_going_back_to_an_edit_keeps_the_edit(saver, client, config, thread_id, picked, way_back):
+    builder = StateGraph(TypedDict("Order", {**Log.__annotations__, "order": str}))
+    builder.add_node("pay", says("paid")).add_node("reject", says("rejected")).add_edge(START, "pay")
+    app = builder.compile(checkpointer=saver, interrupt_before=["pay"])
+    app.invoke({"log": []}, config)
+    edit = client.restore(thread_id, client.get_thread(thread_id).head_id, {"order": "A"}, picked)
+    expected = app.invoke(None if edit.next else {"log": []}, config)
+    client.undo(thread_id) if way_back == "undo" else client.restore(thread_id, edit.head_id)
+    if way_back == "export":
+        parts = streams.export_thread(client._session.connection, thread_id, list)
+        client.delete(thread_id)
+        streams.import_thread(client._session.connection, lambda: iter(parts))
+
+    assert app.get_state(config).next == edit.next
+    assert app.invoke(None if edit.next else {"log": []}, config) == expected == client.get(thread_id).values
 
 
 @needs_newer

@@ -114,9 +114,12 @@ test.for([false, true])("a restore replaces values and picks a node (deferred: %
   await graph.invoke({}, config);
   const values = { log: ["edited"], ticket: "new", unknown: 1 };
   await saver.client.restore(idOf(config), (await rowOf(saver, config)).headId, { values, next: ["last"] });
-  expect((await graph.getState(config)).next).toEqual(["last"]);
-  await graph.invoke(null, config);
-  expect(await graph.getState(config)).toMatchObject({ values: { log: ["edited", "new"] }, next: [] });
+  for (const _ of ["the edit", "its copy"]) {
+    expect((await graph.getState(config)).next).toEqual(["last"]);
+    await graph.invoke(null, config);
+    expect(await graph.getState(config)).toMatchObject({ values: { log: ["edited", "new"] }, next: [] });
+    await saver.undo(config);
+  }
 });
 
 test.for(["async", "exit"])("resuming one of two questions keeps the other's answer (%s)", async (durability) => {
@@ -163,6 +166,16 @@ test("with a user's own serializer, no preview or question is in the clear", asy
   await chain({ ask: ask("secret") }, { checkpointer: saver }).graph.invoke({ messages: [["user", "secret"]] }, config);
   expect((await rowOf(saver, config)).preview).toBe("");
   expect((await openIn(saver, config))[0].value).toBeInstanceOf(Opaque);
+});
+
+test("the answer to a breakpoint answers no question of its node", async () => {
+  const [saver, config] = [newSaver(), newThread()];
+  const { graph } = chain({ pay: ask("Pay?") }, { checkpointer: saver, interruptBefore: ["pay"] });
+  saver.describe(graph);
+  await graph.invoke({}, config);
+  const [{ id }] = await openIn(saver, config);
+  await graph.invoke(resume({ [id]: "go on" }), config);
+  expect(await openIn(saver, config)).toMatchObject([{ node: "pay", value: "Pay?" }]);
 });
 
 test("each described graph stores its own shape, and marks its breakpoints", async () => {

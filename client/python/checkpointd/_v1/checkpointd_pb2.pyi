@@ -67,7 +67,7 @@ class Sharing(_message.Message):
     def __init__(self, held_ids: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class Checkpoint(_message.Message):
-    __slots__ = ("id", "namespace", "parent_id", "values", "runtime_values", "metadata", "runtime", "nodes", "next", "status", "delta_keys", "owner", "run_id", "create_time", "writes", "pruned", "preview", "restored")
+    __slots__ = ("id", "namespace", "parent_id", "values", "runtime_values", "metadata", "runtime", "nodes", "next", "status", "delta_keys", "owner", "run_id", "create_time", "writes", "pruned", "preview", "restored", "edited", "next_picked")
     class ValuesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -100,6 +100,8 @@ class Checkpoint(_message.Message):
     PRUNED_FIELD_NUMBER: _ClassVar[int]
     PREVIEW_FIELD_NUMBER: _ClassVar[int]
     RESTORED_FIELD_NUMBER: _ClassVar[int]
+    EDITED_FIELD_NUMBER: _ClassVar[int]
+    NEXT_PICKED_FIELD_NUMBER: _ClassVar[int]
     id: str
     namespace: str
     parent_id: str
@@ -118,7 +120,9 @@ class Checkpoint(_message.Message):
     pruned: bool
     preview: str
     restored: bool
-    def __init__(self, id: _Optional[str] = ..., namespace: _Optional[str] = ..., parent_id: _Optional[str] = ..., values: _Optional[_Mapping[str, Value]] = ..., runtime_values: _Optional[_Mapping[str, Value]] = ..., metadata: _Optional[_Union[Value, _Mapping]] = ..., runtime: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ..., next: _Optional[_Iterable[str]] = ..., status: _Optional[_Union[Status, str]] = ..., delta_keys: _Optional[_Iterable[str]] = ..., owner: _Optional[_Union[Owner, _Mapping]] = ..., run_id: _Optional[str] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., writes: _Optional[_Iterable[_Union[TaskWrites, _Mapping]]] = ..., pruned: bool = ..., preview: _Optional[str] = ..., restored: bool = ...) -> None: ...
+    edited: bool
+    next_picked: bool
+    def __init__(self, id: _Optional[str] = ..., namespace: _Optional[str] = ..., parent_id: _Optional[str] = ..., values: _Optional[_Mapping[str, Value]] = ..., runtime_values: _Optional[_Mapping[str, Value]] = ..., metadata: _Optional[_Union[Value, _Mapping]] = ..., runtime: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ..., next: _Optional[_Iterable[str]] = ..., status: _Optional[_Union[Status, str]] = ..., delta_keys: _Optional[_Iterable[str]] = ..., owner: _Optional[_Union[Owner, _Mapping]] = ..., run_id: _Optional[str] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., writes: _Optional[_Iterable[_Union[TaskWrites, _Mapping]]] = ..., pruned: bool = ..., preview: _Optional[str] = ..., restored: bool = ..., edited: bool = ..., next_picked: bool = ...) -> None: ...
 
 class Owner(_message.Message):
     __slots__ = ("namespace", "checkpoint_id", "persistent")

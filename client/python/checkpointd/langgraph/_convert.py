@@ -64,8 +64,7 @@ def read(loaded: Loaded, values: Values) -> tuple[CheckpointTuple, Head]:
     own = blobs.pop(BOOKKEEPING, None) if message.runtime.startswith("langgraph-") else None
     checkpoint: Any = values.decode(own) if own else {}
     transcripts = checkpoint.pop(TRANSCRIPTS, {})
-    is_edited = message.restored and bool(message.run_id)
-    if is_edited:  # A pointer may no longer fit its list, and LangGraph takes the plain list too.
+    if message.edited:  # A pointer may no longer fit its list, and LangGraph takes the plain list too.
         transcripts = {}
     blobs = (blobs if own else {}) | loaded.values
     checkpoint["id"] = message.id
@@ -77,7 +76,7 @@ def read(loaded: Loaded, values: Values) -> tuple[CheckpointTuple, Head]:
     }
     if own and message.restored:
         checkpoint["ts"] = message.create_time.ToDatetime(UTC).isoformat()
-        if is_edited:
+        if message.edited:
             _follow_edit(checkpoint, message)
     config = SnapshotConfig(config_of(loaded.thread_id, message.namespace, message.id))
     config.revision = loaded.revision
@@ -102,7 +101,7 @@ def _follow_edit(checkpoint: Checkpoint, message: pb.Checkpoint) -> None:
     versions_as_text(checkpoint)
     versions, given = checkpoint["channel_versions"], checkpoint["channel_values"]
     newest = max((int(str(one).partition(".")[0]) for one in versions.values()), default=0)
-    if set(next_nodes(checkpoint)) != set(message.next):
+    if message.next_picked:
         for channel in [one for one in given if internals.is_signal(one) or one in (internals.START, internals.TASKS)]:
             del given[channel]
         for channel in (internals.BRANCH + node for node in message.next):

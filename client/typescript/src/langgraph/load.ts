@@ -112,7 +112,7 @@ export class Loader {
   }
 
   async #checkpoint(threadId: string, fetched: Fetched): Promise<[Checkpoint, boolean]> {
-    const { id, values, runtimeValues, runtime, createTime, restored, runId, next } = fetched.checkpoint;
+    const { id, values, runtimeValues, runtime, createTime, restored, edited, nextPicked, next } = fetched.checkpoint;
     const { checkpoint: storedFields, ...control } = runtime.startsWith("langgraph-") ? runtimeValues : ({} as never);
     const channels: Fields = {};
     // A map's order does not survive the wire. Sorted, the state at least reads the same each time.
@@ -127,7 +127,7 @@ export class Loader {
     if (!isPlainObject(fields)) throw damaged("its LangGraph fields are not a map");
     const { updated_channels: _, transcripts: __, ...shared } = fields;
     const checkpoint: Checkpoint = { ...blank, ...shared, ...(restored && { ts }) };
-    if (restored && runId) followEdit(checkpoint, next);
+    if (edited) followEdit(checkpoint, nextPicked ? next : undefined);
     return [checkpoint, true];
   }
 

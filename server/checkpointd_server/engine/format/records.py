@@ -161,6 +161,9 @@ class CheckpointRecord(_Struct):
     preview: str = ""
     restored: bool = False
     """It is a copy of its parent, whose writes did not go into it. From format 2."""
+    edited: bool = False
+    next_picked: bool = False
+    """Only a restored one has these two, and its copies keep them."""
 
 
 class Write(_Struct):

@@ -114,6 +114,8 @@ def _checkpoint_record(values: ValueWriter, checkpoint: pb.Checkpoint) -> Checkp
         pruned=checkpoint.pruned,
         preview=checkpoint.preview,
         restored=checkpoint.restored,
+        edited=checkpoint.restored and checkpoint.edited,
+        next_picked=checkpoint.restored and checkpoint.next_picked,
     )
 
 

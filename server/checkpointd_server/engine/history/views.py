@@ -32,6 +32,7 @@ def fill_checkpoint(view: pb.Checkpoint, stored: StoredCheckpoint, reader: Value
     view.id, view.namespace, view.parent_id = record.id, record.namespace, record.parent_id
     view.runtime, view.run_id, view.status = record.runtime, record.run_id, cast(pb.Status, record.status)
     view.pruned, view.preview, view.restored = record.pruned, record.preview, record.restored
+    view.edited, view.next_picked = record.edited, record.next_picked
     view.nodes.extend(record.nodes)
     view.next.extend(record.next)
     view.delta_keys.extend(record.delta_keys)

@@ -32,6 +32,8 @@ def validate_restore(request: pb.RestoreRequest) -> None:
     validate_undo(request)
     validation.text("checkpoint id", request.checkpoint_id, required=True)
     validation.text("node name", *request.next.nodes, required=True)
+    if not {"__start__", "__end__"}.isdisjoint(node.lower() for node in request.next.nodes):
+        raise InvalidArgumentError("a graph's start and end cannot be picked: to finish the thread, pick no node")
     validation.text("preview", request.preview)
     validation.text("key", *request.values, limit=settings.MAX_STATE_KEY_BYTES)
     for value in request.values.values():
@@ -124,12 +126,12 @@ async def _edit(
     txn: Transaction, state: ThreadState, request: pb.RestoreRequest, head: CheckpointRecord, writes: list[WritesRecord]
 ) -> None:
     values = ValueWriter(state.current)
-    head.run_id = str(uuid.uuid4())
+    head.run_id, head.edited = str(uuid.uuid4()), True
     head.values = dict(sorted((head.values | {key: values.store(one) for key, one in request.values.items()}).items()))
     head.delta_keys = [key for key in head.delta_keys if key not in request.values]
     head.preview = request.preview if request.HasField("preview") else head.preview
     if picks_next := request.HasField("next"):
-        head.next = list(dict.fromkeys(request.next.nodes))
+        head.next, head.next_picked = list(dict.fromkeys(request.next.nodes)), True
         head.status = pb.STATUS_UNFINISHED if head.next else pb.STATUS_FINISHED
     for record in writes:  # An amendment would be applied on top of the edit, and can also lead to a node.
         stay = (one for one in record.writes if one.key not in request.values)
