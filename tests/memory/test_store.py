@@ -1,6 +1,7 @@
 """RemoteStore, as a program uses it."""
 
 import asyncio
+import copy
 import math
 import os
 import pickle
@@ -10,10 +11,11 @@ from datetime import datetime
 from typing import Any, TypedDict
 
 import pytest
-from langgraph.store.base import GetOp, PutOp
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.store.base import GetOp, ListNamespacesOp, MatchCondition, PutOp, SearchOp
 
 from checkpointd import ConflictError, InvalidArgumentError, LimitExceededError, testing
-from checkpointd.langgraph import RemoteStore
+from checkpointd.langgraph import Item, RemoteStore, SearchItem
 from tests.memory.model import INDEX
 from tests.saver.graphs import chain
 from tests.support.access import add_token
@@ -149,6 +151,27 @@ def test_large_batches_and_long_pages_come_whole(store, root):
     assert store.delete_namespace(root) == 1300
 
 
+@pytest.mark.parametrize(("count", "size"), [(499, 1), (2, 1_200_000)])
+def test_a_large_batch_is_not_cut_through_neighbouring_writes_to_one_namespace(store, root, count, size):
+    log, account = (*root, "log"), (*root, "account")
+    large = {"text": "x" * size}
+    before = [PutOp(log, str(number), large) for number in range(count)]
+    with pytest.raises(LimitExceededError, match="key"):
+        store.batch([*before, PutOp(account, "k", {}), PutOp(account, "k" * 2000, large)])
+    assert store.search(account) == []
+    store.batch([*before, PutOp(account, "k", {}), PutOp(account, "l", large)])
+    assert len(store.search(root, limit=1000)) == count + 2
+
+
+def test_a_batch_takes_a_label_with_a_period(store, root):
+    namespace = (*root, "ada@example.com")
+    listing = ListNamespacesOp((MatchCondition("prefix", namespace),))
+    _, item, found, listed = store.batch(
+        [PutOp(namespace, "k", {}), GetOp(namespace, "k"), SearchOp(namespace), listing]
+    )
+    assert item.key == "k" and found == [item] and listed == [namespace]
+
+
 def test_no_call_for_threads_shows_a_memory_and_a_read_token_refreshes_nothing(tmp_path):
     from checkpointd import Client, _memory
     from checkpointd._transport.drivers import iterate
@@ -170,14 +193,28 @@ def test_no_call_for_threads_shows_a_memory_and_a_read_token_refreshes_nothing(t
         assert store.search(("t",)) and expiry() > first
 
 
-def test_a_state_can_hold_an_item_and_a_store_can_be_pickled(new_saver, store, root, config):
+@pytest.mark.parametrize("stock", [False, True])
+def test_an_item_keeps_its_revision_in_a_state_a_copy_and_a_pickle(new_saver, address, root, config, stock):
     class State(TypedDict):
         found: Any
 
+    with RemoteStore(address, index=INDEX) as store:
+        store.put(root, "k", {"texts": ["text"]})
+        items = [store.get(root, "k"), *store.search(root, query="text")]
+    writer, reader = [InMemorySaver()] * 2 if stock else (new_saver(), new_saver())
+    chain(writer, State, look=lambda _: {"found": items}).invoke({"found": None}, config)
+    found = chain(reader, State, look=lambda _: {}).get_state(config).values["found"]
+    for item, match in (found, map(copy.copy, items), copy.deepcopy(items), pickle.loads(pickle.dumps(items))):
+        assert [item, match] == items and (type(item), type(match)) == (Item, SearchItem)
+        assert item.revision == match.revision == items[0].revision > 0 and match.score == items[1].score
+    for item in items:
+        with pytest.raises(TypeError, match="revision"):
+            type(item)(namespace=root, key="k", value={}, created_at=item.created_at, updated_at=item.updated_at)
+
+
+def test_a_store_can_be_pickled(store, root):
     store.put(root, "k", {"n": 1})
-    chain(new_saver(), State, look=lambda _: {"found": store.get(root, "k")}).invoke({"found": None}, config)
-    found = chain(new_saver(), State, look=lambda _: {}).get_state(config).values["found"]
-    assert found == pickle.loads(pickle.dumps(store)).get(root, "k")
+    assert pickle.loads(pickle.dumps(store)).get(root, "k").value == {"n": 1}
 
 
 def test_the_page_prints_what_it_says(tmp_path):

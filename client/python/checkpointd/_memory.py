@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import groupby
 from typing import Any, TypeVar, cast
 
 from google.protobuf.message import Message
@@ -62,9 +63,13 @@ def get(connection: Connection, keys: Sequence[pb.ItemKey], *, refresh: bool) ->
 
 
 def write(connection: Connection, writes: Iterable[pb.ItemWrite]) -> Operation[list[int]]:
-    """Gives the revision of each item that was put or deleted."""
+    """Gives the revision of each item that was put or deleted.
+
+    Neighbouring writes to one namespace share a request if they fit in one, so that they are atomic.
+    """
     revisions: list[int] = []
-    for some in batches(writes):
+    runs = groupby(writes, lambda one: (one.put if one.HasField("put") else one.delete).namespace)
+    for some in _joined(part for _, run in runs for part in batches(run)):
         request = pb.WriteItemsRequest(request_id=random_id(), writes=some)
         revisions += (yield connection.call("WriteItems", request)).revisions
     return revisions
@@ -81,12 +86,19 @@ def rewrite(connection: Connection, item: pb.Item, value: object, expected_revis
 
 def batches(messages: Iterable[M]) -> Iterator[list[M]]:
     """Each fits in one request."""
+    return _joined([message] for message in messages)
+
+
+def _joined(parts: Iterable[list[M]]) -> Iterator[list[M]]:
+    """Fills each request with whole parts."""
     some, size = list[M](), 0
-    for message in messages:
-        if ((size := size + message.ByteSize()) > _REQUEST_BYTES and some) or len(some) == _ITEMS_IN_A_REQUEST:
+    for part in parts:
+        added = sum(message.ByteSize() for message in part)
+        if some and (size + added > _REQUEST_BYTES or len(some) + len(part) > _ITEMS_IN_A_REQUEST):
             yield some
-            some, size = [], message.ByteSize()
-        some.append(message)
+            some, size = [], 0
+        some += part
+        size += added
     if some:
         yield some
 
