@@ -94,6 +94,22 @@ test("a batch sees its own writes, comes whole however large, and sends nothing 
   expect(results.slice(1101).map(({ value }) => value)).toEqual(values);
 });
 
+test.each([
+  ["500 items", 499, 1, {}],
+  ["3 MB", 2, 1_200_000, {}],
+  ["a condition", 1, 1, { expectedRevision: 0 }],
+])("a batch is not cut through neighbouring writes to one namespace at %s", async (_, length, size, options) => {
+  const [store, id, value] = [newStore(), randomUUID(), { text: "x".repeat(size) }];
+  const before = Array.from({ length }, (_, n) => ({ namespace: [id, "log"], key: `${n}`, value }));
+  const namespace = [id, "account"];
+  const endingWith = (key) =>
+    store.batch([...before, { namespace, key: "k", value: {}, ...options }, { namespace, key, value }]);
+  await expect(endingWith("k".repeat(2000))).rejects.toThrow(LimitExceededError);
+  expect(await store.search(namespace)).toEqual([]);
+  await endingWith("l");
+  expect(await store.search([id], { limit: 1000 })).toHaveLength(length + 2);
+});
+
 test("a time to live is in minutes, and a read restarts it unless it is told not to", async () => {
   const [store, namespace] = [newStore({ ttl: { defaultTtl: 0.5 } }), [randomUUID()]];
   const connection = new Connection(inject("address"), {});

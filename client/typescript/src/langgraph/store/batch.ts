@@ -95,25 +95,51 @@ async function embed(steps: Step[], index: IndexConfig | undefined): Promise<voi
   );
 }
 
-/** Neighbouring gets share a call, and so do neighbouring writes that have no condition. */
+/** Steps that go in one call. An empty `namespace` or `kind` matches no other. */
+interface Part {
+  steps: Step[];
+  bytes: number;
+  namespace: string;
+  kind: string;
+}
+
+/**
+ * Neighbouring writes to one namespace share a call if they fit in one, so that they are atomic. Beyond that,
+ * neighbouring gets share a call, and so do neighbouring writes that have no condition.
+ */
 function byCall(steps: Step[]): Step[][] {
   if (steps.length === 1) return [steps];
-  const calls: Step[][] = [];
-  let [size, lastKind] = [0, ""];
-  for (const step of steps) {
-    let [bytes, kind] = [0, ""];
-    if (step.kind === "get") [bytes, kind] = [toBinary(ItemKeySchema, step.message).length, `get ${step.refresh}`];
-    if (step.kind === "write" && step.message.expectedRevision === undefined) {
-      [bytes, kind] = [toBinary(ItemWriteSchema, step.message).length, "write"];
-    }
+  return joined(joined(steps.map(partOf), "namespace"), "kind").map((part) => part.steps);
+}
+
+function partOf(step: Step): Part {
+  const part = { steps: [step], bytes: 0, namespace: "", kind: "" };
+  if (step.kind === "get") {
+    return { ...part, bytes: toBinary(ItemKeySchema, step.message).length, kind: `get ${step.refresh}` };
+  }
+  if (step.kind !== "write") return part;
+  return {
+    ...part,
+    bytes: toBinary(ItemWriteSchema, step.message).length,
+    namespace: JSON.stringify(step.message.change.value?.namespace),
+    kind: step.message.expectedRevision === undefined ? "write" : "",
+  };
+}
+
+function joined(parts: Part[], by: "namespace" | "kind"): Part[] {
+  const calls: Part[] = [];
+  for (const part of parts) {
     const last = calls.at(-1);
-    if (last && kind && kind === lastKind && last.length < ITEMS_IN_A_REQUEST && size + bytes <= REQUEST_BYTES) {
-      last.push(step);
-      size += bytes;
-    } else {
-      calls.push([step]);
-      [size, lastKind] = [bytes, kind];
-    }
+    if (
+      last?.[by] &&
+      last[by] === part[by] &&
+      last.steps.length + part.steps.length <= ITEMS_IN_A_REQUEST &&
+      last.bytes + part.bytes <= REQUEST_BYTES
+    ) {
+      last.steps.push(...part.steps);
+      last.bytes += part.bytes;
+      last.kind &&= part.kind;
+    } else calls.push(part);
   }
   return calls;
 }
