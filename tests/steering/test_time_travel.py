@@ -178,6 +178,7 @@ def test_a_refusal_names_its_cause_and_changes_nothing(saver, new_saver, client,
         (ConflictError, "not at 5", lambda: client.restore(thread_id, row.head_id, expected_revision=5)),
         (ConflictError, "changed since it was shown", lambda: saver.undo(saver.expect(stale.config))),
         (InvalidArgumentError, "checkpoint id", lambda: saver.restore(config)),
+        (InvalidArgumentError, "checkpoint id", lambda: saver.restore(saver.expect(stale.config))),
         (InvalidArgumentError, "tag is empty", lambda: client.tag(thread_id, "")),
         (InvalidArgumentError, "portable", lambda: client.restore(thread_id, row.head_id, {"key": object()})),
     ]:

@@ -148,6 +148,10 @@ public abstract class GraphSaver<C> implements AutoCloseable {
    */
   public final C restore(C config) {
     Place place = root(config, "Restore");
+    if (reader.expectation(config).isPresent()) {
+      throw new InvalidArgumentException(
+          "restore takes no config from expect. Give client.restore an expectedRevision.");
+    }
     String id =
         configs
             .checkpointIdOf(config)

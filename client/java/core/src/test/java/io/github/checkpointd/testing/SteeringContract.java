@@ -6,6 +6,7 @@ import io.github.checkpointd.ConflictException;
 import io.github.checkpointd.GraphChangedException;
 import io.github.checkpointd.GraphSaver;
 import io.github.checkpointd.Interrupt;
+import io.github.checkpointd.InvalidArgumentException;
 import io.github.checkpointd.LeaseHeldException;
 import io.github.checkpointd.NotFoundException;
 import io.github.checkpointd.Status;
@@ -65,6 +66,7 @@ abstract class SteeringContract<C> extends SaverTestBase<C> {
     C stale = graphs.saver().expect(graph.state(config).config());
     graph.start(TICKET, config);
     failure(ConflictException.class, () -> graphs.saver().undo(stale));
+    failure(InvalidArgumentException.class, () -> graphs.saver().restore(stale));
     try (var lease = graphs.saver().lease(config)) {
       failure(LeaseHeldException.class, () -> graphs.saver().undo(config));
       assertThat(log(graph.state(graphs.saver().undo(lease.config())).values())).hasSize(1);

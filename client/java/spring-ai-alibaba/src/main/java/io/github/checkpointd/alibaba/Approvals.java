@@ -5,6 +5,7 @@ import com.alibaba.cloud.ai.graph.action.InterruptionMetadata.ToolFeedback;
 import com.alibaba.cloud.ai.graph.action.InterruptionMetadata.ToolFeedback.FeedbackResult;
 import io.github.checkpointd.InvalidArgumentException;
 import io.github.checkpointd.internal.encoding.Json;
+import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -41,8 +42,16 @@ final class Approvals {
           || decisions.size() != calls.size()) {
         throw misfit("it needs a list \"decisions\" with %d of them".formatted(calls.size()));
       }
+      Map<String, FeedbackResult> byId = new HashMap<>();
       for (int at = 0; at < calls.size(); at++) {
-        feedback.addToolFeedback(decided(calls.get(at), decisions.get(at)));
+        ToolFeedback one = decided(calls.get(at), decisions.get(at));
+        // Some models give their calls no ids, and the runtime takes the first feedback that fits.
+        FeedbackResult earlier = byId.put(one.getId(), one.getResult());
+        if (earlier != null && (earlier != one.getResult() || earlier == FeedbackResult.EDITED)) {
+          throw misfit(
+              "the model gave several the same id, so approve them all or reject them all");
+        }
+        feedback.addToolFeedback(one);
       }
     }
     return feedback.build();

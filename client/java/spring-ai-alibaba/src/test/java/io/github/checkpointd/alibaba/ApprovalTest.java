@@ -89,6 +89,21 @@ class ApprovalTest {
   }
 
   @Test
+  void callsThatShareAnIdTakeOnlyOneVerdict() {
+    var call = Map.of("id", "", "name", "refund", "arguments", Map.of());
+    var question = Map.of("tool_feedbacks", List.of(call, call));
+    var approve = Map.of("type", "approve");
+    var edit = Map.of("type", "edit", "edited_action", Map.of("args", Map.of()));
+    var both = Map.of("decisions", List.of(approve, approve));
+    assertThat(Approvals.feedback(question, both).toolFeedbacks()).hasSize(2);
+    for (var mixed : List.of(List.of(approve, Map.of("type", "reject")), List.of(edit, edit))) {
+      assertThatExceptionOfType(InvalidArgumentException.class)
+          .isThrownBy(() -> Approvals.feedback(question, Map.of("decisions", mixed)))
+          .withMessageContaining("the same id");
+    }
+  }
+
+  @Test
   void oneCallDeclaresAPauseThatTheSaverCannotSee() throws Exception {
     var output = agent.invokeAndGetOutput("refund", config).orElseThrow();
     assertThat(output).isInstanceOf(InterruptionMetadata.class);
