@@ -39,6 +39,14 @@ class TypedStr(Typed, str):
     pass
 
 
+class _TypedInt(Typed, int):
+    pass
+
+
+class _TypedFloat(Typed, float):
+    pass
+
+
 class TypedSet(Typed, set[Any]):
     pass
 
@@ -47,7 +55,14 @@ class PlainMessage(dict[str, Any]):
     """A chat message, for a reader with no message classes."""
 
 
-_TYPED: dict[type, type] = {dict: TypedDict, list: TypedList, str: TypedStr, set: TypedSet}
+_TYPED: dict[type, type] = {
+    dict: TypedDict,
+    list: TypedList,
+    str: TypedStr,
+    set: TypedSet,
+    int: _TypedInt,
+    float: _TypedFloat,
+}
 _PLAIN = {typed: plain for plain, typed in _TYPED.items()}
 
 
