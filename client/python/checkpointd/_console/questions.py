@@ -1,12 +1,15 @@
 """Open questions as forms, and a filled form as the answer that the runtime which asked can resume with."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from checkpointd._console.callers import Caller, Json
 from checkpointd._console.edits import as_text, from_text, parse_json
 from checkpointd._console.outline import outline, summary
+from checkpointd._console.snapshots import Reader
+from checkpointd._encoding.decoder import Decoder
+from checkpointd._encoding.dialect import Dialect
 from checkpointd._encoding.forms import Opaque
 from checkpointd._errors import ConflictError, InvalidArgumentError
 from checkpointd._model import Interrupt
@@ -53,7 +56,7 @@ def _read_actions(value: Any) -> list[_Action]:
             return [action("batch_js", call, allowed[call["name"]]) for call in calls]
         case {"tool_feedbacks": calls}:
             return [action("batch", call, ["approve", "edit", "reject"]) for call in calls]
-        case {"type": "tool_approval"}:  # It does not say whether it takes an edit.
+        case {"type": "tool_approval"}:
             return [action("single", value, ["approve", "reject"])]
         case {"action_request": request, "config": config}:
             call = {"name": request["action"], "args": request["args"], "description": value.get("description")}
@@ -63,6 +66,21 @@ def _read_actions(value: Any) -> list[_Action]:
         case list() if all("action_request" in one for one in value):
             return [found for one in value for found in _read_actions(one)]
     return []
+
+
+def _offered(caller: Caller, thread_id: str, question: Interrupt) -> list[_Action]:
+    """An approval per call names its decisions only in its schema, which is in the head's writes."""
+    actions = _actions(question.value)
+    if not actions or actions[0].shape != "single" or not (head := Reader(caller, thread_id).load("", "")):
+        return actions
+    asked = (Decoder(Dialect()).decode(blob.data()) for _, write, blob in head.writes if write.key == "__interrupt__")
+    for one in (one for some in asked for one in (some if isinstance(some, list | tuple) else [some])):
+        match one.get("response_schema") if isinstance(one, dict) and one.get("id") == question.id else None:
+            case {"discriminator": {"mapping": dict(kinds)}}:
+                return [replace(actions[0], allowed=[kind for kind in _INBOX_DECISIONS if kind in kinds])]
+            case {"properties": {"type": {"const": str(kind)}}} if kind in _INBOX_DECISIONS:
+                return [replace(actions[0], allowed=[kind])]
+    return actions
 
 
 def _fields(action: _Action) -> dict[str, Any]:
@@ -87,8 +105,8 @@ def _title(question: Interrupt) -> str:
     return summary(question.value)
 
 
-def question_json(question: Interrupt) -> Json:
-    value, actions, given = question.value, _actions(question.value), question.answer
+def question_json(caller: Caller, thread_id: str, question: Interrupt) -> Json:
+    value, actions, given = question.value, _offered(caller, thread_id, question), question.answer
     kind = "breakpoint" if value is None else "opaque" if isinstance(value, Opaque) else "other"
     return {
         "id": question.id,
@@ -118,7 +136,7 @@ def answer(caller: Caller, body: Json) -> None:
     if not question:
         raise ConflictError("the thread no longer asks this, so your answer was not stored")
     value: Any = None
-    if actions := _actions(question.value):
+    if actions := _offered(caller, body["thread"], question):
         if len(actions) != len(body["verdicts"]):
             raise ConflictError("the thread now asks something else, so your answer was not stored")
         decisions = list(map(_decision, actions, body["verdicts"]))

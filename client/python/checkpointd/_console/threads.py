@@ -39,7 +39,7 @@ def one(caller: Caller, body: Json) -> Json | None:
     for row in caller.call("ListThreads", request).threads:
         edges = [{"source": e.source, "target": e.target, "conditional": e.conditional} for e in row.graph.edges]
         return row_json(thread_of(row)) | {
-            "questions": [question_json(interrupt_of(asked)) for asked in row.interrupts],
+            "questions": [question_json(caller, row.thread_id, interrupt_of(asked)) for asked in row.interrupts],
             "graph": {"nodes": list(row.graph.nodes), "edges": edges},
         }
     return None
