@@ -24,9 +24,9 @@ def test_each_kind_of_change_on_another_replica_is_seen(store_url):
         closing(watching.watch("t")) as rows,
     ):
         assert next(rows) is None
-        first = client.put("t", {}, next=["review"], status="interrupted")
+        client.put("t", {}, next=["review"], status="interrupted")
         assert next(rows).status == "interrupted"
-        client.answer("t", first.id, "yes")
+        client.answer("t", client.interrupts("t")[0].id, "yes")
         assert next(rows).answered_at
         assert client.tag("t", "good") == next(rows)
         with client.lease("t"):  # That changes no row.
@@ -101,7 +101,7 @@ async def test_watchers_take_no_room_from_other_calls_and_end_with_their_token(t
             tokens.write_text(kept)
             for outcome in await asyncio.gather(*map(anext, watches), return_exceptions=True):
                 assert isinstance(outcome, AccessDeniedError)
-            await client.answer("t", head.id, "yes")
+            await client.answer("t", (await client.interrupts("t"))[0].id, "yes")
             assert (await client.interrupts("t"))[0].answer.by == "writer"
 
 
