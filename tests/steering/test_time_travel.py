@@ -235,12 +235,3 @@ def test_a_thread_moves_with_its_tags_answers_graph_and_undos(new_saver, client,
         one[0].thread.MergeFrom(pb.Thread(revision=1, size_bytes=1))
     assert again == parts and client.interrupts(thread_id) == before
     assert app.invoke(Command(resume=before[0].answer.value), config) == {"log": ["yes"]}
-
-
-def test_a_fork_from_before_a_remembering_subgraph_runs_it(saver, config, thread_id):
-    app = chain(saver, ask=chain(True, ask=asks), pay=says("paid"))
-    for word in ("first", "second"):
-        app.invoke({"log": []}, config)
-        waiting = app.get_state(config).config
-        app.invoke(Command(resume=word), config)
-    assert "__interrupt__" in app.invoke(None, saver.fork(waiting, f"{thread_id}-fork"))

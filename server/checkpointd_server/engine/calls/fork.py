@@ -47,6 +47,8 @@ async def fork(context: CallContext, request: pb.ForkRequest) -> pb.ForkResponse
             chosen, orphans = list(tree.checkpoints.values()), tree.orphans
         elif point and not point.record.pruned:
             is_head, minimal = point.record.id == generation.head_id, request.scope == pb.FORK_SCOPE_MINIMAL
+            if not is_head:
+                await tree.compute(partial(lineage.check_subgraphs, tree, source, point))
             chosen, orphans = await tree.compute(partial(_select, txn.codec, tree, point, is_head, minimal)), []
         else:
             raise NotFoundError(

@@ -136,12 +136,14 @@ def _check_no_gap(tree: Tree, kept: list[StoredCheckpoint], runs: set[str]) -> N
 
 def _check_earlier_state_stays(tree: Tree, kept: list[StoredCheckpoint], removed: list[StoredCheckpoint]) -> None:
     """Without its last runs a graph goes back to the state before them. If that is gone, it would lose everything."""
-    heads = {one.record.namespace: one for one in kept}
+    heads, checked = {one.record.namespace: one for one in kept}, set[str]()
     for one in removed:
-        if is_transient(one):
+        head = heads.get(namespace := one.record.namespace)
+        if is_transient(one) or namespace in checked:
             continue
-        head = heads.get(one.record.namespace)
-        if head.record.pruned if head else one.record.parent_id and not tree.parent(one):
+        if follows_head := not head or one.record.sequence > head.record.sequence:
+            checked.add(namespace)
+        if (head and head.record.pruned) or (follows_head and one.record.parent_id and not tree.parent(one)):
             raise InvalidArgumentError(
                 f"the state from before the run {quote(one.record.run_id)} has been pruned, so removing the run would"
                 " also lose what earlier runs wrote: delete the thread if that is meant"

@@ -1,6 +1,6 @@
 """What belongs to the state at a root checkpoint: its ancestors, and how far its subgraphs had got."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from checkpointd_server.engine.format.records import ThreadState
 from checkpointd_server.engine.history.checkpoints import StoredCheckpoint
@@ -57,6 +57,24 @@ def tagged(tree: Tree, checkpoint_ids: Iterable[str]) -> list[StoredCheckpoint]:
     return points + [one for point in points for one in latest_of_persistent(subgraph_history(tree, point)).values()]
 
 
+def remembered(tree: Tree, roots: Sequence[StoredCheckpoint]) -> list[StoredCheckpoint]:
+    """The checkpoints that hold what the subgraphs remembered at these root checkpoints, which are in commit order.
+
+    Of each call since, the last one has that. The first one shows that no call is missing before it.
+    """
+    persistent = [one for one in tree.checkpoints.values() if one.record.owner and one.record.owner.persistent]
+    if not (persistent and roots):
+        return []
+    ids, since = {one.record.id for one in roots}, roots[0].record.sequence
+    calls: dict[tuple[str, ...], list[StoredCheckpoint]] = {}
+    for one in persistent:
+        if (owner := one.record.owner) and (one.record.sequence > since or owner.checkpoint_id in ids):
+            calls.setdefault((one.record.namespace, owner.namespace, owner.checkpoint_id), []).append(one)
+    before = tagged(tree, (one.record.id for one in roots if one.record.parent_id not in ids))
+    ends = [one for call in calls.values() for one in (call[0], call[-1])]
+    return [one for one in (*before, *ends) if one.record.owner and not one.record.pruned]
+
+
 def find_point(tree: Tree, state: ThreadState, checkpoint_id: str) -> StoredCheckpoint:
     """The root checkpoint with this id, if all of its state is still there."""
     point = tree.checkpoints.get(("", checkpoint_id))
@@ -65,20 +83,23 @@ def find_point(tree: Tree, state: ThreadState, checkpoint_id: str) -> StoredChec
             f"the thread {quote(state.thread_id)} has no checkpoint {quote(checkpoint_id)} in its root graph:"
             " it may have been pruned"
         )
-    if checkpoint_id != state.current.head_id and checkpoint_id not in state.tags.values():
-        _check_subgraphs(tree, point)
+    check_subgraphs(tree, state, point)
     return point
 
 
-def _check_subgraphs(tree: Tree, point: StoredCheckpoint) -> None:
-    """The latest checkpoint that is left of a subgraph is the right one only if none has been pruned after it."""
-    known = latest_of_persistent(subgraph_history(tree, point))
+def check_subgraphs(tree: Tree, state: ThreadState, point: StoredCheckpoint) -> None:
+    """The latest checkpoint that is left of a subgraph is the right one only if none has been pruned just after it."""
+    if point.record.id in state.tags.values():
+        return
+    known, checked = latest_of_persistent(subgraph_history(tree, point)), {""}
     for one in tree.checkpoints.values():
         record, latest = one.record, known.get(one.record.namespace)
-        if not record.namespace or is_transient(one) or (latest and record.sequence < latest.record.sequence):
+        if record.namespace in checked or is_transient(one) or (latest and record.sequence < latest.record.sequence):
             continue
         if record.pruned if one is latest else record.parent_id and not tree.parent(one):
             raise NotFoundError(
                 f"what the subgraph {quote(record.namespace)} remembered at the checkpoint {quote(point.record.id)}"
                 " has been pruned: tag the checkpoints that you may want back, or keep more"
             )
+        if one is not latest:
+            checked.add(record.namespace)

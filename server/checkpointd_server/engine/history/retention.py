@@ -7,7 +7,7 @@ from typing import NamedTuple
 from checkpointd._v1 import checkpointd_pb2 as pb
 from checkpointd_server.engine.format.records import ThreadState, WritesRecord
 from checkpointd_server.engine.history.checkpoints import StoredCheckpoint
-from checkpointd_server.engine.history.lineage import tagged
+from checkpointd_server.engine.history.lineage import remembered, tagged
 from checkpointd_server.engine.history.tree import Tree, is_transient
 from checkpointd_server.engine.settings import ABANDONED_AFTER, SECOND
 from checkpointd_server.engine.txn.transaction import Transaction
@@ -84,6 +84,7 @@ def all_but_last(txn: Transaction, state: ThreadState, tree: Tree, keep: int) ->
 
     while len(alive := [one for one in kept if is_live(one)]) < len(kept):
         kept, live = alive, {one.record.sequence for one in alive}
+    kept += remembered(tree, [one for one in reversed(kept) if not one.record.namespace])
     needed = tree.with_delta_ancestors([*kept, *tagged(tree, state.tags.values())], txn.codec)
     return Removal(
         [one for one in tree.checkpoints.values() if one.record.sequence not in needed],

@@ -29,7 +29,8 @@ async def tag(context: CallContext, request: pb.TagRequest) -> pb.TagResponse:
         state = existing(txn, request.thread_id)
         _check_expected(txn, state, request)
         checkpoint_id = request.checkpoint_id or state.current.head_id
-        if not checkpoint_id or checkpoint_id != state.current.head_id:
+        # A finished head has all of its state. Under any other, a subgraph may have gone on past what it needs.
+        if not checkpoint_id or checkpoint_id != state.current.head_id or state.current.next:
             lineage.find_point(await load_tree(txn, state.current), state, checkpoint_id)
         if state.tags.get(request.name, checkpoint_id) != checkpoint_id:
             _let_go(txn, state)

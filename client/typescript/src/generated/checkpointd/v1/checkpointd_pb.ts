@@ -2317,7 +2317,8 @@ export type PruneRequest = Message<"checkpointd.v1.PruneRequest"> & {
 
   /**
    * Keep the latest so many checkpoints of each namespace, with their writes and the ancestors that
-   * their delta keys need, and what is tagged. A subgraph's go when their owner goes. The revision stays.
+   * their delta keys need, and what is tagged. A subgraph's go when their owner goes, but a persistent one
+   * keeps what it remembered at each of those root checkpoints. The revision stays.
    *
    * @generated from field: int32 keep_last = 4;
    */
