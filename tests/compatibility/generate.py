@@ -24,7 +24,7 @@ from tests.support.servers import CHECKPOINTD, ServerProcess
 
 RELEASES = Path(__file__).with_name("releases")
 PAUSED = {"configurable": {"thread_id": "paused"}}
-THREADS = ["plain", "fork", "paused", "released", "deleted", "steered", "marked", "held"]
+THREADS = ["plain", "fork", "paused", "released", "deleted", "steered", "marked", "held", "edited"]
 STEERED = {"configurable": {"thread_id": "steered", "user": "bea"}}
 INDEX = {"dims": 2, "embed": lambda texts: [[text.count("tea"), 1.0] for text in texts], "fields": ["text"]}
 EXACT = {"path": Path("a"), "keys": {(1, 2): 3}}
@@ -94,6 +94,7 @@ def fill_format_2(address):
         saver.undo(STEERED)
         graph.invoke({"messages": [("user", "Second")]}, STEERED)
         client.answer("steered", client.interrupts("steered")[0].id, "Approved")
+        client.restore("edited", client.put("edited", {"n": 1}).id, {"n": 2}, next=["review"])
         client.put("held", EXACT)
         client.hold("held", reason="case 77")
         for number in range(6):  # Two keys whose snapshots never meet leave checkpoints that are marked as pruned.
