@@ -18,6 +18,7 @@ from starlette.types import ASGIApp
 from checkpointd import _errors as errors
 from checkpointd._console import checkpoints, lineage, memories, questions, steering, threads
 from checkpointd._console.callers import Caller, Callers, Json, SignedOutError
+from checkpointd._console.editing import forks
 from checkpointd._console.guard import Guard
 
 log = logging.getLogger("checkpointd")
@@ -48,14 +49,14 @@ _READS: dict[str, Callable[[Caller, Json], Any]] = {
     "compare": checkpoints.compare,
     "key": lineage.key_history,
     "replaced": lineage.replaced,
-    "editable": steering.editable,
+    "editable": forks.editable,
     "namespaces": memories.namespaces,
     "memories": memories.search,
     "memory": memories.one,
 }
 _WRITES: dict[str, Callable[[Caller, Json], Any]] = {
     "answer": questions.answer,
-    "fork": steering.fork,
+    "fork": forks.fork,
     "undo": steering.undo,
     "restore": steering.restore,
     "tag": steering.tag,

@@ -4,7 +4,7 @@ import json
 
 from checkpointd import _memory as memory
 from checkpointd._console.callers import Caller, Json
-from checkpointd._console.edits import parse_json
+from checkpointd._console.editing.values import parse_json
 from checkpointd._console.outline import summary
 from checkpointd._errors import ConflictError
 from checkpointd._transport.drivers import iterate, run

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from checkpointd._console.callers import Caller, Json
-from checkpointd._console.edits import as_text, from_text, parse_json
+from checkpointd._console.editing.values import as_text, from_text, parse_json
 from checkpointd._console.outline import outline, summary
 from checkpointd._console.snapshots import Reader
 from checkpointd._encoding.decoder import Decoder

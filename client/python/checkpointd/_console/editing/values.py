@@ -10,8 +10,8 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from checkpointd._console.callers import Json
+from checkpointd._console.editing.records import has_note, renew_note
 from checkpointd._console.outline import Path, key_in
-from checkpointd._console.records import has_note, renew_note
 from checkpointd._encoding.forms import Typed, typed
 from checkpointd._errors import InvalidArgumentError
 from checkpointd._views.plain import jsonable

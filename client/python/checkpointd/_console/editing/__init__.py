@@ -1,0 +1,1 @@
+"""Editing values in a form, and forking with the edits."""
