@@ -1,6 +1,7 @@
 """Faults on the hop between a server and its database."""
 
 import asyncio
+from contextlib import suppress
 
 import pytest
 
@@ -27,6 +28,33 @@ async def test_calls_succeed_after_all_idle_connections_die(store_url, fault):
         applied, snapshot = await asyncio.gather(store.commit(second), store.read(first.thread, [b"a"]))
         assert (applied, snapshot.found) == (True, {b"a": b"1"})
         assert await records_of(store, first.thread) == {b"a": b"1", b"b": b"2"}
+
+
+async def test_calls_that_are_cancelled_during_an_outage_hold_up_no_later_write(store_url):
+    async with Relay(store_url) as relay, opened(relay.url) as store:
+        first = await write(store, new_thread())
+        relay.refusing = True
+        relay.cut()
+        commit = asyncio.create_task(store.commit(change(first.thread, first.version)))
+        for _ in range(5):
+            reads = [asyncio.create_task(store.read(first.thread)) for _ in range(4)]
+            await asyncio.sleep(0.1)
+            for _ in range(2):  # Their callers leave just as their time is up.
+                for read in reads:
+                    read.cancel()
+                await asyncio.sleep(0)
+            await asyncio.wait(reads, timeout=60)
+        relay.refusing = False
+
+        async def is_written():
+            with suppress(UnavailableError):
+                return await write(store, first.thread, puts={b"a": b"1"})
+
+        ended, _ = await asyncio.wait([commit], timeout=60)
+        assert ended, "the commit is stuck"
+        await asyncio.gather(commit, return_exceptions=True)
+        await until(is_written)
+        assert await records_of(store, first.thread) == {b"a": b"1"}
 
 
 @pytest.mark.parametrize("overwritten", [False, True])

@@ -10,10 +10,10 @@ import logging
 import random
 import time
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 import pymongo
 from pymongo import AsyncMongoClient, ReadPreference, WriteConcern
@@ -39,6 +39,7 @@ from checkpointd_server.stores.network import ANSWER_SECONDS, START_SECONDS, Net
 from checkpointd_server.stores.urls import StoreUrl
 
 Document = dict[str, Any]
+T = TypeVar("T")
 
 _log = logging.getLogger(__name__)
 
@@ -47,6 +48,7 @@ _FORMAT_DOCUMENT = {"_id": "format", "t": 0}
 _SPANS_PER_QUERY = 200  # a pipeline has at most 1,000 stages
 _ONE_BATCH = 1 << 20
 _ABANDONED_SECONDS = 2
+_HELD_SECONDS = 20
 _RETIRE_SECONDS = 30
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _WIRE_VERSION_8_0 = 25
@@ -63,7 +65,7 @@ class MongoStore(NetworkStore):
         self._application = f"checkpointd/{self._prefix}"
         self._sharded = False
         self._election: object = None
-        self._closing: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Future[Any]] = set()
 
     def _connect(self) -> None:
         self._client: AsyncMongoClient[Document] = AsyncMongoClient(
@@ -84,6 +86,24 @@ class MongoStore(NetworkStore):
         self._admin = self._client.get_database("admin", read_preference=ReadPreference.PRIMARY)
         self._records = self._database[f"{self._prefix}_records"]
         self._entries = self._database[f"{self._prefix}_entries"]
+
+    async def _try(self, seconds: float, operation: Callable[..., Awaitable[T]], *arguments: object) -> T:
+        """A caller that leaves does not cancel the operation, which the driver's own timeouts end.
+
+        On Python 3.11, a cancel while PyMongo waits for a server or a connection can leave its lock held for ever.
+        """
+
+        async def wait() -> T:
+            await asyncio.wait([task := self._start(operation(*arguments))])
+            return task.result()
+
+        return await super()._try(seconds, wait)
+
+    def _start(self, work: Awaitable[T]) -> asyncio.Future[T]:
+        self._tasks.add(task := asyncio.ensure_future(work))
+        task.add_done_callback(self._tasks.discard)
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())  # or asyncio logs one that was left
+        return task
 
     async def _prepare(self, create: bool) -> None:
         self._connect()
@@ -233,6 +253,8 @@ class MongoStore(NetworkStore):
                 all_new = False
             elif len(possible) == len(commits):  # another transaction holds one of the heads
                 waited = time.monotonic() - started
+                if waited > _HELD_SECONDS:
+                    raise UnavailableError("another transaction holds the thread")
                 if waited > _ABANDONED_SECONDS / 2:
                     await self._abort_abandoned()
                 await asyncio.sleep(random.random() * min(waited, 0.2))
@@ -338,15 +360,13 @@ class MongoStore(NetworkStore):
         # The driver clears its pool when a connection is cut, but not when one goes silent.
         silent = isinstance(error, TimeoutError) or (isinstance(error, PyMongoError) and error.timeout)
         if silent and not isinstance(error, NoServerError) and time.monotonic() - self._connected_at > ANSWER_SECONDS:
-            closing = asyncio.create_task(_retire(self._client))
-            self._closing.add(closing)
-            closing.add_done_callback(self._closing.discard)
+            self._start(_retire(self._client))
             self._connect()
 
     async def _close(self) -> None:
-        for closing in self._closing:
-            closing.cancel()
-        await asyncio.gather(self._client.close(), *self._closing, return_exceptions=True)
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(self._client.close(), *self._tasks, return_exceptions=True)
 
 
 async def _retire(client: AsyncMongoClient[Document]) -> None:
